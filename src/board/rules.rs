@@ -1,0 +1,43 @@
+//! How a board orders and shows its scores.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    /// The highest value leads.
+    #[default]
+    Desc,
+    /// The lowest value leads, as with lap times.
+    Asc,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Number,
+    /// Milliseconds, shown as `1:23.456`.
+    Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ties {
+    /// Whoever reached the score first is ahead.
+    #[default]
+    Earliest,
+    /// Equal scores share a place: 1, 2, 2, 4.
+    Shared,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
+    pub title: String,
+    pub order: Order,
+    /// The direction of each further sort key.
+    pub subscores: Vec<Order>,
+    pub format: Format,
+    pub decimals: u8,
+    pub ties: Ties,
+}

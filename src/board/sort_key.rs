@@ -1,0 +1,83 @@
+//! The whole order of a board as bytes: the smaller key ranks higher, and no two players have the same key.
+
+use super::{Order, Rules, Standing};
+
+/// Score, subscores, earlier end, match id and player id, in that order of weight.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SortKey(Box<[u8]>);
+
+impl SortKey {
+    pub fn new(rules: &Rules, standing: &Standing) -> Self {
+        let numbers = 2 + rules.subscores.len();
+        let mut key = Vec::with_capacity(8 * numbers + standing.match_id.len() + 1 + standing.player_id.len());
+        key.extend(comparable(standing.score, rules.order));
+        for (index, &order) in rules.subscores.iter().enumerate() {
+            key.extend(comparable(standing.subscores.get(index).copied().unwrap_or(0), order));
+        }
+        key.extend(comparable(standing.ended_at_ms, Order::Asc));
+        // A zero ends the match id. One inside it is followed by 0xFF, which no UTF-8 player id starts with.
+        for byte in standing.match_id.bytes() {
+            key.push(byte);
+            if byte == 0 {
+                key.push(0xFF);
+            }
+        }
+        key.push(0);
+        key.extend(standing.player_id.bytes());
+        Self(key.into())
+    }
+}
+
+fn comparable(value: i64, order: Order) -> [u8; 8] {
+    let ascending = (value ^ i64::MIN).cast_unsigned();
+    match order {
+        Order::Asc => ascending.to_be_bytes(),
+        Order::Desc => (!ascending).to_be_bytes(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cmp::Ordering;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn standing() -> impl Strategy<Value = Standing> {
+        let number = || prop::sample::select(vec![i64::MIN, -1, 0, 1, (1 << 53) - 2, (1 << 53) - 1, i64::MAX]);
+        // Few values, so that ties reach the later fields.
+        (prop_oneof![4 => Just(0), 1 => number()], 0..2i64, -1..1i64, "[\0a]{0,2}", "[\0aé]{0,2}").prop_map(
+            |(score, subscore, ended_at_ms, match_id, player_id)| Standing {
+                score,
+                subscores: vec![subscore],
+                ended_at_ms,
+                match_id,
+                player_id,
+                ..Standing::default()
+            },
+        )
+    }
+
+    fn directed(ordering: Ordering, order: Order) -> Ordering {
+        if order == Order::Asc { ordering } else { ordering.reverse() }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(4000))]
+
+        #[test]
+        fn keys_compare_as_their_fields_do(
+            a in standing(),
+            b in standing(),
+            orders in prop::array::uniform2(prop::sample::select(vec![Order::Asc, Order::Desc])),
+        ) {
+            let rules = Rules { order: orders[0], subscores: vec![orders[1]], ..Rules::default() };
+            let expected = directed(a.score.cmp(&b.score), orders[0])
+                .then(directed(a.subscores.cmp(&b.subscores), orders[1]))
+                .then((a.ended_at_ms, &a.match_id, &a.player_id).cmp(&(b.ended_at_ms, &b.match_id, &b.player_id)));
+            prop_assert_eq!(SortKey::new(&rules, &a).cmp(&SortKey::new(&rules, &b)), expected);
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Where one player stands on a board.
+
+use std::collections::BTreeMap;
+
+/// Labels shown beside a player, such as `team` and `country`.
+pub type Meta = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Standing {
+    pub player_id: String,
+    pub name: Option<String>,
+    pub meta: Meta,
+    /// In the board's smallest unit: 12.34 is 1234 with two decimals.
+    pub score: i64,
+    pub subscores: Vec<i64>,
+    pub ended_at_ms: i64,
+    pub match_id: String,
+}

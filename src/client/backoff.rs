@@ -1,0 +1,39 @@
+//! When to reconnect. `web/client.js` does the same, so that a load test behaves like a crowd of browsers.
+
+use std::time::Duration;
+
+const FIRST_CEILING: Duration = Duration::from_secs(2);
+const LAST_CEILING: Duration = Duration::from_secs(30);
+/// A connection that lasted this long was a success, and the next wait starts short again.
+const SETTLED: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Backoff {
+    failures: u32,
+}
+
+impl Backoff {
+    /// The server's hint, or else a random part (`fraction`, 0 to 1) of a ceiling that doubles with each failure.
+    pub fn wait(&mut self, lasted: Duration, hint_ms: Option<u64>, fraction: f64) -> Duration {
+        if lasted >= SETTLED {
+            self.failures = 0;
+        }
+        let ceiling = FIRST_CEILING.saturating_mul(2u32.saturating_pow(self.failures)).min(LAST_CEILING);
+        self.failures = self.failures.saturating_add(1);
+        hint_ms.map_or(ceiling.mul_f64(fraction), Duration::from_millis)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waits_double_up_to_a_ceiling_and_start_again_after_a_success() {
+        let mut backoff = Backoff::default();
+        let waits: Vec<u64> = (0..100).map(|_| backoff.wait(Duration::ZERO, None, 0.5).as_secs()).collect();
+        assert_eq!((&waits[..5], waits[99]), (&[1, 2, 4, 8, 15][..], 15));
+        assert_eq!(backoff.wait(SETTLED, None, 0.5).as_secs(), 1);
+        assert_eq!(backoff.wait(SETTLED, Some(7312), 0.5).as_millis(), 7312);
+    }
+}

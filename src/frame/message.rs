@@ -1,0 +1,79 @@
+//! The stream's four frames, as JSON.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Diff, RankedRow, Version};
+use crate::board::Format;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Frame {
+    Full(FullFrame),
+    Diff(DiffFrame),
+    Status(StatusFrame),
+    Bye(Bye),
+}
+
+impl Frame {
+    /// One line: JSON escapes every line break, which SSE relies on.
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("frames have only string keys")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Live,
+    /// No publisher has been heard for three ticks: the board may be out of date.
+    Stale,
+    Frozen,
+    Final,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FullFrame {
+    /// `game:mode:season`.
+    pub board: String,
+    pub version: Version,
+    pub limit: usize,
+    pub state: State,
+    pub around_me: bool,
+    pub heartbeat_ms: u64,
+    pub title: String,
+    pub format: Format,
+    pub decimals: u8,
+    pub entries: Vec<RankedRow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DiffFrame {
+    pub board: String,
+    pub version: Version,
+    pub base: Version,
+    #[serde(flatten)]
+    pub diff: Diff,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StatusFrame {
+    pub version: Version,
+    /// When a publisher last saw this board, by the store's clock.
+    pub as_of: u64,
+    pub state: State,
+    pub around_me: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bye {
+    pub reason: String,
+    pub retry_ms: u64,
+}

@@ -1,0 +1,15 @@
+//! Boards as they travel: snapshots, diffs, the log's entries and the stream's JSON. No I/O and no clock.
+
+mod diff;
+mod entry;
+mod message;
+mod row;
+mod score;
+mod snapshot;
+
+pub use diff::{Diff, InvalidDiff};
+pub use entry::{BrokenEntry, Head, MAX_DELAY, Position, Record, Tick, WHOLE_EVERY};
+pub use message::{Bye, DiffFrame, Frame, FullFrame, State, StatusFrame};
+pub use row::{RankedRow, Row, Rows, mark_ties, ranked};
+pub use score::Score;
+pub use snapshot::{Header, Snapshot, TOP, Version};

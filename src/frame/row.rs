@@ -1,0 +1,63 @@
+//! One line of a board. A row does not know its rank, so it stays equal, and shared, while others pass it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Score;
+use crate::board::{Meta, Standing};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Row {
+    pub player_id: Box<str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<Box<str>>,
+    pub score: Score,
+    #[serde(default, skip_serializing_if = "<[i64]>::is_empty")]
+    pub subscores: Box<[i64]>,
+    #[serde(default, skip_serializing_if = "Meta::is_empty")]
+    pub meta: Meta,
+    /// Shares the place of the row above.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tied: bool,
+}
+
+/// Rows from best to worst, no player twice.
+pub type Rows = Vec<Arc<Row>>;
+
+impl Row {
+    pub fn new(player_id: impl Into<Box<str>>, score: Score) -> Self {
+        Self { player_id: player_id.into(), name: None, score, subscores: Box::new([]), meta: Meta::new(), tied: false }
+    }
+
+    pub fn from_standing(standing: Standing, decimals: u8) -> Self {
+        Self {
+            name: standing.name.map(Into::into),
+            subscores: standing.subscores.into(),
+            meta: standing.meta,
+            ..Self::new(standing.player_id, Score::from_units(standing.score, decimals))
+        }
+    }
+}
+
+/// Sets `tied` on each row that scores the same as the one above it.
+pub fn mark_ties(rows: &mut [Arc<Row>]) {
+    for index in 1..rows.len() {
+        let (above, row) = (&rows[index - 1], &rows[index]);
+        if row.score == above.score && row.subscores == above.subscores {
+            Arc::make_mut(&mut rows[index]).tied = true;
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RankedRow {
+    pub rank: usize,
+    #[serde(flatten)]
+    pub row: Arc<Row>,
+}
+
+/// Numbers rows from 1.
+pub fn ranked(rows: &[Arc<Row>]) -> impl Iterator<Item = RankedRow> {
+    rows.iter().zip(1..).map(|(row, rank)| RankedRow { rank, row: row.clone() })
+}

@@ -1,0 +1,13 @@
+//! Grandstand pushes a live leaderboard to a very large audience.
+//!
+//! The supported interfaces are the command line and the HTTP API. This library exists for the load tester and
+//! the tests, and changes freely. `docs/architecture.md` shows how the modules fit together.
+
+pub mod board;
+pub mod client;
+pub mod frame;
+pub mod publisher;
+pub mod store;
+
+#[cfg(test)]
+mod testing;

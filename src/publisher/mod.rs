@@ -1,0 +1,129 @@
+//! The tick: snapshot a board and append the difference to the frame log.
+//!
+//! Any number of publishers may run a board, with no leader. An append succeeds only onto the head that the
+//! publisher read, and only within the tick in which it read it, so one entry a tick wins and none is old.
+
+mod retention;
+
+use std::{sync::Arc, time::Duration};
+
+use retention::Retention;
+use tokio::time::{Instant, sleep_until};
+
+use crate::{
+    board::{BoardId, Rules, SeasonId, Ties},
+    frame::{Head, Header, Position, TOP, Tick, WHOLE_EVERY, mark_ties},
+    store::{
+        StoreError,
+        frame_log::{Append, FrameLog},
+        ranking::Ranking,
+    },
+};
+
+/// A board and where its rows come from.
+#[derive(Clone)]
+pub struct Source {
+    pub id: BoardId,
+    pub rules: Rules,
+    pub ranking: Arc<dyn Ranking>,
+}
+
+pub struct Publisher {
+    source: Source,
+    header: Arc<Header>,
+    log: Arc<dyn FrameLog>,
+    tick: Duration,
+    /// The log's newest entry, if it could be read.
+    head: Option<Head>,
+    /// The highest position ever seen, which outlives a flush of the log.
+    floor_ms: u64,
+    /// Whether the newest entry is ours.
+    is_leading: bool,
+    retention: Retention,
+}
+
+impl Publisher {
+    pub fn new(source: Source, log: Arc<dyn FrameLog>, tick: Duration) -> Self {
+        let header = Arc::new(Header::new(source.id.clone(), SeasonId::all(), &source.rules));
+        Self { source, header, log, tick, head: None, floor_ms: 0, is_leading: false, retention: Retention::default() }
+    }
+
+    pub async fn run(mut self) {
+        let mut failure = None;
+        loop {
+            let wake_at = match self.publish().await {
+                Ok(next_tick) => {
+                    if failure.take().is_some() {
+                        tracing::info!(board = %self.source.id, "publishing again");
+                    }
+                    // Coming a little later, the spare finds the tick done and leaves the ranking alone.
+                    if self.is_leading { next_tick } else { next_tick + self.tick / 40 }
+                }
+                Err(error) => {
+                    if failure.as_ref() != Some(&error) {
+                        tracing::warn!(board = %self.source.id, "cannot publish: {error}");
+                    }
+                    failure = Some(error);
+                    Instant::now() + self.tick / 2
+                }
+            };
+            sleep_until(wake_at).await;
+        }
+    }
+
+    /// Makes sure that this tick has an entry, and returns when the next tick starts.
+    async fn publish(&mut self) -> Result<Instant, StoreError> {
+        let (now_ms, after) = self.catch_up().await?;
+        let tick = Tick::new(now_ms, self.tick);
+        let next_tick = Instant::now() + Duration::from_millis(tick.span().end - now_ms);
+        if self.head.as_ref().is_some_and(|head| tick.span().contains(&head.tick.now_ms)) {
+            return Ok(next_tick);
+        }
+
+        let mut rows = self.source.ranking.top(TOP).await?;
+        if self.header.ties == Ties::Shared {
+            mark_ties(&mut rows);
+        }
+        let (head, record) = Head::write(self.head.as_ref(), &self.header, rows, tick, self.floor_ms);
+        let keep = self.retention.keep(&record, tick);
+        let append = Append { after, during_ms: tick.span(), record: record.clone(), keep };
+        self.is_leading = self.log.append(&self.source.id, append).await?;
+        if self.is_leading {
+            self.retention.note(&record);
+            self.floor_ms = head.position.ms;
+            self.head = Some(head);
+        }
+        Ok(next_tick)
+    }
+
+    /// Reads up to the log's newest entry. Returns the store's clock and that entry's position.
+    async fn catch_up(&mut self) -> Result<(u64, Option<Position>), StoreError> {
+        let mut reading = (0, None);
+        // Two entries reach back to ours even after a lost race; the longer read is for a start or a pause.
+        for count in [2, WHOLE_EVERY] {
+            let tail = self.log.tail(&self.source.id, count).await?;
+            let newest = tail.records.last().map(|record| record.position);
+            reading = (tail.now_ms, newest);
+            self.floor_ms = self.floor_ms.max(newest.map_or(0, |position| position.ms));
+
+            let held = self.head.as_ref().map(|head| head.position);
+            if held == newest {
+                return Ok(reading);
+            }
+            self.is_leading = false;
+            let unseen = tail.records.rsplit(|record| Some(record.position) == held).next().unwrap_or_default();
+            let head = Head::replay(self.head.clone(), unseen).last().filter(|head| Some(head.position) == newest);
+            if head.is_some() {
+                unseen.iter().for_each(|record| self.retention.note(record));
+                self.head = head;
+                return Ok(reading);
+            }
+        }
+        // The log is empty or damaged. The next entry is a whole board, which mends it.
+        self.head = None;
+        Ok(reading)
+    }
+}
+
+#[cfg(test)]
+mod tests;

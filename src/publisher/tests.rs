@@ -1,0 +1,111 @@
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use async_trait::async_trait;
+use tokio::{task::JoinHandle, time::sleep};
+
+use super::*;
+use crate::{
+    frame::{Record, Rows},
+    store::frame_log::MemoryLog,
+    testing::rows,
+};
+
+const TICK: Duration = Duration::from_secs(1);
+
+/// A board whose one score is the number of seconds since it began. An answer takes `latency` to arrive.
+struct Stopwatch {
+    start: Instant,
+    latency: Duration,
+    reads: AtomicU32,
+}
+
+#[async_trait]
+impl Ranking for Stopwatch {
+    async fn top(&self, _: usize) -> Result<Rows, StoreError> {
+        self.reads.fetch_add(1, Ordering::Relaxed);
+        let board = rows(&format!("a{}", self.start.elapsed().as_secs()));
+        sleep(self.latency).await;
+        Ok(board)
+    }
+}
+
+struct Stage {
+    log: Arc<MemoryLog>,
+    start: Instant,
+    id: BoardId,
+}
+
+impl Stage {
+    fn new() -> Self {
+        Self { log: Arc::new(MemoryLog::starting_at(100 * TICK)), start: Instant::now(), id: "g/m".parse().unwrap() }
+    }
+
+    fn publisher(&self, latency_ms: u64) -> (JoinHandle<()>, Arc<Stopwatch>) {
+        let ranking =
+            Arc::new(Stopwatch { start: self.start, latency: Duration::from_millis(latency_ms), reads: 0.into() });
+        let source = Source { id: self.id.clone(), rules: Rules::default(), ranking: ranking.clone() };
+        (tokio::spawn(Publisher::new(source, self.log.clone(), TICK).run()), ranking)
+    }
+
+    /// Each entry's second and score.
+    async fn published(&self) -> Vec<(u64, u64)> {
+        let records = self.log.tail(&self.id, usize::MAX).await.unwrap().records;
+        let summary = |head: Head| (head.position.ms / 1000 - 100, head.snapshot.rows[0].score.finite().unwrap() as u64);
+        Head::replay(None, &records).map(summary).collect()
+    }
+}
+
+fn every_second(seconds: std::ops::RangeInclusive<u64>) -> Vec<(u64, u64)> {
+    seconds.map(|second| (second, second)).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn stopping_either_publisher_at_any_point_loses_no_tick() {
+    for stopped in 0..2 {
+        for stop_ms in [4999, 5002, 5026, 5500] {
+            let stage = Stage::new();
+            let pair = [stage.publisher(5).0, stage.publisher(5).0];
+            sleep(Duration::from_millis(stop_ms)).await;
+            pair[stopped].abort();
+            sleep_until(stage.start + TICK * 40 + TICK / 2).await;
+            assert_eq!(stage.published().await, every_second(0..=40));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_that_outlives_its_tick_is_not_published() {
+    let stage = Stage::new();
+    let (_, ranking) = stage.publisher(1500);
+    sleep(TICK * 10).await;
+    assert!(ranking.reads.load(Ordering::Relaxed) > 3);
+    assert_eq!(stage.published().await, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_reads_the_ranking_about_once_a_tick() {
+    let stage = Stage::new();
+    let rankings = [stage.publisher(5).1, stage.publisher(5).1];
+    sleep(TICK * 99 + TICK / 2).await;
+    assert_eq!(rankings.iter().map(|ranking| ranking.reads.load(Ordering::Relaxed)).sum::<u32>(), 101);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_log_is_mended_with_a_whole_board() {
+    let stage = Stage::new();
+    stage.publisher(0);
+    sleep(TICK * 2 + TICK / 2).await;
+    let after = stage.log.tail(&stage.id, 1).await.unwrap().records.pop().map(|record| record.position);
+    let record = Record { position: Position { ms: 102_500, checksum: 0 }, bytes: "?".into() };
+    assert!(stage.log.append(&stage.id, Append { after, during_ms: 0..u64::MAX, record, keep: 99 }).await.unwrap());
+    sleep(TICK * 2).await;
+    assert_eq!(stage.published().await, every_second(0..=4));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_log_is_trimmed_but_still_covers_the_longest_delay() {
+    let stage = Stage::new();
+    stage.publisher(0);
+    sleep(TICK * 400 + TICK / 2).await;
+    assert_eq!(stage.published().await, every_second(90..=400));
+}
