@@ -3,9 +3,12 @@
 //! The supported interfaces are the command line and the HTTP API. This library exists for the load tester and
 //! the tests, and changes freely. `docs/architecture.md` shows how the modules fit together.
 
+pub mod api;
 pub mod board;
+pub mod cli;
 pub mod client;
 pub mod frame;
+pub mod gateway;
 pub mod publisher;
 pub mod store;
 

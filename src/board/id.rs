@@ -10,9 +10,7 @@ const MAX_NAME_LENGTH: usize = 64;
 pub enum InvalidId {
     #[error("a board is named GAME/MODE, such as g1/m03, not {0:?}")]
     Shape(String),
-    #[error(
-        "{part} {name:?} must be 1 to {MAX_NAME_LENGTH} letters, digits, '-', '_' or '.', and not start with '.'"
-    )]
+    #[error("{part} {name:?} must be 1 to {MAX_NAME_LENGTH} letters, digits, '-', '_' or '.', and not start with '.'")]
     Name { part: &'static str, name: String },
 }
 

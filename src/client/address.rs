@@ -3,9 +3,7 @@
 use url::Url;
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "expected a board's page (http://HOST/watch/GAME/MODE) or its stream (ws://HOST/v2/boards/GAME/MODE/SEASON)"
-)]
+#[error("expected a board's page (http://HOST/watch/GAME/MODE) or its stream (ws://HOST/v2/boards/GAME/MODE/SEASON)")]
 pub struct InvalidAddress;
 
 /// A stream's address stays as it is. A page's link becomes the WebSocket address of the stream that it shows.

@@ -68,7 +68,8 @@ mod tests {
     fn each_break_in_the_chain_is_a_fault() {
         let full = r#"{"type":"full","board":"g:m:all","version":5,"limit":9,"state":"live","around_me":true,
             "heartbeat_ms":5000,"title":"","format":"number","decimals":0,"entries":[]}"#;
-        let diff = |base, version| format!(r#"{{"type":"diff","board":"","version":{version},"base":{base},"changes":[]}}"#);
+        let diff =
+            |base, version| format!(r#"{{"type":"diff","board":"","version":{version},"base":{base},"changes":[]}}"#);
         assert_eq!(after(&[full, &diff(5, 6), &diff(6, 9)]), Ok(()));
         assert_eq!(after(&[&diff(5, 6)]), Err(Fault::NoFullFrame));
         assert!(matches!(after(&[full, &diff(6, 7)]), Err(Fault::Gap { .. })));

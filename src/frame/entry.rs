@@ -3,7 +3,11 @@
 //! Each entry names the one before it, and its position holds the checksum of the board after it. So a reader
 //! either has exactly the board that the publisher had, or an error.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    ops::{Range, RangeInclusive},
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -38,15 +42,17 @@ pub struct Tick {
 }
 
 impl Tick {
+    pub const LENGTHS: RangeInclusive<Duration> = Duration::from_millis(20)..=Duration::from_secs(60);
+
     pub fn new(now_ms: u64, length: Duration) -> Self {
         Self { now_ms, length_ms: length.as_millis() as u64 }
     }
 
     pub fn elapsed_ms(self) -> u64 {
-        self.now_ms.checked_rem(self.length_ms).unwrap_or(0)
+        self.now_ms % self.length_ms
     }
 
-    pub fn span(self) -> std::ops::Range<u64> {
+    pub fn span(self) -> Range<u64> {
         let start = self.now_ms - self.elapsed_ms();
         start..start + self.length_ms
     }
@@ -74,6 +80,8 @@ pub enum BrokenEntry {
     Gap,
     #[error("an entry of the frame log does not give the board that its checksum names")]
     WrongBoard,
+    #[error("an entry of the frame log claims a tick of {0} ms")]
+    TickLength(u64),
 }
 
 /// The board as of one entry.
@@ -88,7 +96,13 @@ pub struct Head {
 
 impl Head {
     /// Writes the entry that takes the log from `previous` to `rows`, at a position above `floor_ms`.
-    pub fn write(previous: Option<&Self>, header: &Arc<Header>, rows: Rows, tick: Tick, floor_ms: u64) -> (Self, Record) {
+    pub fn write(
+        previous: Option<&Self>,
+        header: &Arc<Header>,
+        rows: Rows,
+        tick: Tick,
+        floor_ms: u64,
+    ) -> (Self, Record) {
         let ms = tick.span().start.max(floor_ms.max(previous.map_or(0, |head| head.position.ms)) + 1);
         let previous = previous.filter(|head| head.snapshot.header == *header);
         let unchanged = previous.filter(|head| head.snapshot.rows == rows);
@@ -120,6 +134,9 @@ impl Head {
     /// Reads the entry that follows `previous`. A whole board needs nothing before it.
     pub fn read(previous: Option<&Self>, record: &Record) -> Result<Self, BrokenEntry> {
         let Entry { tick, body } = serde_json::from_slice(&record.bytes)?;
+        if !Tick::LENGTHS.contains(&Duration::from_millis(tick.length_ms)) {
+            return Err(BrokenEntry::TickLength(tick.length_ms));
+        }
         let base = |after| previous.filter(|head| head.position == after).ok_or(BrokenEntry::Gap);
         let (snapshot, entries_since_whole) = match body {
             Body::Whole { header, version, rows } => (Arc::new(Snapshot { header, version, rows }), 0),

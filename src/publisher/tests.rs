@@ -50,7 +50,8 @@ impl Stage {
     /// Each entry's second and score.
     async fn published(&self) -> Vec<(u64, u64)> {
         let records = self.log.tail(&self.id, usize::MAX).await.unwrap().records;
-        let summary = |head: Head| (head.position.ms / 1000 - 100, head.snapshot.rows[0].score.finite().unwrap() as u64);
+        let summary =
+            |head: Head| (head.position.ms / 1000 - 100, head.snapshot.rows[0].score.finite().unwrap() as u64);
         Head::replay(None, &records).map(summary).collect()
     }
 }

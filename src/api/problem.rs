@@ -1,0 +1,80 @@
+//! Every error that a client can get, as an RFC 9457 problem.
+
+use axum::{
+    extract::rejection::PathRejection,
+    http::{HeaderName, HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+
+use crate::{
+    board::InvalidId,
+    gateway::{Refusal, wire::HandshakeError},
+};
+
+#[derive(Debug)]
+pub struct Problem {
+    status: StatusCode,
+    detail: String,
+    header: Option<(HeaderName, HeaderValue)>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, detail: impl ToString) -> Self {
+        Self { status, detail: detail.to_string(), header: None }
+    }
+
+    pub fn bad_request(detail: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, detail)
+    }
+
+    fn with(self, name: HeaderName, value: u32) -> Self {
+        Self { header: Some((name, value.into())), ..self }
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::UnknownBoard(_) | Refusal::UnknownSeason { .. } => Self::new(StatusCode::NOT_FOUND, refusal),
+            Refusal::Busy(_) => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, refusal).with(header::RETRY_AFTER, fastrand::u32(1..=5))
+            }
+        }
+    }
+}
+
+impl From<HandshakeError> for Problem {
+    fn from(error: HandshakeError) -> Self {
+        match error {
+            HandshakeError::NoUpgrade | HandshakeError::BadKey => Self::bad_request(error),
+            HandshakeError::WrongVersion => {
+                Self::new(StatusCode::UPGRADE_REQUIRED, error).with(header::SEC_WEBSOCKET_VERSION, 13)
+            }
+        }
+    }
+}
+
+impl From<InvalidId> for Problem {
+    fn from(error: InvalidId) -> Self {
+        Self::bad_request(error)
+    }
+}
+
+impl From<PathRejection> for Problem {
+    fn from(rejection: PathRejection) -> Self {
+        Self::new(rejection.status(), rejection.body_text())
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let body = serde_json::json!({
+            "type": "about:blank",
+            "title": self.status.canonical_reason(),
+            "status": self.status.as_u16(),
+            "detail": self.detail,
+        });
+        let headers = [(header::CONTENT_TYPE, "application/problem+json"), (header::CACHE_CONTROL, "no-store")];
+        (self.status, headers, self.header.map(|pair| [pair]), body.to_string()).into_response()
+    }
+}

@@ -1,0 +1,22 @@
+//! The gateway's own monotonic clock. Delays and timeouts use it, so no other machine's clock can disturb them.
+
+use std::{sync::LazyLock, time::Duration};
+
+use tokio::time::Instant;
+
+/// Milliseconds since the process began; negative for what a feed learns of earlier times.
+pub type Millis = i64;
+
+static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+pub fn now() -> Millis {
+    millis(ORIGIN.elapsed())
+}
+
+pub const fn millis(duration: Duration) -> Millis {
+    duration.as_millis() as Millis
+}
+
+pub async fn sleep_until(time: Millis) {
+    tokio::time::sleep_until(*ORIGIN + Duration::from_millis(time.try_into().unwrap_or(0))).await;
+}

@@ -1,0 +1,99 @@
+//! Parked sockets, sharded over threads. A viewer has no task and no buffer, and costs one `send` per update.
+
+mod pace;
+mod shard;
+mod viewer;
+
+use std::{
+    io,
+    net::TcpStream,
+    num::NonZeroUsize,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+pub use pace::Patience;
+use parking_lot::Mutex;
+use shard::{Command, Mailbox, Shard};
+
+use super::wire::{Encoding, Update};
+
+/// A connection whose request has been read and not yet answered.
+pub struct Arrival {
+    pub socket: TcpStream,
+    pub audience: Arc<Audience>,
+    pub encoding: Encoding,
+    pub greeting: Vec<u8>,
+    /// What the client sent right behind its request.
+    pub early_input: Vec<u8>,
+}
+
+/// Dropping it closes every viewer's connection.
+pub struct Fanout {
+    shards: Vec<Arc<Mailbox>>,
+}
+
+impl Fanout {
+    pub fn start(shards: NonZeroUsize, patience: Patience) -> io::Result<Self> {
+        let shards = (0..shards.get()).map(|number| Shard::spawn(format!("fanout-{number}"), patience));
+        Ok(Self { shards: shards.collect::<io::Result<_>>()? })
+    }
+
+    pub fn viewers(&self) -> usize {
+        self.shards.iter().map(|shard| shard.viewers.load(Ordering::Relaxed)).sum()
+    }
+
+    pub fn park(&self, arrival: Arrival) {
+        let emptiest = self.shards.iter().min_by_key(|shard| shard.viewers.load(Ordering::Relaxed));
+        let shard = emptiest.expect("there is at least one shard");
+        shard.viewers.fetch_add(1, Ordering::Relaxed);
+        shard.post(Command::Park(arrival));
+    }
+}
+
+impl Drop for Fanout {
+    fn drop(&mut self) {
+        self.shards.iter().for_each(|shard| shard.post(Command::Stop));
+    }
+}
+
+/// The viewers of one view, on whichever shards they are.
+pub struct Audience {
+    id: u64,
+    /// One lock for both, so that a shard gets every update after the one that it subscribed at.
+    latest_and_shards: Mutex<(Arc<Update>, Vec<Arc<Mailbox>>)>,
+}
+
+impl Audience {
+    pub fn new(first: Arc<Update>) -> Arc<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Arc::new(Self { id, latest_and_shards: Mutex::new((first, Vec::new())) })
+    }
+
+    /// Returns once every viewer has been offered the update.
+    pub async fn deliver(&self, update: Arc<Update>) {
+        let (done, all_done) = flume::bounded(0);
+        {
+            let (latest, shards) = &mut *self.latest_and_shards.lock();
+            for shard in shards {
+                shard.post(Command::Sweep { audience: self.id, update: update.clone(), done: done.clone() });
+            }
+            *latest = update;
+        }
+        drop(done);
+        all_done.recv_async().await.ok();
+    }
+
+    fn subscribe(&self, shard: Arc<Mailbox>) -> Arc<Update> {
+        let (latest, shards) = &mut *self.latest_and_shards.lock();
+        shards.push(shard);
+        latest.clone()
+    }
+
+    fn unsubscribe(&self, shard: &Arc<Mailbox>) {
+        self.latest_and_shards.lock().1.retain(|subscribed| !Arc::ptr_eq(subscribed, shard));
+    }
+}

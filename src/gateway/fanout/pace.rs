@@ -1,0 +1,227 @@
+//! One viewer's place in its view, and what it should get next. No sockets and no clock.
+//!
+//! There is no queue. A viewer that holds the update before the current one gets the step; any other gets the
+//! whole board. So lag, recovery and a first connect are all the same case.
+
+use std::time::Duration;
+
+use crate::gateway::{clock::Millis, wire::Variant};
+
+/// Tenths of a second on the gateway's clock: four bytes last 13 years.
+pub type Tenths = u32;
+
+pub const fn tenths(ms: Millis) -> Tenths {
+    (ms / 100) as Tenths
+}
+
+/// How long a closing peer has to hang up.
+const CLOSE_WAIT: Tenths = 20;
+/// A client may send this many frames at once, and then ten a second.
+const INPUT_BURST: Tenths = 100;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    pub ping_every: Duration,
+    /// An unanswered ping this old means that the viewer lags.
+    pub pong_within: Duration,
+    /// A viewer that takes or answers nothing for this long is closed.
+    pub give_up_after: Duration,
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        let seconds = Duration::from_secs;
+        Self { ping_every: seconds(15), pong_within: seconds(10), give_up_after: seconds(60) }
+    }
+}
+
+/// The time now, with the limits that follow from it. Worked out once for many viewers.
+#[derive(Clone, Copy)]
+pub struct Now {
+    time: Tenths,
+    ping_every: Tenths,
+    pong_within: Tenths,
+    give_up_after: Tenths,
+}
+
+impl Now {
+    pub fn new(now: Millis, patience: &Patience) -> Self {
+        let span = |duration: Duration| tenths(duration.as_millis() as Millis);
+        Self {
+            time: tenths(now),
+            ping_every: span(patience.ping_every),
+            pong_within: span(patience.pong_within),
+            give_up_after: span(patience.give_up_after),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    /// SSE has no pings.
+    Unpinged,
+    PingDueAt(Tenths),
+    PingedAt(Tenths),
+    ClosingSince(Tenths),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    pub variant: Variant,
+    pub with_ping: bool,
+}
+
+#[derive(Debug)]
+pub struct Pace {
+    /// The number of the last update taken.
+    held: u32,
+    /// How many steps in a row have gone through the viewer's decoder.
+    streak: u8,
+    is_blocked: bool,
+    /// When the socket last took bytes, or first refused them.
+    progress_at: Tenths,
+    phase: Phase,
+    /// When the input so far would have finished arriving at the allowed rate.
+    input_paid_at: Tenths,
+}
+
+impl Pace {
+    /// A viewer that has just been sent update `held` in full. `stagger` (0 to 1) spreads a crowd's pings.
+    pub fn new(held: u32, can_ping: bool, stagger: f32, now: Now) -> Self {
+        let first_ping = now.time + (now.ping_every as f32 * stagger) as Tenths;
+        let phase = if can_ping { Phase::PingDueAt(first_ping) } else { Phase::Unpinged };
+        Self { held, streak: 0, is_blocked: false, progress_at: now.time, phase, input_paid_at: 0 }
+    }
+
+    /// What to send, given that the view is at update `current`.
+    pub fn due(&self, current: u32, now: Now) -> Option<Delivery> {
+        let with_ping = match self.phase {
+            Phase::ClosingSince(_) => return None,
+            // Proxies and the viewer's own buffers hide lag that the socket does not show.
+            Phase::PingedAt(time) if now.time - time >= now.pong_within => return None,
+            Phase::PingDueAt(time) => now.time >= time,
+            Phase::PingedAt(_) | Phase::Unpinged => false,
+        };
+        match current.wrapping_sub(self.held) {
+            0 => None,
+            1 => Some(Delivery { variant: Variant::Next { streak: self.streak }, with_ping }),
+            _ => Some(Delivery { variant: Variant::Full, with_ping }),
+        }
+    }
+
+    /// The socket took at least the start of a delivery, so the rest will follow before anything else.
+    pub fn delivered(&mut self, current: u32, delivery: Delivery, now: Now) {
+        self.held = current;
+        self.streak = if delivery.variant == Variant::Full { 0 } else { self.streak.saturating_add(1) };
+        if delivery.with_ping {
+            self.phase = Phase::PingedAt(now.time);
+        }
+    }
+
+    pub fn wrote(&mut self, made_progress: bool, is_blocked: bool, now: Now) {
+        if made_progress || !self.is_blocked {
+            self.progress_at = now.time;
+        }
+        self.is_blocked = is_blocked;
+    }
+
+    /// The socket is full, and will say when it is not.
+    pub fn is_blocked(&self) -> bool {
+        self.is_blocked
+    }
+
+    pub fn pong(&mut self, now: Now) {
+        if let Phase::PingedAt(time) = self.phase {
+            self.phase = Phase::PingDueAt(time + now.ping_every);
+        }
+    }
+
+    /// Counts one piece of input, and says whether the client is within its allowance.
+    pub fn allows_input(&mut self, now: Now) -> bool {
+        self.input_paid_at = self.input_paid_at.max(now.time) + 1;
+        self.input_paid_at - now.time <= INPUT_BURST
+    }
+
+    pub fn close(&mut self, now: Now) {
+        self.phase = Phase::ClosingSince(now.time);
+    }
+
+    pub fn is_closing(&self) -> bool {
+        matches!(self.phase, Phase::ClosingSince(_))
+    }
+
+    pub fn has_timed_out(&self, now: Now) -> bool {
+        let is_unanswered = match self.phase {
+            Phase::PingedAt(time) => now.time - time >= now.give_up_after,
+            Phase::ClosingSince(time) => now.time - time >= CLOSE_WAIT,
+            Phase::PingDueAt(_) | Phase::Unpinged => false,
+        };
+        is_unanswered || (self.is_blocked && now.time - self.progress_at >= now.give_up_after)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn second(number: u32) -> Now {
+        Now::new(Millis::from(number) * 1000, &Patience::default())
+    }
+
+    /// Offers update `number` at that second, and has the socket take it.
+    fn offer(pace: &mut Pace, number: u32) -> Option<Delivery> {
+        pace.due(number, second(number)).inspect(|&delivery| pace.delivered(number, delivery, second(number)))
+    }
+
+    #[test]
+    fn a_skip_brings_a_full_frame_and_restarts_the_streak() {
+        let mut pace = Pace::new(0, false, 0.0, second(0));
+        let variants = [1, 2, 2, 4, 5].map(|number| offer(&mut pace, number).map(|delivery| delivery.variant));
+        let next = |streak| Some(Variant::Next { streak });
+        assert_eq!(variants, [next(0), next(1), None, Some(Variant::Full), next(0)]);
+    }
+
+    #[test]
+    fn the_update_number_may_wrap() {
+        let pace = Pace::new(u32::MAX, false, 0.0, second(0));
+        assert_eq!(pace.due(0, second(1)).unwrap().variant, Variant::Next { streak: 0 });
+    }
+
+    #[test]
+    fn pings_ride_along_every_fifteen_seconds() {
+        let mut pace = Pace::new(0, true, 0.2, second(0));
+        let pinged = (1..40).filter(|&number| {
+            let with_ping = offer(&mut pace, number).unwrap().with_ping;
+            pace.pong(second(number));
+            with_ping
+        });
+        assert_eq!(pinged.collect::<Vec<_>>(), [3, 18, 33]);
+    }
+
+    #[test]
+    fn an_unanswered_ping_is_lag_after_ten_seconds_and_the_end_after_sixty() {
+        let mut pace = Pace::new(0, true, 0.0, second(0));
+        assert_eq!((1..60).filter_map(|number| offer(&mut pace, number)).count(), 10);
+        assert!(!pace.has_timed_out(second(60)) && pace.has_timed_out(second(61)));
+        pace.pong(second(60));
+        assert_eq!(offer(&mut pace, 60).unwrap().variant, Variant::Full);
+    }
+
+    #[test]
+    fn only_progress_puts_off_the_timeout_of_a_blocked_socket() {
+        let mut pace = Pace::new(0, false, 0.0, second(0));
+        pace.wrote(false, true, second(100));
+        pace.wrote(false, true, second(130));
+        assert!(!pace.has_timed_out(second(159)) && pace.has_timed_out(second(160)));
+        pace.wrote(true, true, second(159));
+        assert!(!pace.has_timed_out(second(160)));
+    }
+
+    #[test]
+    fn input_is_limited_to_a_burst_and_then_ten_a_second() {
+        let allowed = |pace: &mut Pace, at| (0..).take_while(|_| pace.allows_input(second(at))).count();
+        let mut pace = Pace::new(0, true, 0.0, second(0));
+        assert_eq!(allowed(&mut pace, 50), 100);
+        assert!((51..500).all(|at| (0..9).all(|_| pace.allows_input(second(at)))));
+    }
+}

@@ -1,0 +1,208 @@
+//! One thread that owns many sockets. It sweeps each view's viewers in slices, and between slices attends to
+//! input and newcomers, so a large crowd delays neither them nor a small view.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use mio::{Events, Interest, Poll, Token, Waker, event::Event, net::TcpStream};
+use slab::Slab;
+
+use super::{
+    Arrival, Audience,
+    pace::{Now, Patience},
+    viewer::{Gone, Viewer},
+};
+use crate::gateway::{clock, platform, wire::Update};
+
+/// Viewers per turn of a sweep, and commands per turn of the inbox: a millisecond or two.
+const SLICE: usize = 256;
+const WAKER: Token = Token(usize::MAX);
+/// A token is a room's key above a viewer's.
+const VIEWER_BITS: u32 = usize::BITS * 5 / 8;
+
+pub enum Command {
+    Park(Arrival),
+    /// Dropping `done` tells the view that this shard has finished.
+    Sweep {
+        audience: u64,
+        update: Arc<Update>,
+        done: flume::Sender<()>,
+    },
+    Stop,
+}
+
+/// How other threads reach a shard.
+pub struct Mailbox {
+    inbox: flume::Sender<Command>,
+    waker: Waker,
+    /// Parked, or on the way in.
+    pub viewers: AtomicUsize,
+}
+
+impl Mailbox {
+    pub fn post(&self, command: Command) {
+        if self.inbox.send(command).is_ok() {
+            self.waker.wake().expect("a live shard can be woken");
+        }
+    }
+}
+
+/// The viewers of one view on this shard.
+struct Room {
+    audience: Arc<Audience>,
+    update: Arc<Update>,
+    viewers: Slab<Viewer>,
+    /// The next viewer to visit, and the view's receipt, while a sweep is under way.
+    sweep: Option<(usize, flume::Sender<()>)>,
+}
+
+pub struct Shard {
+    poll: Poll,
+    inbox: flume::Receiver<Command>,
+    mailbox: Arc<Mailbox>,
+    patience: Patience,
+    rooms: Slab<Room>,
+    room_of_audience: HashMap<u64, usize>,
+    /// Exactly the rooms that have a sweep, in turn order.
+    sweeping: VecDeque<usize>,
+    read_buffer: Box<[u8]>,
+}
+
+impl Shard {
+    pub fn spawn(name: String, patience: Patience) -> io::Result<Arc<Mailbox>> {
+        let poll = Poll::new()?;
+        let (sender, inbox) = flume::unbounded();
+        let waker = Waker::new(poll.registry(), WAKER)?;
+        let mailbox = Arc::new(Mailbox { inbox: sender, waker, viewers: AtomicUsize::new(0) });
+        let shard = Self {
+            poll,
+            inbox,
+            mailbox: mailbox.clone(),
+            patience,
+            rooms: Slab::new(),
+            room_of_audience: HashMap::new(),
+            sweeping: VecDeque::new(),
+            read_buffer: vec![0; 8192].into(),
+        };
+        std::thread::Builder::new().name(name).spawn(move || shard.run())?;
+        Ok(mailbox)
+    }
+
+    fn run(mut self) {
+        let mut events = Events::with_capacity(1024);
+        loop {
+            let has_work = !self.sweeping.is_empty() || !self.inbox.is_empty();
+            if let Err(error) = self.poll.poll(&mut events, has_work.then_some(Duration::ZERO)) {
+                assert_eq!(error.kind(), io::ErrorKind::Interrupted, "polling the viewers' sockets failed: {error}");
+            }
+            let now = Now::new(clock::now(), &self.patience);
+            for event in events.iter().filter(|event| event.token() != WAKER) {
+                self.attend(event, now);
+            }
+            for _ in 0..SLICE {
+                match self.inbox.try_recv() {
+                    Ok(Command::Park(arrival)) => self.park(arrival, now),
+                    Ok(Command::Sweep { audience, update, done }) => self.begin_sweep(audience, update, done),
+                    Ok(Command::Stop) => return,
+                    Err(_) => break,
+                }
+            }
+            if let Some(room_key) = self.sweeping.pop_front() {
+                self.sweep_slice(room_key, now);
+            }
+        }
+    }
+
+    fn attend(&mut self, event: &Event, now: Now) {
+        let Token(token) = event.token();
+        let (room_key, viewer_key) = (token >> VIEWER_BITS, token & ((1 << VIEWER_BITS) - 1));
+        let Some(room) = self.rooms.get_mut(room_key) else { return };
+        let Some(viewer) = room.viewers.get_mut(viewer_key) else { return };
+        let has_hung_up = event.is_read_closed() || event.is_error();
+        let read = if event.is_readable() || has_hung_up {
+            viewer.read(&mut self.read_buffer, has_hung_up, now)
+        } else {
+            Ok(())
+        };
+        if read.and_then(|()| viewer.write(&room.update, now)).is_err() {
+            self.remove(room_key, viewer_key);
+        }
+    }
+
+    fn park(&mut self, arrival: Arrival, now: Now) {
+        let Arrival { socket, audience, encoding, greeting, early_input } = arrival;
+        let room_key = *self.room_of_audience.entry(audience.id).or_insert_with(|| {
+            let update = audience.subscribe(self.mailbox.clone());
+            self.rooms.insert(Room { audience, update, viewers: Slab::new(), sweep: None })
+        });
+        let room = &mut self.rooms[room_key];
+        let viewer_key =
+            room.viewers.insert(Viewer::new(TcpStream::from_std(socket), encoding, &greeting, &room.update, now));
+        let viewer = &mut room.viewers[viewer_key];
+
+        // Readiness is edge-triggered, so a socket that never fills never reports that it is writable again.
+        let token = Token(room_key << VIEWER_BITS | viewer_key);
+        let started = platform::expose_lag(viewer.socket())
+            .and_then(|()| {
+                self.poll.registry().register(viewer.socket(), token, Interest::READABLE | Interest::WRITABLE)
+            })
+            .map_err(|_| Gone)
+            .and_then(|()| viewer.write(&room.update, now))
+            .and_then(|()| viewer.take_input(&early_input, now));
+        if started.is_err() {
+            self.remove(room_key, viewer_key);
+        }
+    }
+
+    fn begin_sweep(&mut self, audience: u64, update: Arc<Update>, done: flume::Sender<()>) {
+        let Some(&room_key) = self.room_of_audience.get(&audience) else { return };
+        let room = &mut self.rooms[room_key];
+        room.update = update;
+        if room.sweep.replace((0, done)).is_none() {
+            self.sweeping.push_back(room_key);
+        }
+    }
+
+    fn sweep_slice(&mut self, room_key: usize, now: Now) {
+        let room = &mut self.rooms[room_key];
+        let (start, done) = room.sweep.take().expect("only rooms with a sweep take turns");
+        let mut gone = Vec::new();
+        let (mut next, mut visited) = (start, 0);
+        while visited < SLICE && next < room.viewers.capacity() {
+            if let Some(viewer) = room.viewers.get_mut(next) {
+                visited += 1;
+                if viewer.visit(&room.update, now).is_err() {
+                    gone.push(next);
+                }
+            }
+            next += 1;
+        }
+        if next < room.viewers.capacity() {
+            room.sweep = Some((next, done));
+            self.sweeping.push_back(room_key);
+        }
+        for viewer_key in gone {
+            self.remove(room_key, viewer_key);
+        }
+    }
+
+    /// Dropping the socket also takes it out of the poll.
+    fn remove(&mut self, room_key: usize, viewer_key: usize) {
+        let viewers = &mut self.rooms[room_key].viewers;
+        viewers.remove(viewer_key);
+        self.mailbox.viewers.fetch_sub(1, Ordering::Relaxed);
+        if viewers.is_empty() {
+            let room = self.rooms.remove(room_key);
+            self.room_of_audience.remove(&room.audience.id);
+            self.sweeping.retain(|&key| key != room_key);
+            room.audience.unsubscribe(&self.mailbox);
+        }
+    }
+}

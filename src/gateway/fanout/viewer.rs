@@ -1,0 +1,164 @@
+//! One parked socket. It owns a buffer only while a frame is half written or half read.
+
+use std::{
+    io::{ErrorKind, Read},
+    net::Shutdown,
+    time::Duration,
+};
+
+use bytes::{Buf, Bytes};
+use mio::net::TcpStream;
+use socket2::SockRef;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+
+use super::pace::{Now, Pace};
+use crate::gateway::{
+    platform,
+    wire::{self, Compression, Encoding, Inbound, Received, Update, Variant},
+};
+
+/// The connection is over and its viewer should be dropped.
+pub struct Gone;
+
+pub struct Viewer {
+    socket: TcpStream,
+    encoding: Encoding,
+    pace: Pace,
+    unsent: Option<Box<Unsent>>,
+    inbound: Option<Box<Inbound>>,
+}
+
+const _: () = assert!(size_of::<Viewer>() - size_of::<TcpStream>() <= 48, "a million viewers pay for each byte");
+
+#[derive(Default)]
+struct Unsent {
+    /// The end of a frame that has been begun. It goes out before anything else.
+    rest: Bytes,
+    /// A pong or a close. A newer one replaces it, as RFC 6455 allows.
+    control: Bytes,
+}
+
+impl Viewer {
+    /// A viewer whose first write is `greeting` and then the whole board.
+    pub fn new(socket: TcpStream, encoding: Encoding, greeting: &[u8], update: &Update, now: Now) -> Self {
+        let rest = [greeting, update.bytes(encoding, Variant::Full, false)].concat().into();
+        let pace = Pace::new(update.number, matches!(encoding, Encoding::WebSocket(_)), fastrand::f32(), now);
+        Self { socket, encoding, pace, unsent: Some(Box::new(Unsent { rest, control: Bytes::new() })), inbound: None }
+    }
+
+    pub fn socket(&mut self) -> &mut TcpStream {
+        &mut self.socket
+    }
+
+    /// The viewer's turn in a sweep, which is also its only timer. A stalled viewer costs no system call.
+    pub fn visit(&mut self, update: &Update, now: Now) -> Result<(), Gone> {
+        if self.pace.has_timed_out(now) {
+            // A reset frees the kernel's buffers now; a plain close would keep trying to deliver them.
+            SockRef::from(&self.socket).set_linger(Some(Duration::ZERO)).ok();
+            return Err(Gone);
+        }
+        if self.pace.is_blocked() { Ok(()) } else { self.write(update, now) }
+    }
+
+    /// Writes what is owed, and then whatever brings the viewer up to `update`.
+    pub fn write(&mut self, update: &Update, now: Now) -> Result<(), Gone> {
+        if !self.finish_unsent(now)? {
+            return Ok(());
+        }
+        let Some(delivery) = self.pace.due(update.number, now) else { return Ok(()) };
+        let bytes = update.bytes(self.encoding, delivery.variant, delivery.with_ping);
+        let sent = self.send(bytes, now)?;
+        if sent > 0 {
+            self.pace.delivered(update.number, delivery, now);
+            if sent < bytes.len() {
+                self.unsent.get_or_insert_default().rest = bytes.slice(sent..);
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether the way is clear for a new frame.
+    fn finish_unsent(&mut self, now: Now) -> Result<bool, Gone> {
+        let Some(mut unsent) = self.unsent.take() else { return Ok(true) };
+        unsent.rest.advance(self.send(&unsent.rest, now)?);
+        if unsent.rest.is_empty() && !unsent.control.is_empty() {
+            let sent = self.send(&unsent.control, now)?;
+            if sent > 0 {
+                unsent.rest = std::mem::take(&mut unsent.control).slice(sent..);
+            }
+        }
+        if !unsent.rest.is_empty() || !unsent.control.is_empty() {
+            self.unsent = Some(unsent);
+            return Ok(false);
+        }
+        if self.pace.is_closing() {
+            // Closing outright with input unread would reset the connection, and could destroy the close frame.
+            self.socket.shutdown(Shutdown::Write).map_err(|_| Gone)?;
+        }
+        Ok(true)
+    }
+
+    /// Sends until done or refused, and returns how much was taken.
+    fn send(&mut self, bytes: &[u8], now: Now) -> Result<usize, Gone> {
+        let mut sent = 0;
+        while sent < bytes.len() {
+            match platform::send(&self.socket, &bytes[sent..]) {
+                Ok(count) => sent += count,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Err(_) => return Err(Gone),
+            }
+        }
+        self.pace.wrote(sent > 0, sent < bytes.len(), now);
+        Ok(sent)
+    }
+
+    /// Reads what has arrived. Call `write` afterwards: there may be something to answer.
+    pub fn read(&mut self, buffer: &mut [u8], has_hung_up: bool, now: Now) -> Result<(), Gone> {
+        // Once closing, input is left in the kernel, where it soon stops a flood. After a hang-up it is finite.
+        while has_hung_up || !self.pace.is_closing() {
+            let count = match self.socket.read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Ok(0) | Err(_) => return Err(Gone),
+                Ok(count) => count,
+            };
+            self.take_input(&buffer[..count], now)?;
+            if platform::SHORT_READ_MEANS_EMPTY && count < buffer.len() && !has_hung_up {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn take_input(&mut self, bytes: &[u8], now: Now) -> Result<(), Gone> {
+        let Encoding::WebSocket(compression) = self.encoding else {
+            return if self.pace.allows_input(now) { Ok(()) } else { Err(Gone) };
+        };
+        let mut inbound = self.inbound.take().map_or_else(Inbound::default, |inbound| *inbound);
+        inbound.push(bytes);
+        while !self.pace.is_closing()
+            && let Some(received) = inbound.next(compression != Compression::Off)
+        {
+            match received {
+                Received::End(code, reason) => self.close(code, reason, now)?,
+                _ if !self.pace.allows_input(now) => self.close(Some(CloseCode::Policy), "too many frames", now)?,
+                Received::Ping(payload) => self.send_control(wire::pong_frame(&payload), now)?,
+                Received::Pong(payload) if payload == wire::PING_PAYLOAD => self.pace.pong(now),
+                Received::Pong(_) | Received::Data => {}
+            }
+        }
+        if !inbound.is_idle() && !self.pace.is_closing() {
+            self.inbound = Some(Box::new(inbound));
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, code: Option<CloseCode>, reason: &str, now: Now) -> Result<(), Gone> {
+        self.pace.close(now);
+        self.send_control(wire::close_frame(code, reason), now)
+    }
+
+    fn send_control(&mut self, frame: Vec<u8>, now: Now) -> Result<(), Gone> {
+        self.unsent.get_or_insert_default().control = frame.into();
+        self.finish_unsent(now).map(drop)
+    }
+}

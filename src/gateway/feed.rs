@@ -1,0 +1,124 @@
+//! Follows one board in the frame log, once for all of its viewers, and keeps its timeline.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{sync::watch, time::timeout};
+
+use super::{
+    clock::{self, Millis},
+    timeline::{Moment, Timeline},
+};
+use crate::{
+    board::BoardId,
+    frame::{Head, Position, Record, WHOLE_EVERY},
+    store::{StoreError, frame_log::FrameLog},
+};
+
+/// How long a request waits for a board that nobody has published yet.
+const FIRST_ENTRY_WAIT: Duration = Duration::from_secs(3);
+const TICK_UNTIL_KNOWN_MS: u64 = 500;
+
+/// The following stops when the last clone is dropped.
+#[derive(Clone)]
+pub struct Feed(watch::Receiver<Timeline>);
+
+impl Feed {
+    pub fn start(log: Arc<dyn FrameLog>, board: BoardId) -> Self {
+        let (timeline, receiver) = watch::channel(Timeline::default());
+        tokio::spawn(async move {
+            let reader = Reader { log, board, timeline };
+            tokio::select! {
+                () = reader.run() => {}
+                () = reader.timeline.closed() => {}
+            }
+        });
+        Self(receiver)
+    }
+
+    pub fn at(&self, time: Millis) -> Option<Moment> {
+        self.0.borrow().at(time)
+    }
+
+    /// The board as it was `delay` ago, waiting briefly if the feed has only just started.
+    pub async fn moment(&self, delay: Duration) -> Option<Moment> {
+        let delayed = || self.at(clock::now() - clock::millis(delay));
+        if let Some(moment) = delayed() {
+            return Some(moment);
+        }
+        let mut receiver = self.0.clone();
+        timeout(FIRST_ENTRY_WAIT, receiver.wait_for(|timeline| timeline.head().is_some())).await.ok()?.ok()?;
+        delayed()
+    }
+
+    /// Returns when the timeline has grown since this clone last waited.
+    pub async fn changed(&mut self) {
+        if self.0.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
+
+struct Reader {
+    log: Arc<dyn FrameLog>,
+    board: BoardId,
+    timeline: watch::Sender<Timeline>,
+}
+
+impl Reader {
+    async fn run(&self) {
+        let mut is_failing = false;
+        loop {
+            match self.reread().await {
+                Ok(after) => {
+                    is_failing = false;
+                    self.follow(self.log.follow(&self.board, after)).await;
+                }
+                Err(error) => {
+                    if !std::mem::replace(&mut is_failing, true) {
+                        tracing::warn!(board = %self.board, "cannot read the frame log: {error}");
+                    }
+                    tokio::time::sleep(self.tick()).await;
+                }
+            }
+        }
+    }
+
+    fn head(&self) -> Option<Head> {
+        self.timeline.borrow().head().cloned()
+    }
+
+    fn tick(&self) -> Duration {
+        Duration::from_millis(self.head().map_or(TICK_UNTIL_KNOWN_MS, |head| head.tick.length_ms))
+    }
+
+    /// Brings the timeline up to the log's newest entry, and returns that entry's position.
+    async fn reread(&self) -> Result<Option<Position>, StoreError> {
+        let count = match self.head() {
+            None => usize::MAX,
+            Some(head) => {
+                let tail = self.log.tail(&self.board, 1).await?;
+                let newest = tail.records.last().map(|record| record.position);
+                if newest.is_none_or(|position| position == head.position) {
+                    return Ok(newest);
+                }
+                let missed = tail.now_ms.saturating_sub(head.tick.now_ms) / head.tick.length_ms;
+                missed as usize + WHOLE_EVERY
+            }
+        };
+        let tail = self.log.tail(&self.board, count).await?;
+        let now = clock::now();
+        let heads = Head::replay(None, &tail.records).collect();
+        self.timeline.send_modify(|timeline| timeline.merge(heads, tail.now_ms, now));
+        Ok(tail.records.last().map(|record| record.position))
+    }
+
+    /// Takes entries as they come, until one does not fit or two ticks pass in silence.
+    async fn follow(&self, records: flume::Receiver<Record>) {
+        while let Ok(Ok(record)) = timeout(2 * self.tick(), records.recv_async()).await {
+            match Head::read(self.head().as_ref(), &record) {
+                Ok(head) => self.timeline.send_modify(|timeline| timeline.push(head, clock::now())),
+                Err(error) => return tracing::info!(board = %self.board, "rereading the frame log: {error}"),
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Socket behaviour that only Linux offers, each with a fallback that is correct but hides more lag or costs more.
+
+pub use imp::*;
+
+#[cfg(target_os = "linux")]
+mod imp {
+    use std::{io, time::Duration};
+
+    use mio::net::TcpStream;
+    use socket2::{SockRef, Socket};
+
+    /// A read that does not fill its buffer has emptied the socket, and needs no second read to prove it.
+    pub const SHORT_READ_MEANS_EMPTY: bool = true;
+
+    /// Ends any accepted connection whose peer takes nothing for this long.
+    pub fn drop_stalled_peers(listener: &Socket, after: Duration) -> io::Result<()> {
+        listener.set_tcp_user_timeout(Some(after))
+    }
+
+    /// Refuses a send while an earlier one still waits, so that lag shows here instead of piling up in the kernel.
+    pub fn expose_lag(socket: &TcpStream) -> io::Result<()> {
+        SockRef::from(socket).set_tcp_notsent_lowat(1)
+    }
+
+    pub fn send(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
+        // Without MSG_EOR the kernel appends to a waiting packet, and never consults the limit above.
+        SockRef::from(socket).send_with_flags(bytes, libc::MSG_EOR | libc::MSG_NOSIGNAL)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod imp {
+    use std::{
+        io::{self, Write},
+        time::Duration,
+    };
+
+    use mio::net::TcpStream;
+    use socket2::{SockRef, Socket};
+
+    pub const SHORT_READ_MEANS_EMPTY: bool = false;
+
+    pub fn drop_stalled_peers(_: &Socket, _: Duration) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn expose_lag(socket: &TcpStream) -> io::Result<()> {
+        SockRef::from(socket).set_send_buffer_size(16 << 10)
+    }
+
+    pub fn send(mut socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
+        socket.write(bytes)
+    }
+}

@@ -1,0 +1,133 @@
+//! What a board looked like at each moment of the last minutes. Live and delayed viewers ask the same question.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use super::clock::{Millis, millis};
+use crate::frame::{Head, MAX_DELAY, Snapshot, State, Version};
+
+const STALE_AFTER_TICKS: u64 = 3;
+
+#[derive(Clone, Debug)]
+pub struct Moment {
+    pub snapshot: Arc<Snapshot>,
+    /// When a publisher last saw this board, by the store's clock.
+    pub as_of: u64,
+    pub state: State,
+    pub tick_ms: u64,
+    /// When the next moment begins, as far as is known.
+    pub until: Option<Millis>,
+}
+
+impl Moment {
+    pub fn shows_the_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.snapshot, &other.snapshot) && (self.as_of, self.state) == (other.as_of, other.state)
+    }
+}
+
+struct Point {
+    head: Head,
+    /// Never falls from one point to the next.
+    since: Millis,
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    points: VecDeque<Point>,
+}
+
+impl Timeline {
+    pub fn head(&self) -> Option<&Head> {
+        self.points.back().map(|point| &point.head)
+    }
+
+    pub fn push(&mut self, head: Head, since: Millis) {
+        let since = self.points.back().map_or(since, |last| since.max(last.since));
+        self.points.push_back(Point { head, since });
+        while self.points.get(1).is_some_and(|second| second.since <= since - millis(MAX_DELAY)) {
+            self.points.pop_front();
+        }
+    }
+
+    /// Takes in a fresh reading of the log, whose newest entry becomes the head even if the log has gone back.
+    pub fn merge(&mut self, heads: Vec<Head>, store_now_ms: u64, now: Millis) {
+        let held = self.head().map(|head| head.position);
+        let Some(newest) = heads.last().filter(|newest| Some(newest.position) != held).map(|head| head.position) else {
+            return;
+        };
+        for head in heads.into_iter().filter(|head| Some(head.position) > held || head.position == newest) {
+            let age = store_now_ms.saturating_sub(head.tick.now_ms);
+            self.push(head, now.saturating_sub_unsigned(age));
+        }
+    }
+
+    /// `None` until the first entry arrives.
+    pub fn at(&self, time: Millis) -> Option<Moment> {
+        let later = self.points.partition_point(|point| point.since <= time);
+        let next = self.points.get(later);
+        let Some(Point { head, since }) = later.checked_sub(1).map(|index| &self.points[index]) else {
+            return next.map(before_the_first);
+        };
+        let stale_at = since.saturating_add_unsigned(STALE_AFTER_TICKS * head.tick.length_ms - head.tick.elapsed_ms());
+        let is_live = time < stale_at;
+        Some(Moment {
+            snapshot: head.snapshot.clone(),
+            as_of: head.tick.now_ms,
+            state: if is_live { State::Live } else { State::Stale },
+            tick_ms: head.tick.length_ms,
+            until: next.map(|point| point.since).into_iter().chain(is_live.then_some(stale_at)).min(),
+        })
+    }
+}
+
+/// A delay that reaches back past the log shows nothing: even the oldest board would be a spoiler.
+fn before_the_first(first: &Point) -> Moment {
+    let snapshot = Snapshot { header: first.head.snapshot.header.clone(), version: Version(0), rows: Vec::new() };
+    let tick_ms = first.head.tick.length_ms;
+    Moment { snapshot: Arc::new(snapshot), as_of: 0, state: State::Stale, tick_ms, until: Some(first.since) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::head;
+
+    fn seen(timeline: &Timeline, time: Millis) -> (u64, State, Option<Millis>) {
+        let moment = timeline.at(time).unwrap();
+        (moment.snapshot.version.0, moment.state, moment.until)
+    }
+
+    #[test]
+    fn each_time_shows_the_board_and_the_state_of_that_time() {
+        let mut timeline = Timeline::default();
+        timeline.push(head(50_010, "a1"), 10);
+        timeline.push(head(59_010, "a2"), 9010);
+        assert_eq!(seen(&timeline, 9), (0, State::Stale, Some(10)));
+        assert_eq!(seen(&timeline, 2999), (50_000, State::Live, Some(3000)));
+        assert_eq!(seen(&timeline, 3000), (50_000, State::Stale, Some(9010)));
+        assert_eq!(seen(&timeline, 9010), (59_000, State::Live, Some(12_000)));
+        assert_eq!(seen(&timeline, 12_000), (59_000, State::Stale, None));
+    }
+
+    #[test]
+    fn history_from_the_log_is_dated_by_the_stores_clock() {
+        let mut timeline = Timeline::default();
+        timeline.merge(vec![head(50_000, "a1"), head(51_000, "a2")], 60_000, 0);
+        assert_eq!(seen(&timeline, -9500), (50_000, State::Live, Some(-9000)));
+        assert_eq!(seen(&timeline, 0), (51_000, State::Stale, None));
+    }
+
+    #[test]
+    fn a_log_that_went_back_replaces_the_head() {
+        let mut timeline = Timeline::default();
+        timeline.push(head(55_000, "a9"), 0);
+        timeline.merge(vec![head(52_000, "a1"), head(53_000, "a2")], 55_500, 500);
+        assert_eq!(seen(&timeline, 500).0, 53_000);
+    }
+
+    #[test]
+    fn history_reaches_the_longest_delay_and_no_further() {
+        let mut timeline = Timeline::default();
+        (1..=1000).for_each(|second| timeline.push(head(second * 1000, "a1"), second.cast_signed() * 1000));
+        assert_eq!((timeline.points.len(), seen(&timeline, 700_000).0), (301, 700_000));
+    }
+}

@@ -1,0 +1,125 @@
+//! Reads a stream request's headers, and writes what comes before the first frame.
+
+use hyper::{
+    HeaderMap, Version,
+    header::{self, HeaderName},
+};
+use tokio_tungstenite::tungstenite::{handshake::derive_accept_key, protocol::frame::coding::CloseCode};
+
+use super::{Compression, Encoding, deflate, extensions, sse, websocket};
+use crate::frame::{Bye, Frame};
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HandshakeError {
+    #[error(
+        "a WebSocket request needs HTTP/1.1 with \"Upgrade: websocket\" and \"Connection: upgrade\"; \
+         a proxy in between may be dropping them"
+    )]
+    NoUpgrade,
+    #[error("Sec-WebSocket-Version must be 13")]
+    WrongVersion,
+    #[error("Sec-WebSocket-Key must be 16 bytes in base64")]
+    BadKey,
+}
+
+pub struct Handshake {
+    pub encoding: Encoding,
+    /// Header lines of a WebSocket answer.
+    upgrade_headers: String,
+}
+
+impl Handshake {
+    /// WebSocket if the request asks for it, else SSE.
+    pub fn new(version: Version, headers: &HeaderMap, may_compress: bool) -> Result<Self, HandshakeError> {
+        let has = |name, token: &str| items(headers, name).any(|item| item.eq_ignore_ascii_case(token));
+        let asks_for_upgrade = has(header::UPGRADE, "websocket");
+        if !asks_for_upgrade && !headers.contains_key(header::SEC_WEBSOCKET_KEY) {
+            let gzip = may_compress && accepts_gzip(headers);
+            let encoding = Encoding::Sse { gzip, chunked: version == Version::HTTP_11 };
+            return Ok(Self { encoding, upgrade_headers: String::new() });
+        }
+
+        if !asks_for_upgrade || !has(header::CONNECTION, "upgrade") || version != Version::HTTP_11 {
+            return Err(HandshakeError::NoUpgrade);
+        }
+        if !has(header::SEC_WEBSOCKET_VERSION, "13") {
+            return Err(HandshakeError::WrongVersion);
+        }
+        let key = headers.get(header::SEC_WEBSOCKET_KEY).map_or(&[][..], |key| key.as_bytes());
+        if !data_encoding::BASE64.decode(key).is_ok_and(|nonce| nonce.len() == 16) {
+            return Err(HandshakeError::BadKey);
+        }
+
+        let user_agent = headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let agreement = extensions::negotiate(items(headers, header::SEC_WEBSOCKET_EXTENSIONS))
+            .filter(|_| may_compress && !extensions::is_broken_in(user_agent));
+        let mut upgrade_headers = format!("sec-websocket-accept: {}\r\n", derive_accept_key(key));
+        if let Some(agreement) = &agreement {
+            upgrade_headers.extend(["sec-websocket-extensions: ", &agreement.answer, "\r\n"]);
+        }
+        let compression = agreement.map_or(Compression::Off, |agreement| agreement.compression);
+        Ok(Self { encoding: Encoding::WebSocket(compression), upgrade_headers })
+    }
+
+    /// The response up to the first frame. A plain `EventSource` that loses the stream returns after `retry_ms`.
+    pub fn greeting(&self, retry_ms: u64) -> Vec<u8> {
+        match self.encoding {
+            Encoding::WebSocket(_) => self.switching_protocols(),
+            Encoding::Sse { gzip, chunked } => {
+                let mut body = sse::retry(retry_ms);
+                if gzip {
+                    body = [&sse::GZIP_HEADER[..], &deflate::stored(&body)].concat();
+                }
+                event_stream(gzip, chunked, &[&body])
+            }
+        }
+    }
+
+    /// A whole response that says when to come back. A page cannot see why a handshake was refused, and an
+    /// `EventSource` never retries one, so the connection is accepted first.
+    pub fn farewell(&self, bye: Bye) -> Vec<u8> {
+        let json = Frame::Bye(bye.clone()).to_json();
+        match self.encoding {
+            Encoding::WebSocket(_) => {
+                let close = websocket::close_frame(Some(CloseCode::Again), &bye.reason);
+                [self.switching_protocols(), websocket::text_frame(&json), close].concat()
+            }
+            Encoding::Sse { chunked, .. } => {
+                event_stream(false, chunked, &[&sse::retry(bye.retry_ms), &sse::event(&json).concat(), b""])
+            }
+        }
+    }
+
+    fn switching_protocols(&self) -> Vec<u8> {
+        let status = "HTTP/1.1 101 Switching Protocols\r\nupgrade: websocket\r\nconnection: upgrade\r\n";
+        [status, &self.upgrade_headers, "\r\n"].concat().into_bytes()
+    }
+}
+
+fn event_stream(gzip: bool, chunked: bool, parts: &[&[u8]]) -> Vec<u8> {
+    let mut head = "HTTP/1.1 200 OK\r\nconnection: close\r\n".to_owned();
+    let agreed = [gzip.then_some(("content-encoding", "gzip")), chunked.then_some(("transfer-encoding", "chunked"))];
+    for (name, value) in sse::HEADERS.into_iter().chain(agreed.into_iter().flatten()) {
+        head.extend([name, ": ", value, "\r\n"]);
+    }
+    head.push_str("\r\n");
+    let mut response = head.into_bytes();
+    for part in parts {
+        response.extend(if chunked { sse::chunk(part) } else { part.to_vec() });
+    }
+    response
+}
+
+pub fn accepts_gzip(headers: &HeaderMap) -> bool {
+    items(headers, header::ACCEPT_ENCODING).any(|item| {
+        let (coding, weight) = item.split_once(';').unwrap_or((item, ""));
+        let is_refused = weight.trim().strip_prefix("q=").is_some_and(|weight| weight.parse() == Ok(0.0));
+        coding.trim().eq_ignore_ascii_case("gzip") && !is_refused
+    })
+}
+
+/// The items of a comma-separated header, over all of its lines.
+fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    let lines = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    lines.flat_map(|line| line.split(',')).map(str::trim)
+}

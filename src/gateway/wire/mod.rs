@@ -1,0 +1,31 @@
+//! The bytes of both transports: handshakes, framing, compression and what clients send. No sockets and no clock.
+
+mod deflate;
+mod extensions;
+mod handshake;
+mod inbound;
+mod sse;
+mod update;
+mod websocket;
+
+pub use handshake::{Handshake, HandshakeError, accepts_gzip};
+pub use inbound::{Inbound, Received};
+pub use sse::HEADERS as SSE_HEADERS;
+pub use update::{Update, Variant};
+pub use websocket::{PING_PAYLOAD, close_frame, pong_frame};
+
+/// What a connection agreed to in its handshake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    WebSocket(Compression),
+    Sse { gzip: bool, chunked: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    Off,
+    /// Each frame decodes on its own.
+    Unchained,
+    /// A frame may refer to the frames before it.
+    Chained,
+}

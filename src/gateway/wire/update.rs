@@ -1,0 +1,125 @@
+//! One step of a view, as finished bytes for each kind of viewer. Each form is made once, when first needed.
+//!
+//! A compressed frame uses the frames before it as its dictionary. A wrong dictionary decodes to garbage with no
+//! error, so a viewer only gets a form that reaches back no further than its own unbroken run of frames.
+
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+
+use super::{Compression, Encoding, deflate, sse, websocket};
+use crate::frame::{Frame, FullFrame};
+
+/// How many earlier frames each compressed form may refer to.
+const DEPTHS: [u8; 5] = [0, 1, 4, 16, 64];
+const DEEPEST: usize = DEPTHS[DEPTHS.len() - 1] as usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variant {
+    /// The whole board, for a viewer that is new or has skipped. It is not part of the chain.
+    Full,
+    /// The step itself, for a viewer that has just received the last `streak` steps.
+    Next { streak: u8 },
+}
+
+/// A WebSocket frame without and with a ping behind it, or an event without and with its chunk framing.
+struct Form {
+    bare: Bytes,
+    wrapped: Bytes,
+}
+
+pub struct Update {
+    /// Counts a view's updates, wrapping around.
+    pub number: u32,
+    step: Bytes,
+    /// The steps before this one that deflate can reach, oldest first.
+    earlier: Vec<Bytes>,
+    full: Frame,
+    full_json: OnceLock<Bytes>,
+    /// By transport, then by compression, then by depth with the full frame last.
+    forms: [[[OnceLock<Form>; DEPTHS.len() + 1]; 2]; 2],
+}
+
+impl Update {
+    /// Nobody is in step with a view's first update, so it is only ever sent in full.
+    pub fn first(full: FullFrame) -> Self {
+        Self::new(0, Bytes::new(), Vec::new(), full)
+    }
+
+    pub fn followed_by(&self, step: &Frame, full: FullFrame) -> Self {
+        let mut earlier = Vec::new();
+        let mut reach = 0;
+        for json in self.earlier.iter().chain([&self.step]).rev().take(DEEPEST) {
+            if reach >= deflate::WINDOW {
+                break;
+            }
+            reach += json.len();
+            earlier.push(json.clone());
+        }
+        earlier.reverse();
+        Self::new(self.number.wrapping_add(1), step.to_json().into(), earlier, full)
+    }
+
+    fn new(number: u32, step: Bytes, earlier: Vec<Bytes>, full: FullFrame) -> Self {
+        Self { number, step, earlier, full: Frame::Full(full), full_json: OnceLock::new(), forms: Default::default() }
+    }
+
+    pub fn json(&self, variant: Variant) -> &Bytes {
+        match variant {
+            Variant::Full => self.full_json.get_or_init(|| self.full.to_json().into()),
+            Variant::Next { .. } => &self.step,
+        }
+    }
+
+    /// What to write to the socket. `with_ping` has no effect on SSE.
+    pub fn bytes(&self, encoding: Encoding, variant: Variant, with_ping: bool) -> &Bytes {
+        let (is_sse, compression, is_wrapped) = match encoding {
+            Encoding::WebSocket(compression) => (false, compression, with_ping),
+            Encoding::Sse { gzip, chunked } => {
+                (true, if gzip { Compression::Chained } else { Compression::Off }, chunked)
+            }
+        };
+        let is_compressed = compression != Compression::Off;
+        let (slot, depth) = match variant {
+            Variant::Full => (DEPTHS.len(), 0),
+            Variant::Next { streak } if compression == Compression::Chained => self.deepest_within(streak),
+            Variant::Next { .. } => (0, 0),
+        };
+        let form = self.forms[usize::from(is_sse)][usize::from(is_compressed)][slot].get_or_init(|| {
+            let dictionary = is_compressed.then(|| &self.earlier[self.earlier.len() - depth..]);
+            if is_sse {
+                sse_form(self.json(variant), dictionary)
+            } else {
+                websocket_form(self.json(variant), dictionary)
+            }
+        });
+        if is_wrapped { &form.wrapped } else { &form.bare }
+    }
+
+    /// The slot and depth of the best form that a streak allows.
+    fn deepest_within(&self, streak: u8) -> (usize, usize) {
+        if usize::from(streak) >= self.earlier.len() {
+            return (DEPTHS.len() - 1, self.earlier.len());
+        }
+        let slot = DEPTHS.partition_point(|&depth| depth <= streak) - 1;
+        (slot, DEPTHS[slot].into())
+    }
+}
+
+fn websocket_form(json: &[u8], dictionary: Option<&[Bytes]>) -> Form {
+    let frame = match dictionary {
+        Some(earlier) => websocket::compressed_frame(&deflate::compress(&earlier.concat(), json)),
+        None => websocket::text_frame(json),
+    };
+    let wrapped = Bytes::from([&frame[..], &websocket::ping_frame()].concat());
+    Form { bare: wrapped.slice(..frame.len()), wrapped }
+}
+
+fn sse_form(json: &[u8], dictionary: Option<&[Bytes]>) -> Form {
+    let mut body = sse::event(json).concat();
+    if let Some(earlier) = dictionary {
+        let events: Vec<&[u8]> = earlier.iter().flat_map(|json| sse::event(json)).collect();
+        body = deflate::compress(&events.concat(), &body);
+    }
+    Form { wrapped: sse::chunk(&body).into(), bare: body.into() }
+}

@@ -1,0 +1,41 @@
+//! The WebSocket frames that the gateway sends (RFC 6455).
+
+use tokio_tungstenite::tungstenite::protocol::frame::{
+    FrameHeader,
+    coding::{CloseCode, Control, Data, OpCode},
+};
+
+use super::deflate::FLUSH_MARK;
+
+/// Tells the answer to our ping from a pong that a client sends unasked.
+pub const PING_PAYLOAD: &[u8] = b"g";
+
+fn frame(opcode: OpCode, is_compressed: bool, payload: &[u8]) -> Vec<u8> {
+    let header = FrameHeader { opcode, rsv1: is_compressed, ..FrameHeader::default() };
+    let length = payload.len() as u64;
+    let mut bytes = Vec::with_capacity(header.len(length) + payload.len());
+    header.format(length, &mut bytes).expect("writing to a vector cannot fail");
+    bytes.extend_from_slice(payload);
+    bytes
+}
+
+pub fn text_frame(json: &[u8]) -> Vec<u8> {
+    frame(OpCode::Data(Data::Text), false, json)
+}
+
+pub fn compressed_frame(blocks: &[u8]) -> Vec<u8> {
+    frame(OpCode::Data(Data::Text), true, blocks.strip_suffix(&FLUSH_MARK).expect("the blocks were flushed"))
+}
+
+pub fn ping_frame() -> Vec<u8> {
+    frame(OpCode::Control(Control::Ping), false, PING_PAYLOAD)
+}
+
+pub fn pong_frame(payload: &[u8]) -> Vec<u8> {
+    frame(OpCode::Control(Control::Pong), false, payload)
+}
+
+pub fn close_frame(code: Option<CloseCode>, reason: &str) -> Vec<u8> {
+    let payload = code.map(|code| [&u16::from(code).to_be_bytes(), reason.as_bytes()].concat());
+    frame(OpCode::Control(Control::Close), false, &payload.unwrap_or_default())
+}

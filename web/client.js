@@ -1,0 +1,270 @@
+// Follows a Grandstand board from a browser: applies diffs, notices a dead or lagging connection, and reconnects.
+
+/**
+ * @typedef {object} Entry
+ * @property {number} rank The position, from 1. No two entries have the same.
+ * @property {string} player_id
+ * @property {string} [name]
+ * @property {number | null} score `null` if infinite.
+ * @property {number[]} [subscores]
+ * @property {Record<string, string>} [meta]
+ * @property {boolean} [tied] Shares the place of the entry above.
+ */
+
+/** @typedef {"live" | "stale" | "frozen" | "final"} State */
+
+/**
+ * A board has the shape of a full frame, and is never changed in place.
+ * @typedef {object} Board
+ * @property {"full"} type
+ * @property {string} board
+ * @property {number} version
+ * @property {number} limit
+ * @property {State} state
+ * @property {boolean} around_me
+ * @property {number} heartbeat_ms
+ * @property {string} title
+ * @property {"number" | "duration"} format
+ * @property {number} decimals
+ * @property {Entry[]} entries
+ */
+
+/**
+ * @typedef {{type: "diff", version: number, base: number, changes: Entry[], removed?: string[]}} Diff
+ * @typedef {{type: "status", version: number, as_of: number, state: State, around_me: boolean}} Status
+ * @typedef {{type: "bye", reason: string, retry_ms: number}} Bye
+ * @typedef {"websocket" | "sse"} Transport
+ * @typedef {"connecting" | "open" | "reconnecting" | "closed"} Connection
+ */
+
+/**
+ * One try at a connection.
+ * @typedef {object} Attempt
+ * @property {Transport} transport
+ * @property {WebSocket | EventSource} socket
+ * @property {boolean} isAccepted The server answered the request.
+ * @property {Board | null} board What this connection has said so far.
+ * @property {number} frames
+ * @property {number} firstFrameAt
+ * @property {number} leastLag The smallest arrival time minus version yet seen.
+ */
+
+const FIRST_FRAME_WAIT_MS = 8000;
+const FIRST_CEILING_MS = 2000;
+const LAST_CEILING_MS = 30000;
+const SETTLED_MS = 10000;
+const MAX_LAG_MS = 10000;
+/** A browser that cannot decode compressed frames loses the connection within this many. */
+const EARLY_FRAMES = 3;
+const FAILURES_BEFORE_PLAIN = 2;
+
+/**
+ * The board after a frame. Throws if the frame does not follow from `board`.
+ * @param {Board | null} board
+ * @param {Board | Diff | Status} frame
+ * @returns {Board}
+ */
+export function applyFrame(board, frame) {
+  if (frame.type === "full") return frame;
+  if (!board) throw new Error("the stream did not start with a full frame");
+  if (frame.type !== "diff" && frame.type !== "status") return board;
+  const base = frame.type === "diff" ? frame.base : frame.version;
+  if (base !== board.version) throw new Error(`a frame builds on version ${base}, not ${board.version}`);
+  if (frame.type === "status") return { ...board, state: frame.state, around_me: frame.around_me };
+
+  const dropped = new Set([...frame.changes.map((change) => change.player_id), ...(frame.removed ?? [])]);
+  const rows = board.entries.filter((entry) => !dropped.has(entry.player_id));
+  for (const change of frame.changes) rows.splice(change.rank - 1, 0, change);
+  const entries = rows.slice(0, board.limit).map((row, at) => (row.rank === at + 1 ? row : { ...row, rank: at + 1 }));
+  return { ...board, version: frame.version, entries };
+}
+
+/**
+ * A score as people read it. It has at least the board's decimals, and is never rounded to them.
+ * @param {number | null} score
+ * @param {Pick<Board, "format" | "decimals">} board
+ * @returns {string}
+ */
+export function formatScore(score, { format, decimals }) {
+  if (score === null) return "∞";
+  if (format !== "duration") {
+    return score.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: 20 });
+  }
+  const ms = Math.round(Math.abs(score));
+  const padded = (/** @type {number} */ value, digits = 2) => String(Math.floor(value)).padStart(digits, "0");
+  const minutes = ms >= 3600000 ? `${padded(ms / 3600000, 1)}:${padded((ms / 60000) % 60)}` : padded(ms / 60000, 1);
+  return `${score < 0 ? "-" : ""}${minutes}:${padded((ms / 1000) % 60)}.${padded(ms % 1000, 3)}`;
+}
+
+/** Keeps `board` current until `close()`. Fires `board` when that changes, and `connection` when that does. */
+export class BoardStream extends EventTarget {
+  /**
+   * The last board received. It is kept while reconnecting.
+   * @type {Board | null}
+   */
+  board = null;
+  /** @type {Connection} */
+  connection = "connecting";
+  /**
+   * What the last board arrived over.
+   * @type {Transport | null}
+   */
+  transport = null;
+
+  /** @type {URL} */
+  #url;
+  /** @type {Transport[]} */
+  #transports;
+  /** @type {Attempt | null} */
+  #attempt = null;
+  /** The watchdog during an attempt, and the backoff between two. */
+  #timer = 0;
+  /** By the wall clock, because the monotonic one stops while a device sleeps. */
+  #silentAfter = 0;
+  #failures = 0;
+  #decodeFailures = 0;
+
+  /**
+   * @param {string | URL} url The stream, with any of `limit`, `frames` and `delay`; http or ws, as you like.
+   * @param {{transport?: Transport}} [options] Use only this transport, instead of WebSocket and then SSE.
+   */
+  constructor(url, { transport } = {}) {
+    super();
+    this.#url = new URL(url, globalThis.location?.href);
+    this.#transports = transport ? [transport] : ["websocket", "sse"];
+    this.#listen("addEventListener");
+    this.#connect();
+  }
+
+  close() {
+    this.#listen("removeEventListener");
+    this.#hangUp();
+    this.#setConnection("closed");
+  }
+
+  /** @param {"addEventListener" | "removeEventListener"} method */
+  #listen(method) {
+    for (const type of ["online", "pageshow", "visibilitychange"]) globalThis[method]?.(type, this.#wake, true);
+  }
+
+  /**
+   * After sleep or a change of network, a socket can look open and be dead.
+   * @type {(event: Event) => void}
+   */
+  #wake = (event) => {
+    const wasCutOff = event.type === "online" || ("persisted" in event && event.persisted);
+    if (wasCutOff || (this.#attempt && Date.now() > this.#silentAfter)) {
+      this.#connect();
+      this.#setConnection(this.board ? "reconnecting" : "connecting");
+    }
+  };
+
+  /** @param {Transport} [transport] */
+  #connect(transport = this.#transports[0]) {
+    this.#hangUp();
+    const url = new URL(this.#url.href.replace(/^(http|ws)/, transport === "sse" ? "http" : "ws"));
+    url.hash = "";
+    if (this.#decodeFailures >= FAILURES_BEFORE_PLAIN) url.searchParams.set("compress", "off");
+    const socket = transport === "sse" ? new EventSource(url.href) : new WebSocket(url.href);
+    /** @type {Attempt} */
+    const attempt = {
+      transport,
+      socket,
+      isAccepted: false,
+      board: null,
+      frames: 0,
+      firstFrameAt: 0,
+      leastLag: Infinity,
+    };
+    this.#attempt = attempt;
+    socket.onopen = () => (attempt.isAccepted = true);
+    socket.onmessage = (/** @type {MessageEvent<string>} */ event) => this.#receive(attempt, event.data);
+    // A WebSocket always ends with `close`. An EventSource only has `error`, and would retry without any jitter.
+    const lost = () => {
+      if (attempt.isAccepted && attempt.frames < EARLY_FRAMES) this.#decodeFailures += 1;
+      this.#retry(attempt);
+    };
+    if ("onclose" in socket) socket.onclose = lost;
+    else socket.onerror = lost;
+    this.#expectFrameWithin(attempt, FIRST_FRAME_WAIT_MS);
+  }
+
+  /**
+   * @param {Attempt} attempt
+   * @param {string} json
+   */
+  #receive(attempt, json) {
+    /** @type {Board | Diff | Status | Bye} */
+    let frame;
+    try {
+      frame = JSON.parse(json);
+      if (frame.type === "bye") return this.#retry(attempt, frame.retry_ms);
+      attempt.board = applyFrame(attempt.board, frame);
+    } catch {
+      this.#decodeFailures = FAILURES_BEFORE_PLAIN;
+      return this.#retry(attempt);
+    }
+
+    const now = performance.now();
+    attempt.frames += 1;
+    if (attempt.frames === 1) attempt.firstFrameAt = now;
+    if (attempt.frames === EARLY_FRAMES) this.#decodeFailures = 0;
+    // Only a diff is sure to be fresh: a full frame may carry the version of a board that has long been quiet.
+    if (frame.type === "diff") {
+      const lag = now - frame.version;
+      attempt.leastLag = Math.min(attempt.leastLag, lag);
+      if (lag - attempt.leastLag > MAX_LAG_MS) return this.#retry(attempt);
+    }
+    this.#expectFrameWithin(attempt, 2 * attempt.board.heartbeat_ms + 1000);
+
+    const before = this.board;
+    this.board = attempt.board;
+    this.transport = attempt.transport;
+    const isSame = frame.type === "status" && frame.state === before?.state && frame.around_me === before.around_me;
+    this.#setConnection("open");
+    if (!isSame) this.dispatchEvent(new Event("board"));
+  }
+
+  /**
+   * @param {Attempt} attempt
+   * @param {number} waitMs
+   */
+  #expectFrameWithin(attempt, waitMs) {
+    clearTimeout(this.#timer);
+    this.#silentAfter = Date.now() + waitMs;
+    this.#timer = setTimeout(() => this.#retry(attempt), waitMs);
+  }
+
+  /**
+   * @param {Attempt} attempt
+   * @param {number} [hintMs]
+   */
+  #retry(attempt, hintMs) {
+    // Something in between may be blocking this transport, so the next one is tried at once.
+    const fallback = this.#transports[this.#transports.indexOf(attempt.transport) + 1];
+    if (fallback && attempt.frames === 0 && hintMs === undefined) return this.#connect(fallback);
+
+    this.#hangUp();
+    if (attempt.frames > 0 && performance.now() - attempt.firstFrameAt >= SETTLED_MS) this.#failures = 0;
+    const ceiling = Math.min(FIRST_CEILING_MS * 2 ** this.#failures, LAST_CEILING_MS);
+    this.#failures += 1;
+    this.#timer = setTimeout(() => this.#connect(), hintMs ?? Math.random() * ceiling);
+    this.#setConnection(this.board ? "reconnecting" : "connecting");
+  }
+
+  #hangUp() {
+    clearTimeout(this.#timer);
+    const socket = this.#attempt?.socket;
+    this.#attempt = null;
+    if (!socket) return;
+    Object.assign(socket, { onopen: null, onmessage: null, onerror: null, onclose: null });
+    socket.close();
+  }
+
+  /** @param {Connection} connection */
+  #setConnection(connection) {
+    if (connection === this.connection) return;
+    this.connection = connection;
+    this.dispatchEvent(new Event("connection"));
+  }
+}
