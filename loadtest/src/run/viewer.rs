@@ -1,0 +1,201 @@
+//! One simulated spectator: connects, checks every frame, answers pings, and reconnects as a browser would.
+
+use std::{
+    cell::RefCell,
+    io::ErrorKind,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, anyhow, bail};
+use grandstand::{
+    client::{Backoff, Follower},
+    frame::{Frame, Version},
+};
+use serde::Deserialize;
+use tokio::{
+    io::{AsyncRead, AsyncWriteExt, ReadBuf},
+    net::TcpStream,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use super::{
+    decoder::{Decoder, Item, Refused, pong},
+    endpoint::Endpoint,
+    tally::Tally,
+};
+
+const FIRST_FRAME_WAIT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    /// Also rebuilds the board.
+    Sampled,
+    /// Supplies the server's own board for each version, and is not counted as a viewer.
+    Witness,
+}
+
+/// A frame without its rows, which most viewers need not parse.
+#[derive(Deserialize)]
+struct Outline<'a> {
+    r#type: &'a str,
+    version: Option<Version>,
+    base: Option<Version>,
+    heartbeat_ms: Option<u64>,
+    reason: Option<String>,
+    retry_ms: Option<u64>,
+}
+
+struct Connection<'a> {
+    endpoint: &'a Endpoint,
+    role: Role,
+    tally: &'a Tally,
+    dialled_at: Instant,
+    /// Since the first frame.
+    held_since: Option<Instant>,
+    version: Option<Version>,
+    silence_allowed: Duration,
+    retry_ms: Option<u64>,
+    follower: Option<Box<Follower>>,
+}
+
+/// Fails if the server says that the request is wrong, so that a typo is not repeated by a whole crowd.
+pub async fn probe(endpoint: &Endpoint) -> anyhow::Result<()> {
+    let ask = async {
+        let mut socket = dial(endpoint, 0).await?;
+        let mut decoder = Decoder::default();
+        loop {
+            receive(&mut socket, |bytes| decoder.push(bytes, &mut |_| bail!("the stream works"))).await?;
+        }
+    };
+    let answer: anyhow::Result<()> = timeout(FIRST_FRAME_WAIT, ask).await.unwrap_or(Ok(()));
+    match answer.map_err(anyhow::Error::downcast::<Refused>) {
+        Err(Ok(refused)) if refused.status < 500 => Err(refused).context(endpoint.url.path().to_owned()),
+        _ => Ok(()),
+    }
+}
+
+pub async fn watch(endpoint: Arc<Endpoint>, role: Role, number: usize, tally: Arc<Tally>) {
+    let mut backoff = Backoff::default();
+    loop {
+        let mut connection = Connection {
+            endpoint: &endpoint,
+            role,
+            tally: &tally,
+            dialled_at: Instant::now(),
+            held_since: None,
+            version: None,
+            silence_allowed: FIRST_FRAME_WAIT,
+            retry_ms: None,
+            follower: (role != Role::Plain).then(Box::default),
+        };
+        let Err(cause) = connection.run(number).await;
+        if role != Role::Witness {
+            tally.lost(connection.held_since.is_some(), cause.to_string());
+        }
+        let lasted = connection.held_since.map_or(Duration::ZERO, |since| since.elapsed());
+        sleep(backoff.wait(lasted, connection.retry_ms, fastrand::f64())).await;
+    }
+}
+
+async fn dial(endpoint: &Endpoint, number: usize) -> anyhow::Result<TcpStream> {
+    let mut socket = endpoint.connect(number).await?;
+    socket.write_all(endpoint.request().as_bytes()).await?;
+    Ok(socket)
+}
+
+/// Reads once, into a buffer that belongs to the thread instead of the viewer.
+async fn receive(socket: &mut TcpStream, mut take: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    thread_local!(static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; 64 << 10]));
+    std::future::poll_fn(|context| {
+        BUFFER.with_borrow_mut(|buffer| {
+            let mut buffer = ReadBuf::new(buffer);
+            std::pin::Pin::new(&mut *socket).poll_read(context, &mut buffer).map(|read| match (read, buffer.filled()) {
+                (Err(error), _) if error.kind() != ErrorKind::ConnectionReset => Err(error.into()),
+                (_, []) => Err(anyhow!("the connection closed")),
+                (_, bytes) => take(bytes),
+            })
+        })
+    })
+    .await
+}
+
+impl Connection<'_> {
+    async fn run(&mut self, number: usize) -> anyhow::Result<std::convert::Infallible> {
+        let mut socket =
+            timeout(FIRST_FRAME_WAIT, dial(self.endpoint, number)).await.context("connecting timed out")??;
+        let mut decoder = Decoder::default();
+        let mut watchdog = std::pin::pin!(sleep_until(self.dialled_at + FIRST_FRAME_WAIT));
+        loop {
+            let mut answer = Vec::new();
+            let take = |bytes: &[u8]| {
+                if self.role != Role::Witness {
+                    self.tally.received(bytes.len());
+                }
+                decoder.push(bytes, &mut |item| match item {
+                    Item::Frame(json) => self.check(json),
+                    Item::Ping(payload) => {
+                        answer = pong(payload);
+                        Ok(())
+                    }
+                })
+            };
+            tokio::select! {
+                biased;
+                received = receive(&mut socket, take) => received?,
+                () = &mut watchdog => bail!("the server went silent"),
+            }
+            socket.write_all(&answer).await?;
+            watchdog.as_mut().reset(Instant::now() + self.silence_allowed);
+        }
+    }
+
+    fn check(&mut self, json: &[u8]) -> anyhow::Result<()> {
+        let frame: Outline = serde_json::from_slice(json).map_err(|_| self.gap("a frame is not the stream's JSON"))?;
+        if frame.r#type == "bye" {
+            self.retry_ms = frame.retry_ms;
+            bail!("turned away: {:?}", frame.reason.unwrap_or_default());
+        }
+        let held = std::mem::replace(&mut self.version, frame.version);
+        let continues = match frame.r#type {
+            "full" => frame.version.is_some() && frame.version >= held,
+            "diff" => held.is_some() && frame.base == held && frame.version > held,
+            _ => held.is_some() && frame.version == held,
+        };
+        if !continues {
+            return Err(self.gap("a frame does not follow from the one before"));
+        }
+        if let Some(heartbeat_ms) = frame.heartbeat_ms {
+            self.silence_allowed = 2 * Duration::from_millis(heartbeat_ms) + Duration::from_secs(1);
+        }
+
+        if let Some(follower) = &mut self.follower {
+            let whole = serde_json::from_slice::<Frame>(json).ok().filter(|whole| follower.take(whole).is_ok());
+            match (whole, follower.board()) {
+                (Some(_), Some(board)) => self.tally.compare(board),
+                _ => return Err(self.gap("a frame does not fit the board")),
+            }
+        }
+        if self.role != Role::Witness {
+            self.count(&frame, held.is_none());
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, frame: &Outline, is_first: bool) {
+        if is_first {
+            self.held_since = Some(Instant::now());
+            return self.tally.connected(self.dialled_at.elapsed());
+        }
+        let published = Duration::from_millis(frame.version.map_or(0, |version| version.0)) + self.endpoint.delay;
+        let latency = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(published);
+        let is_skip = frame.r#type == "full" && !self.endpoint.only_full_frames;
+        self.tally.frame((frame.r#type != "status").then_some(latency), is_skip);
+    }
+
+    fn gap(&self, cause: &'static str) -> anyhow::Error {
+        self.tally.gap();
+        anyhow!(cause)
+    }
+}
