@@ -88,6 +88,7 @@ async fn converse(socket: TcpStream, router: Router, gateway: &Gateway) -> io::R
     let mut http = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(gateway.limits().request_time)
+        .max_header_size(MAX_REQUEST_HEAD)
         .max_buf_size(MAX_REQUEST_HEAD)
         .serve_connection(TokioIo::new(socket), service);
     let handover = tokio::select! {

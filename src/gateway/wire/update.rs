@@ -123,3 +123,82 @@ fn sse_form(json: &[u8], dictionary: Option<&[Bytes]>) -> Form {
     }
     Form { wrapped: sse::chunk(&body).into(), bare: body.into() }
 }
+
+#[cfg(test)]
+mod tests {
+    use flate2::{Decompress, FlushDecompress};
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{
+        board::Format,
+        frame::{State, Version},
+        testing::seeded,
+    };
+
+    /// Made of a few words, so that frames have much in common and a wrong dictionary would show.
+    fn frame(words: usize, random: &mut fastrand::Rng) -> FullFrame {
+        let title =
+            (0..words).map(|_| format!("{:x}", random.u64(1..60).wrapping_mul(0x9E37_79B9_7F4A_7C15))).collect();
+        let (board, version, state, format) = (String::new(), Version(1), State::Live, Format::Number);
+        FullFrame {
+            board,
+            version,
+            limit: 1,
+            state,
+            around_me: true,
+            heartbeat_ms: 1,
+            title,
+            format,
+            decimals: 0,
+            entries: vec![],
+        }
+    }
+
+    fn inflated(inflater: &mut Decompress, encoding: Encoding, bytes: &[u8]) -> Vec<u8> {
+        let blocks = match encoding {
+            Encoding::Sse { .. } => bytes.to_vec(),
+            Encoding::WebSocket(_) => [&bytes[if bytes[1] < 126 { 2 } else { 4 }..], &deflate::FLUSH_MARK].concat(),
+        };
+        if encoding == Encoding::WebSocket(Compression::Unchained) {
+            inflater.reset(false);
+        }
+        let mut text = Vec::with_capacity(1 << 16);
+        inflater.decompress_vec(&blocks, &mut text, FlushDecompress::Sync).unwrap();
+        text
+    }
+
+    proptest! {
+        #![proptest_config(seeded(12))]
+
+        #[test]
+        fn every_viewer_decodes_whatever_it_skipped(seed: u64, longest in prop::sample::select(vec![4, 40, 2500])) {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let encodings = [
+                Encoding::WebSocket(Compression::Chained),
+                Encoding::WebSocket(Compression::Unchained),
+                Encoding::Sse { gzip: true, chunked: false },
+            ];
+            let mut viewers: Vec<_> = encodings
+                .into_iter()
+                .flat_map(|encoding| [0, 2, 30].map(|skip_percent| (encoding, skip_percent, Decompress::new(false), None)))
+                .collect();
+            let mut update = Update::first(frame(3, &mut random));
+            for _ in 0..if longest > 100 { 15 } else { 150 } {
+                for (encoding, skip_percent, inflater, streak) in &mut viewers {
+                    if random.u8(..100) < *skip_percent {
+                        *streak = None;
+                        continue;
+                    }
+                    let variant = streak.map_or(Variant::Full, |streak| Variant::Next { streak });
+                    *streak = Some(streak.map_or(0, |streak| streak + 1));
+                    let text = inflated(inflater, *encoding, update.bytes(*encoding, variant, false));
+                    let json = text.strip_prefix(b"data: ").unwrap_or(&text).trim_ascii_end();
+                    prop_assert_eq!(json, &update.json(variant)[..]);
+                }
+                let step = Frame::Full(frame(random.usize(..longest), &mut random));
+                update = update.followed_by(&step, frame(random.usize(..longest), &mut random));
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Viewers that never read must cost the gateway nothing further, and other viewers nothing at all.
+
+use std::{io::Write, net::SocketAddr, time::SystemTime};
+
+use socket2::{Domain, Socket, Type};
+use tokio_tungstenite::tungstenite;
+
+use crate::demo;
+
+const STALLED: usize = 10_000;
+const TICK_MS: u64 = 200;
+
+fn resident_kb(pid: u32) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim_end_matches("kB").trim().parse().ok()).unwrap()
+}
+
+fn stalled_viewer(address: SocketAddr, is_websocket: bool) -> Socket {
+    let mut socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.set_recv_buffer_size(2048).unwrap();
+    socket.connect(&address.into()).unwrap();
+    let upgrade = "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n\
+        Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
+    let headers = if is_websocket { upgrade } else { "" };
+    socket
+        .write_all(format!("GET /v2/boards/demo/finals/all?frames=full HTTP/1.1\r\n{headers}\r\n").as_bytes())
+        .unwrap();
+    // Waits until it has been served, without taking anything.
+    socket.peek(&mut [std::mem::MaybeUninit::uninit()]).unwrap();
+    socket
+}
+
+#[test]
+fn ten_thousand_viewers_that_never_read_leave_memory_flat_and_others_on_time() {
+    let descriptors = grandstand::cli::raise_descriptor_limit().unwrap();
+    assert!(descriptors > 11_000, "this test needs a hard limit of more than 11,000 open files (ulimit -Hn)");
+    let (server, address) = demo("127.0.0.1:0", &format!("{TICK_MS}ms"));
+    let _crowd: Vec<Socket> =
+        (0..STALLED).map(|number| stalled_viewer(address.parse().unwrap(), number % 2 == 0)).collect();
+
+    // The same view as the crowd, so the same sweeps.
+    let (mut healthy, _) =
+        tungstenite::connect(format!("ws://{address}/v2/boards/demo/finals/all?frames=full")).unwrap();
+    let mut lateness_of_frames = |count| {
+        let frames = std::iter::repeat_with(|| healthy.read().unwrap()).filter(tungstenite::Message::is_text);
+        let lateness = frames.take(count).map(|frame| {
+            let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+            now_ms
+                - serde_json::from_slice::<serde_json::Value>(&frame.into_data()).unwrap()["version"].as_u64().unwrap()
+        });
+        lateness.collect::<Vec<u64>>()
+    };
+    lateness_of_frames(5);
+    let resident_before = resident_kb(server.child.id());
+    let mut lateness = lateness_of_frames(40);
+
+    // Queueing these frames for the crowd would take 4 GB; even a pointer to each, 3 MB.
+    let growth_kb = resident_kb(server.child.id()).saturating_sub(resident_before);
+    assert!(growth_kb < 2500, "memory grew by {growth_kb} kB");
+    lateness.sort_unstable();
+    assert!(lateness[20] < TICK_MS, "most frames missed their tick: {lateness:?}");
+    let open_files = std::fs::read_dir(format!("/proc/{}/fd", server.child.id())).unwrap().count();
+    assert!(open_files > STALLED, "the crowd was dropped, so this proved nothing");
+}

@@ -1,0 +1,8 @@
+//! The gateway and its publishers behind real sockets, on a board that each test controls.
+
+mod compression;
+mod conformance;
+mod http;
+mod lag;
+mod stream;
+mod support;

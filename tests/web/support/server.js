@@ -1,0 +1,55 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+
+export const STREAM = "/v2/boards/demo/finals/current";
+export const PAGE = "/watch/demo/finals";
+export const TOP = "/v2/games/demo/modes/finals/seasons/current/top";
+
+const binary =
+  process.env.GRANDSTAND_BINARY ?? fileURLToPath(new URL("../../../target/debug/grandstand", import.meta.url));
+
+/** Starts the real demo. */
+export async function startDemo({ tick = "50ms", port = 0 } = {}) {
+  const child = spawn(binary, ["demo", "--listen", `127.0.0.1:${port}`, "--tick", tick], {
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const exited = once(child, "exit");
+  for await (const line of createInterface(child.stdout)) {
+    if (!line.includes(PAGE)) continue;
+    const url = new URL(line.split(/\s+/).at(-1));
+    return { origin: url.origin, port: Number(url.port), stop: () => (child.kill("SIGKILL"), exited) };
+  }
+  throw new Error("the demo printed no link");
+}
+
+/** Resolves to the first truthy value of `check`. */
+export async function eventually(what, check) {
+  for (const deadline = Date.now() + 60_000; Date.now() < deadline; await sleep(20)) {
+    const value = await check();
+    if (value) return value;
+  }
+  throw new Error(`timed out waiting until ${what}`);
+}
+
+/** Collects the server's own rows for each version, from a stream with no diffs and no compression. */
+export async function recordTruth(origin) {
+  const boards = new Map();
+  const request = new AbortController();
+  const response = await fetch(`${origin}${STREAM}?frames=full&compress=off`, { signal: request.signal });
+  (async () => {
+    let text = "";
+    for await (const chunk of response.body.pipeThrough(new TextDecoderStream())) {
+      const lines = (text + chunk).split("\n");
+      text = lines.pop();
+      for (const frame of framesIn(lines)) if (frame.entries) boards.set(frame.version, frame.entries);
+    }
+  })().catch(() => {});
+  return { boards, stop: () => request.abort() };
+}
+
+export function framesIn(lines) {
+  return lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6)));
+}
