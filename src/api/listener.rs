@@ -8,17 +8,22 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{Domain, Socket, Type};
 use tokio::{
     io::AsyncWriteExt,
-    net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
 use tower_service::Service;
 
-use crate::gateway::{Arrival, Audience, Gateway, Patience, platform, wire::Encoding};
+use super::socket::LazySocket;
+use crate::gateway::{
+    Arrival, Audience, Gateway, Patience,
+    platform::{self, Listener},
+    wire::Encoding,
+};
 
 /// The kernel cuts this to its own maximum.
 const BACKLOG: i32 = 65_535;
 const MAX_REQUEST_HEAD: usize = 32 << 10;
 const FAREWELL_WAIT: Duration = Duration::from_secs(2);
+const ACCEPTS_PER_TURN: u8 = 32;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub enum Handover {
@@ -39,7 +44,7 @@ impl Takeover {
 }
 
 /// Accepted sockets inherit the options, which saves a system call for each.
-pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+pub fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     // On Windows this option would let another program take the port.
     socket.set_reuse_address(cfg!(unix))?;
@@ -48,17 +53,22 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     platform::drop_stalled_peers(&socket, Patience::default().give_up_after)?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
-    TcpListener::from_std(socket.into())
+    Ok(socket.into())
 }
 
-pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>) {
+pub async fn serve(listener: Listener, gateway: Arc<Gateway>) {
     let router = super::router(gateway.clone());
     let mut is_failing = false;
-    loop {
+    for turn in (0..ACCEPTS_PER_TURN).cycle() {
+        if turn == 0 {
+            // In a storm, connections wait in the kernel's backlog until those before them are parked.
+            tokio::task::yield_now().await;
+            gateway.ready_for_more().await;
+        }
         match listener.accept().await {
             Ok((socket, _)) => {
                 is_failing = false;
-                tokio::spawn(connection(socket, router.clone(), gateway.clone()));
+                tokio::spawn(connection(LazySocket::new(socket), router.clone(), gateway.clone()));
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
@@ -72,14 +82,14 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>) {
     }
 }
 
-async fn connection(socket: TcpStream, router: Router, gateway: Arc<Gateway>) {
+async fn connection(mut socket: LazySocket, router: Router, gateway: Arc<Gateway>) {
     // Until its first byte a connection costs only this small task, not hyper's buffers.
-    if let Ok(Ok(())) = timeout(gateway.limits().request_time, socket.readable()).await {
+    if let Ok(Ok(())) = timeout(gateway.limits().request_time, socket.first_byte()).await {
         Box::pin(converse(socket, router, &gateway)).await.ok();
     }
 }
 
-async fn converse(socket: TcpStream, router: Router, gateway: &Gateway) -> io::Result<()> {
+async fn converse(socket: LazySocket, router: Router, gateway: &Gateway) -> io::Result<()> {
     let (takeover, handovers) = flume::bounded(1);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(Takeover(takeover.clone()));

@@ -4,6 +4,7 @@ mod listener;
 mod pages;
 mod problem;
 mod request;
+mod socket;
 mod stream;
 mod top;
 

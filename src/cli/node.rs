@@ -7,7 +7,7 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use crate::{
     api,
-    gateway::{Gateway, Limits},
+    gateway::{Gateway, Limits, platform::Listener},
     publisher::{Publisher, Source},
     store::frame_log::FrameLog,
 };
@@ -36,7 +36,7 @@ impl Node {
         let address = listener.local_addr()?;
         let gateway = Arc::new(Gateway::start(log.clone(), sources.iter().map(|source| source.id.clone()), limits)?);
         let mut tasks = JoinSet::new();
-        tasks.spawn(api::serve(listener, gateway.clone()));
+        tasks.spawn(api::serve(Listener::new(listener)?, gateway.clone()));
         let pairs = sources.into_iter().flat_map(|source| [source.clone(), source]);
         let publishers = pairs.map(|source| tasks.spawn(Publisher::new(source, log.clone(), tick).run())).collect();
         Ok(Self { address, gateway, publishers, _tasks: tasks })

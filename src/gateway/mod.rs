@@ -162,6 +162,13 @@ impl Gateway {
         self.views.audience(self.feed(&target.board)?, &moment, options).ok_or(Refusal::Busy(Busy::TooManyViews))
     }
 
+    /// Waits while many newcomers are still on their way to a shard.
+    pub async fn ready_for_more(&self) {
+        while self.fanout.is_congested() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+
     pub fn park(&self, arrival: Arrival) {
         self.fanout.park(arrival);
     }

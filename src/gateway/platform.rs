@@ -4,10 +4,27 @@ pub use imp::*;
 
 #[cfg(target_os = "linux")]
 mod imp {
-    use std::{io, time::Duration};
+    use std::{io, net, time::Duration};
 
-    use mio::net::TcpStream;
+    use mio::net::{TcpListener, TcpStream};
     use socket2::{SockRef, Socket};
+    use tokio::io::{Interest, unix::AsyncFd};
+
+    /// Accepts non-blocking sockets that the runtime does not know.
+    pub struct Listener(AsyncFd<TcpListener>);
+
+    impl Listener {
+        #[expect(unsafe_code)]
+        pub fn new(listener: net::TcpListener) -> io::Result<Self> {
+            // SAFETY: the listener owns its descriptor, and nothing here replaces or closes it.
+            Ok(Self(unsafe { AsyncFd::register_with_interest(TcpListener::from_std(listener), Interest::READABLE) }?))
+        }
+
+        pub async fn accept(&self) -> io::Result<(net::TcpStream, net::SocketAddr)> {
+            let (socket, peer) = self.0.async_io(Interest::READABLE, TcpListener::accept).await?;
+            Ok((socket.into(), peer))
+        }
+    }
 
     /// A read that does not fill its buffer has emptied the socket, and needs no second read to prove it.
     pub const SHORT_READ_MEANS_EMPTY: bool = true;
@@ -32,11 +49,25 @@ mod imp {
 mod imp {
     use std::{
         io::{self, Write},
+        net,
         time::Duration,
     };
 
     use mio::net::TcpStream;
     use socket2::{SockRef, Socket};
+
+    pub struct Listener(tokio::net::TcpListener);
+
+    impl Listener {
+        pub fn new(listener: net::TcpListener) -> io::Result<Self> {
+            tokio::net::TcpListener::from_std(listener).map(Self)
+        }
+
+        pub async fn accept(&self) -> io::Result<(net::TcpStream, net::SocketAddr)> {
+            let (socket, peer) = self.0.accept().await?;
+            Ok((socket.into_std()?, peer))
+        }
+    }
 
     pub const SHORT_READ_MEANS_EMPTY: bool = false;
 

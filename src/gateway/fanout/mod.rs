@@ -45,6 +45,10 @@ impl Fanout {
         self.shards.iter().map(|shard| shard.viewers.load(Ordering::Relaxed)).sum()
     }
 
+    pub fn is_congested(&self) -> bool {
+        self.shards.iter().any(|shard| shard.is_congested())
+    }
+
     pub fn park(&self, arrival: Arrival) {
         let emptiest = self.shards.iter().min_by_key(|shard| shard.viewers.load(Ordering::Relaxed));
         let shard = emptiest.expect("there is at least one shard");

@@ -47,6 +47,10 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
+    pub fn is_congested(&self) -> bool {
+        self.inbox.len() > SLICE
+    }
+
     pub fn post(&self, command: Command) {
         if self.inbox.send(command).is_ok() {
             self.waker.wake().expect("a live shard can be woken");

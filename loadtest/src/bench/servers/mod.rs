@@ -56,7 +56,7 @@ pub async fn run(Options { kind, changes }: Options) -> anyhow::Result<()> {
 fn listen() -> anyhow::Result<TcpListener> {
     let listener = api::bind(ANY_PORT)?;
     println!("{}", listener.local_addr()?);
-    Ok(listener)
+    Ok(TcpListener::from_std(listener)?)
 }
 
 /// What `grandstand demo` runs, both publishers included, with the benchmark's board.
