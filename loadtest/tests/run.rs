@@ -6,8 +6,10 @@ use grandstand::{
     board::{Rules, Standing},
     cli::{Node, Setup},
     gateway::Limits,
-    publisher::Source,
-    store::{frame_log::MemoryLog, ranking::MemoryRanking},
+    store::{
+        frame_log::MemoryLog,
+        ranking::{MemoryRanking, Source},
+    },
 };
 use serde_json::{Value, json};
 use tokio::{

@@ -96,6 +96,7 @@ async fn converse(socket: LazySocket, router: Router, gateway: &Gateway) -> io::
         router.clone().call(request)
     });
     let mut http = http1::Builder::new()
+        .half_close(true)
         .timer(TokioTimer::new())
         .header_read_timeout(gateway.limits().request_time)
         .max_header_size(MAX_REQUEST_HEAD)

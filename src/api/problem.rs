@@ -3,7 +3,7 @@
 use axum::{
     extract::rejection::PathRejection,
     http::{HeaderName, HeaderValue, StatusCode, header},
-    response::{IntoResponse, Response},
+    response::{AppendHeaders, IntoResponse, Response},
 };
 
 use crate::{
@@ -15,27 +15,30 @@ use crate::{
 pub struct Problem {
     status: StatusCode,
     detail: String,
-    header: Option<(HeaderName, HeaderValue)>,
+    headers: Vec<(HeaderName, HeaderValue)>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
-        Self { status, detail: detail.to_string(), header: None }
+        Self { status, detail: detail.to_string(), headers: Vec::new() }
     }
 
     pub fn bad_request(detail: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
 
-    fn with(self, name: HeaderName, value: u32) -> Self {
-        Self { header: Some((name, value.into())), ..self }
+    fn with(mut self, name: HeaderName, value: impl Into<HeaderValue>) -> Self {
+        self.headers.push((name, value.into()));
+        self
     }
 }
 
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::UnknownBoard(_) | Refusal::UnknownSeason { .. } => Self::new(StatusCode::NOT_FOUND, refusal),
+            Refusal::UnknownBoard(_) | Refusal::UnknownSeason { .. } | Refusal::UnknownPlayer(_) => {
+                Self::new(StatusCode::NOT_FOUND, refusal)
+            }
             Refusal::Busy(_) => {
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, refusal).with(header::RETRY_AFTER, fastrand::u32(1..=5))
             }
@@ -46,10 +49,10 @@ impl From<Refusal> for Problem {
 impl From<HandshakeError> for Problem {
     fn from(error: HandshakeError) -> Self {
         match error {
-            HandshakeError::NoUpgrade | HandshakeError::BadKey => Self::bad_request(error),
-            HandshakeError::WrongVersion => {
-                Self::new(StatusCode::UPGRADE_REQUIRED, error).with(header::SEC_WEBSOCKET_VERSION, 13)
-            }
+            HandshakeError::NoUpgrade | HandshakeError::NoHost | HandshakeError::BadKey => Self::bad_request(error),
+            HandshakeError::WrongVersion => Self::new(StatusCode::UPGRADE_REQUIRED, error)
+                .with(header::SEC_WEBSOCKET_VERSION, 13)
+                .with(header::UPGRADE, HeaderValue::from_static("websocket")),
         }
     }
 }
@@ -75,6 +78,6 @@ impl IntoResponse for Problem {
             "detail": self.detail,
         });
         let headers = [(header::CONTENT_TYPE, "application/problem+json"), (header::CACHE_CONTROL, "no-store")];
-        (self.status, headers, self.header.map(|pair| [pair]), body.to_string()).into_response()
+        (self.status, headers, AppendHeaders(self.headers), body.to_string()).into_response()
     }
 }

@@ -6,6 +6,7 @@ use axum::{
     extract::{FromRequestParts, Path},
     http::{Uri, request::Parts},
 };
+use serde::Deserialize;
 
 use super::Problem;
 use crate::{
@@ -18,7 +19,14 @@ impl<S: Send + Sync> FromRequestParts<S> for Target {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        let Path((game, mode, season)) = Path::<(String, String, String)>::from_request_parts(parts, state).await?;
+        #[derive(Deserialize)]
+        struct Segments {
+            game: String,
+            mode: String,
+            season: String,
+        }
+
+        let Path(Segments { game, mode, season }) = Path::from_request_parts(parts, state).await?;
         let season = (season != "current").then(|| season.parse()).transpose()?;
         Ok(Self { board: BoardId::new(&game, &mode)?, season })
     }

@@ -1,4 +1,4 @@
-//! `GET …/top`: a page of the top 100 from the gateway's memory, rendered once per tick however many poll it.
+//! `GET …/top`: a page of the board. The top 100 comes from memory, rendered once a tick however many poll it.
 
 use std::{
     io::Write,
@@ -16,92 +16,73 @@ use dashmap::DashMap;
 use flate2::{Compression, write::GzEncoder};
 use serde::Serialize;
 
-use super::{Problem, Shared, request::Query};
+use super::{
+    Problem, Shared,
+    excerpt::{Entry, Label, entries},
+    request::Query,
+};
 use crate::{
-    board::{BoardId, Format, SeasonId, Ties},
-    frame::{self, Row, TOP, Version},
-    gateway::{Moment, Target, wire::accepts_gzip},
+    board::Format,
+    frame::{Header, Snapshot, TOP},
+    gateway::{Excerpt, Moment, Target, wire::accepts_gzip},
 };
 
+/// More than a sorted set can hold.
+const MAX_OFFSET: usize = u32::MAX as usize - TOP;
 /// The cache is emptied when it holds this many different requests.
 const MAX_CACHED: usize = 4096;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Request {
-    board: BoardId,
+    target: Target,
     offset: usize,
     limit: usize,
     delay: Duration,
 }
 
 struct Rendered {
-    moment: Moment,
     etag: HeaderValue,
     json: Bytes,
     gzip: OnceLock<Bytes>,
 }
 
 #[derive(Default)]
-pub struct Cache(DashMap<Request, Arc<Rendered>>);
+pub struct Cache(DashMap<Request, (Moment, Arc<Rendered>)>);
 
 impl Cache {
     fn get(&self, request: Request, moment: Moment) -> Arc<Rendered> {
-        if let Some(cached) = self.0.get(&request).filter(|cached| cached.moment.shows_the_same_as(&moment)) {
-            return cached.clone();
+        if let Some(cached) = self.0.get(&request).filter(|cached| cached.0.shows_the_same_as(&moment)) {
+            return cached.1.clone();
         }
         if self.0.len() >= MAX_CACHED {
             self.0.clear();
         }
-        let rendered = Arc::new(render(&request, moment));
-        self.0.insert(request, rendered.clone());
+        let rendered = Arc::new(render(Excerpt::of_moment(&moment, request.offset, request.limit)));
+        self.0.insert(request, (moment, rendered.clone()));
         rendered
     }
 }
 
+fn render(excerpt: Excerpt) -> Rendered {
+    let Header { title, format, decimals, .. } = &*excerpt.header;
+    let page =
+        Page { label: Label::of(&excerpt), title, format: *format, decimals: *decimals, entries: entries(&excerpt) };
+    let json = serde_json::to_vec(&page).expect("a page has only string keys").into();
+    let Excerpt { header, version, state, window, .. } = excerpt;
+    let checksum = Snapshot { header, version, rows: window.rows }.checksum();
+    // Weak, because `as_of` moves on while the board stays the same.
+    let etag = format!("W/\"{version}-{checksum:08x}-{}-{state}\"", window.first_place);
+    Rendered { etag: etag.try_into().expect("an ETag is ASCII"), json, gzip: OnceLock::new() }
+}
+
 #[derive(Serialize)]
 struct Page<'a> {
-    season: &'a SeasonId,
-    version: Version,
-    as_of: u64,
-    state: frame::State,
+    #[serde(flatten)]
+    label: Label<'a>,
     title: &'a str,
     format: Format,
     decimals: u8,
     entries: Vec<Entry<'a>>,
-}
-
-#[derive(Serialize)]
-struct Entry<'a> {
-    rank: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    place: Option<usize>,
-    #[serde(flatten)]
-    row: &'a Row,
-}
-
-fn render(request: &Request, moment: Moment) -> Rendered {
-    let (snapshot, header) = (&moment.snapshot, &moment.snapshot.header);
-    let mut place = 0;
-    let entries = snapshot.rows.iter().zip(1..).map(|(row, rank)| {
-        if !row.tied {
-            place = rank;
-        }
-        Entry { rank, place: (header.ties == Ties::Shared).then_some(place), row }
-    });
-    let page = Page {
-        season: &header.season,
-        version: snapshot.version,
-        as_of: moment.as_of,
-        state: moment.state,
-        title: &header.title,
-        format: header.format,
-        decimals: header.decimals,
-        entries: entries.skip(request.offset).take(request.limit).collect(),
-    };
-    let json = serde_json::to_vec(&page).expect("a page has only string keys").into();
-    // Weak, because `as_of` moves on while the board stays the same.
-    let etag = format!("W/\"{}-{:08x}-{}\"", snapshot.version, snapshot.checksum(), moment.state);
-    Rendered { etag: etag.try_into().expect("an ETag is ASCII"), json, gzip: OnceLock::new(), moment }
 }
 
 fn gzip(json: &[u8]) -> Bytes {
@@ -111,9 +92,17 @@ fn gzip(json: &[u8]) -> Bytes {
 
 pub async fn read(State(shared): State<Shared>, target: Target, parts: Parts) -> Result<Response, Problem> {
     let query = Query::parse(&parts.uri, &["limit", "offset", "delay", "token"])?;
-    let (limit, offset, delay) = (query.limit()?, query.number("offset", 0..=TOP - 1, 0)?, query.delay()?);
+    let (limit, offset, delay) = (query.limit()?, query.number("offset", 0..=MAX_OFFSET, 0)?, query.delay()?);
     let moment = shared.gateway.moment(&target, delay).await?;
-    let page = shared.rendered_tops.get(Request { board: target.board, offset, limit, delay }, moment);
+    let page = if offset + limit <= TOP || moment.snapshot.rows.len() < TOP {
+        shared.rendered_tops.get(Request { target, offset, limit, delay }, moment)
+    } else if delay.is_zero() {
+        Arc::new(render(shared.gateway.page(&target, offset, limit).await?))
+    } else {
+        return Err(Problem::bad_request(format!(
+            "only the top {TOP} has a history: with delay, offset + limit must be at most {TOP}"
+        )));
+    };
 
     let validators = [
         (header::ETAG, page.etag.clone()),

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+use super::Calendar;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Order {
     /// The highest value leads.
@@ -40,4 +42,5 @@ pub struct Rules {
     pub format: Format,
     pub decimals: u8,
     pub ties: Ties,
+    pub calendar: Calendar,
 }

@@ -26,6 +26,11 @@ impl SortKey {
         key.extend(standing.player_id.bytes());
         Self(key.into())
     }
+
+    /// Sorts after every better score, and before all who share this one.
+    pub fn start_of_tie(&self, rules: &Rules) -> Self {
+        Self(self.0[..8 * (1 + rules.subscores.len())].into())
+    }
 }
 
 fn comparable(value: i64, order: Order) -> [u8; 8] {

@@ -1,7 +1,11 @@
 //! The commands, and the only place that wires the parts together.
 
+mod catalog;
+mod config;
 mod demo;
+mod init;
 mod node;
+mod serve;
 mod watch;
 
 use std::{io::IsTerminal, time::Duration};
@@ -24,6 +28,13 @@ pub struct Cli {
 enum Command {
     /// Serve a simulated final and print its links. Stores nothing.
     Demo(demo::Options),
+    /// Write a commented configuration file to start from.
+    Init(init::Options),
+    /// Make Redis sorted sets live.
+    ///
+    /// Flags override GRANDSTAND_* variables, which override the configuration file.
+    #[command(after_help = "Example:\n  grandstand serve --redis redis://127.0.0.1:6379 --zset g1/m03=lb:key")]
+    Serve(Box<config::Flags>),
     /// Show a live board in the terminal.
     Watch(watch::Options),
 }
@@ -39,6 +50,8 @@ impl Cli {
             .init();
         match self.command {
             Command::Demo(options) => demo::run(options).await,
+            Command::Init(options) => init::run(&options),
+            Command::Serve(flags) => serve::run(config::Config::load(*flags)?).await,
             Command::Watch(options) => watch::run(options).await,
         }
     }

@@ -1,6 +1,10 @@
 //! A gateway and two publishers per board, in one process.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use tokio::task::{AbortHandle, JoinSet};
@@ -8,8 +12,8 @@ use tokio::task::{AbortHandle, JoinSet};
 use crate::{
     api,
     gateway::{Gateway, Limits, platform::Listener},
-    publisher::{Publisher, Source},
-    store::frame_log::FrameLog,
+    publisher::Publisher,
+    store::{frame_log::FrameLog, ranking::Source},
 };
 
 pub struct Setup {
@@ -31,16 +35,28 @@ pub struct Node {
 
 impl Node {
     pub fn start(Setup { listen, log, sources, tick, limits }: Setup) -> anyhow::Result<Self> {
-        let listener =
-            api::bind(listen).with_context(|| format!("cannot listen on {listen}; set another with --listen"))?;
-        let address = listener.local_addr()?;
-        let gateway = Arc::new(Gateway::start(log.clone(), sources.iter().map(|source| source.id.clone()), limits)?);
         let mut tasks = JoinSet::new();
+        let gateway = Arc::new(Gateway::start(log.clone(), limits)?);
+        sources.iter().for_each(|source| gateway.add_board(source.clone()));
+        let listener = bind(listen)?;
+        let address = listener.local_addr()?;
         tasks.spawn(api::serve(Listener::new(listener)?, gateway.clone()));
         let pairs = sources.into_iter().flat_map(|source| [source.clone(), source]);
         let publishers = pairs.map(|source| tasks.spawn(Publisher::new(source, log.clone(), tick).run())).collect();
         Ok(Self { address, gateway, publishers, _tasks: tasks })
     }
+}
+
+pub fn bind(listen: SocketAddr) -> anyhow::Result<std::net::TcpListener> {
+    api::bind(listen).with_context(|| format!("cannot listen on {listen}; set another with --listen"))
+}
+
+/// An address that a browser on this machine can open.
+pub fn origin(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    address
 }
 
 /// Lets the process open as many files as it is allowed to, and returns that number. Each viewer takes one.

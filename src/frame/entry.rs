@@ -24,7 +24,7 @@ const WHOLE_EVERY_MS: u64 = 30_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub ms: u64,
-    pub checksum: u32,
+    pub checksum: u64,
 }
 
 /// An entry as a store holds it.

@@ -40,11 +40,11 @@ impl Row {
     }
 }
 
-/// Sets `tied` on each row that scores the same as the one above it.
+/// Sets `tied` on each row that scores the same as the one above it. Infinite scores share no place.
 pub fn mark_ties(rows: &mut [Arc<Row>]) {
     for index in 1..rows.len() {
         let (above, row) = (&rows[index - 1], &rows[index]);
-        if row.score == above.score && row.subscores == above.subscores {
+        if row.score.finite().is_some() && row.score == above.score && row.subscores == above.subscores {
             Arc::make_mut(&mut rows[index]).tied = true;
         }
     }

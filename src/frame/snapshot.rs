@@ -51,7 +51,7 @@ impl Snapshot {
     }
 
     /// The same in every process and release, so that a gateway can tell whether it holds the publisher's board.
-    pub fn checksum(&self) -> u32 {
+    pub fn checksum(&self) -> u64 {
         fn put(bytes: &mut Vec<u8>, text: &str) {
             bytes.extend_from_slice(text.as_bytes());
             bytes.push(0xFF); // Never part of UTF-8.
@@ -71,6 +71,6 @@ impl Snapshot {
             }
             bytes.push(row.tied.into());
         }
-        crc32fast::hash(&bytes)
+        crc32fast::hash(&bytes).into()
     }
 }

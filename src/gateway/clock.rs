@@ -1,6 +1,9 @@
 //! The gateway's own monotonic clock. Delays and timeouts use it, so no other machine's clock can disturb them.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{
+    sync::LazyLock,
+    time::{Duration, SystemTime},
+};
 
 use tokio::time::Instant;
 
@@ -11,6 +14,11 @@ static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub fn now() -> Millis {
     millis(ORIGIN.elapsed())
+}
+
+/// The wall clock, which only labels what is read here and now.
+pub fn unix_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
 pub const fn millis(duration: Duration) -> Millis {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::watch, time::timeout};
 
 use super::{
-    clock::{self, Millis},
+    clock,
     timeline::{Moment, Timeline},
 };
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
 
 /// How long a request waits for a board that nobody has published yet.
 const FIRST_ENTRY_WAIT: Duration = Duration::from_secs(3);
+const LONGEST_RETRY: Duration = Duration::from_millis(500);
 const TICK_UNTIL_KNOWN_MS: u64 = 500;
 
 /// The following stops when the last clone is dropped.
@@ -35,13 +36,9 @@ impl Feed {
         Self(receiver)
     }
 
-    pub fn at(&self, time: Millis) -> Option<Moment> {
-        self.0.borrow().at(time)
-    }
-
     /// The board as it was `delay` ago, waiting briefly if the feed has only just started.
     pub async fn moment(&self, delay: Duration) -> Option<Moment> {
-        let delayed = || self.at(clock::now() - clock::millis(delay));
+        let delayed = || self.0.borrow().at(clock::now() - clock::millis(delay));
         if let Some(moment) = delayed() {
             return Some(moment);
         }
@@ -74,10 +71,10 @@ impl Reader {
                     self.follow(self.log.follow(&self.board, after)).await;
                 }
                 Err(error) => {
-                    if !std::mem::replace(&mut is_failing, true) {
+                    if matches!(error, StoreError::Refused(_)) && !std::mem::replace(&mut is_failing, true) {
                         tracing::warn!(board = %self.board, "cannot read the frame log: {error}");
                     }
-                    tokio::time::sleep(self.tick()).await;
+                    tokio::time::sleep(self.tick().min(LONGEST_RETRY)).await;
                 }
             }
         }

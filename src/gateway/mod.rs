@@ -2,41 +2,44 @@
 //!
 //! A gateway keeps nothing that it cannot read again, so any gateway can serve any viewer.
 
+mod board;
 pub mod clock;
 mod fanout;
 mod feed;
 pub mod platform;
+mod reads;
+mod refusal;
 mod timeline;
 mod view;
 pub mod wire;
 
-use std::{
-    collections::BTreeMap,
-    io,
-    num::NonZeroUsize,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{io, num::NonZeroUsize, sync::Arc, time::Duration};
 
+use board::Board;
+use dashmap::{DashMap, Entry};
 use fanout::Fanout;
 pub use fanout::{Arrival, Audience, Patience};
-use feed::Feed;
+pub use reads::Excerpt;
+pub use refusal::{Busy, Refusal};
 pub use timeline::Moment;
+use tokio::sync::Semaphore;
 use view::Views;
 pub use view::{Projection, ViewOptions};
 
 use crate::{
-    board::{BoardId, SeasonId},
-    store::frame_log::FrameLog,
+    board::{BoardId, Calendar, SeasonId},
+    store::{frame_log::FrameLog, ranking::Source},
 };
 
+/// Reads that may be waiting for the ranking.
+const READS_AT_ONCE: usize = 1024;
 /// Descriptors kept back from viewers for requests, stores and probes.
 const SPARE_DESCRIPTORS: usize = 512;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub viewers: usize,
-    /// Views with a `limit`, `frames` or `delay` of their own.
+    /// Views with a season, `limit`, `frames` or `delay` of their own.
     pub custom_views: usize,
     /// How long a client may take to send a request, or leave a connection idle.
     pub request_time: Duration,
@@ -57,63 +60,31 @@ impl Limits {
 }
 
 /// Which board a request names.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     pub board: BoardId,
     /// `None` for `current`.
     pub season: Option<SeasonId>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Refusal {
-    #[error("there is no board {0}; GET /v2/boards lists those that exist")]
-    UnknownBoard(BoardId),
-    #[error("board {board} has no live season {asked}; its current season is {current}")]
-    UnknownSeason { board: BoardId, asked: SeasonId, current: SeasonId },
-    #[error("the gateway cannot serve this now ({}); try again shortly", .0.reason())]
-    Busy(Busy),
-}
-
-/// Why a correct request should come back later.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Busy {
-    NotPublished,
-    TooManyViewers,
-    TooManyViews,
-}
-
-impl Busy {
-    /// As a `bye` frame gives it.
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::NotPublished => "unavailable",
-            Self::TooManyViewers => "full",
-            Self::TooManyViews => "too_many_views",
-        }
-    }
-}
-
 pub struct Gateway {
     log: Arc<dyn FrameLog>,
-    /// A board is followed from the first time that it is asked for.
-    boards: BTreeMap<BoardId, OnceLock<Feed>>,
+    boards: DashMap<BoardId, Arc<Board>>,
     views: Arc<Views>,
     fanout: Fanout,
+    reads: Semaphore,
     limits: Limits,
 }
 
 impl Gateway {
-    pub fn start(
-        log: Arc<dyn FrameLog>,
-        boards: impl IntoIterator<Item = BoardId>,
-        limits: Limits,
-    ) -> io::Result<Self> {
+    pub fn start(log: Arc<dyn FrameLog>, limits: Limits) -> io::Result<Self> {
         let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         Ok(Self {
             log,
-            boards: boards.into_iter().map(|board| (board, OnceLock::new())).collect(),
+            boards: DashMap::new(),
             views: Views::new(limits.custom_views),
             fanout: Fanout::start(cores, limits.patience)?,
+            reads: Semaphore::new(READS_AT_ONCE),
             limits,
         })
     }
@@ -122,44 +93,53 @@ impl Gateway {
         &self.limits
     }
 
-    pub fn boards(&self) -> Vec<BoardId> {
-        self.boards.keys().cloned().collect()
+    /// Serves a board from now on, or changes where its reads go.
+    pub fn add_board(&self, source: Source) {
+        match self.boards.entry(source.id.clone()) {
+            Entry::Occupied(board) => board.get().set_source(source),
+            Entry::Vacant(vacancy) => drop(vacancy.insert(Arc::new(Board::new(source, self.log.clone())))),
+        }
     }
 
-    pub fn check_board(&self, board: &BoardId) -> Result<(), Refusal> {
-        self.feed(board).map(drop)
+    /// Those who are watching it keep its last rows, marked stale.
+    pub fn remove_board(&self, id: &BoardId) {
+        self.boards.remove(id);
+    }
+
+    /// In order of their ids.
+    pub fn boards(&self) -> Vec<Arc<Source>> {
+        let mut sources: Vec<_> = self.boards.iter().map(|board| board.source()).collect();
+        sources.sort_by(|a, b| a.id.cmp(&b.id));
+        sources
+    }
+
+    pub fn check_board(&self, id: &BoardId) -> Result<(), Refusal> {
+        self.board(id).map(drop)
+    }
+
+    fn board(&self, id: &BoardId) -> Result<Arc<Board>, Refusal> {
+        self.boards.get(id).map(|board| board.clone()).ok_or_else(|| Refusal::UnknownBoard(id.clone()))
     }
 
     pub fn viewers(&self) -> usize {
         self.fanout.viewers()
     }
 
-    fn feed(&self, board: &BoardId) -> Result<&Feed, Refusal> {
-        let feed = self.boards.get(board).ok_or_else(|| Refusal::UnknownBoard(board.clone()))?;
-        Ok(feed.get_or_init(|| Feed::start(self.log.clone(), board.clone())))
-    }
-
-    /// The board as it was `delay` ago, from memory.
+    /// The top of the board as it was `delay` ago, from memory.
     pub async fn moment(&self, target: &Target, delay: Duration) -> Result<Moment, Refusal> {
-        let moment = self.feed(&target.board)?.moment(delay).await.ok_or(Refusal::Busy(Busy::NotPublished))?;
-        let current = &moment.snapshot.header.season;
-        match target.season.as_ref().filter(|&asked| asked != current) {
-            None => Ok(moment),
-            Some(asked) => Err(Refusal::UnknownSeason {
-                board: target.board.clone(),
-                asked: asked.clone(),
-                current: current.clone(),
-            }),
-        }
+        self.board(&target.board)?.moment(target.season.as_ref(), delay).await
     }
 
     /// The audience that a newcomer may join.
     pub async fn admit(&self, target: &Target, options: ViewOptions) -> Result<Arc<Audience>, Refusal> {
-        let moment = self.moment(target, options.delay).await?;
+        let board = self.board(&target.board)?;
+        let moment = board.moment(target.season.as_ref(), options.delay).await?;
         if self.viewers() >= self.limits.viewers {
             return Err(Refusal::Busy(Busy::TooManyViewers));
         }
-        self.views.audience(self.feed(&target.board)?, &moment, options).ok_or(Refusal::Busy(Busy::TooManyViews))
+        // A season that never ends is always the current one, so both names share a view.
+        let season = target.season.clone().filter(|_| board.source().rules.calendar != Calendar::AllTime);
+        self.views.audience(board, season, options, moment).ok_or(Refusal::Busy(Busy::TooManyViews))
     }
 
     /// Waits while many newcomers are still on their way to a shard.

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::clock::{Millis, millis};
-use crate::frame::{Head, MAX_DELAY, Snapshot, State, Version};
+use crate::frame::{Head, Header, MAX_DELAY, Snapshot, State, Version};
 
 const STALE_AFTER_TICKS: u64 = 3;
 
@@ -19,6 +19,12 @@ pub struct Moment {
 }
 
 impl Moment {
+    /// For a delay that reaches back to before a board began: even its oldest rows would be a spoiler.
+    pub fn nothing_yet(header: Arc<Header>, tick_ms: u64, until: Option<Millis>) -> Self {
+        let snapshot = Arc::new(Snapshot { header, version: Version(0), rows: Vec::new() });
+        Self { snapshot, as_of: 0, state: State::Stale, tick_ms, until }
+    }
+
     pub fn shows_the_same_as(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.snapshot, &other.snapshot) && (self.as_of, self.state) == (other.as_of, other.state)
     }
@@ -65,7 +71,10 @@ impl Timeline {
         let later = self.points.partition_point(|point| point.since <= time);
         let next = self.points.get(later);
         let Some(Point { head, since }) = later.checked_sub(1).map(|index| &self.points[index]) else {
-            return next.map(before_the_first);
+            let nothing = |first: &Point| {
+                Moment::nothing_yet(first.head.snapshot.header.clone(), first.head.tick.length_ms, Some(first.since))
+            };
+            return next.map(nothing);
         };
         let stale_at = since.saturating_add_unsigned(STALE_AFTER_TICKS * head.tick.length_ms - head.tick.elapsed_ms());
         let is_live = time < stale_at;
@@ -77,13 +86,6 @@ impl Timeline {
             until: next.map(|point| point.since).into_iter().chain(is_live.then_some(stale_at)).min(),
         })
     }
-}
-
-/// A delay that reaches back past the log shows nothing: even the oldest board would be a spoiler.
-fn before_the_first(first: &Point) -> Moment {
-    let snapshot = Snapshot { header: first.head.snapshot.header.clone(), version: Version(0), rows: Vec::new() };
-    let tick_ms = first.head.tick.length_ms;
-    Moment { snapshot: Arc::new(snapshot), as_of: 0, state: State::Stale, tick_ms, until: Some(first.since) }
 }
 
 #[cfg(test)]

@@ -11,26 +11,18 @@ use retention::Retention;
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
-    board::{BoardId, Rules, SeasonId, Ties},
-    frame::{Head, Header, Position, TOP, Tick, WHOLE_EVERY, mark_ties},
+    frame::{Head, Header, Position, TOP, Tick, WHOLE_EVERY},
     store::{
         StoreError,
         frame_log::{Append, FrameLog},
-        ranking::Ranking,
+        ranking::Source,
     },
 };
 
-/// A board and where its rows come from.
-#[derive(Clone)]
-pub struct Source {
-    pub id: BoardId,
-    pub rules: Rules,
-    pub ranking: Arc<dyn Ranking>,
-}
+const LONGEST_RETRY: Duration = Duration::from_millis(500);
 
 pub struct Publisher {
     source: Source,
-    header: Arc<Header>,
     log: Arc<dyn FrameLog>,
     tick: Duration,
     /// The log's newest entry, if it could be read.
@@ -44,27 +36,27 @@ pub struct Publisher {
 
 impl Publisher {
     pub fn new(source: Source, log: Arc<dyn FrameLog>, tick: Duration) -> Self {
-        let header = Arc::new(Header::new(source.id.clone(), SeasonId::all(), &source.rules));
-        Self { source, header, log, tick, head: None, floor_ms: 0, is_leading: false, retention: Retention::default() }
+        Self { source, log, tick, head: None, floor_ms: 0, is_leading: false, retention: Retention::default() }
     }
 
     pub async fn run(mut self) {
-        let mut failure = None;
+        let mut refusal = None;
         loop {
             let wake_at = match self.publish().await {
                 Ok(next_tick) => {
-                    if failure.take().is_some() {
+                    if refusal.take().is_some() {
                         tracing::info!(board = %self.source.id, "publishing again");
                     }
                     // Coming a little later, the spare finds the tick done and leaves the ranking alone.
                     if self.is_leading { next_tick } else { next_tick + self.tick / 40 }
                 }
                 Err(error) => {
-                    if failure.as_ref() != Some(&error) {
-                        tracing::warn!(board = %self.source.id, "cannot publish: {error}");
+                    if let StoreError::Refused(cause) = error
+                        && refusal.replace(cause.clone()).is_none_or(|earlier| earlier != cause)
+                    {
+                        tracing::error!(board = %self.source.id, "cannot publish: {cause}");
                     }
-                    failure = Some(error);
-                    Instant::now() + self.tick / 2
+                    Instant::now() + (self.tick / 2).min(LONGEST_RETRY)
                 }
             };
             sleep_until(wake_at).await;
@@ -80,11 +72,10 @@ impl Publisher {
             return Ok(next_tick);
         }
 
-        let mut rows = self.source.ranking.top(TOP).await?;
-        if self.header.ties == Ties::Shared {
-            mark_ties(&mut rows);
-        }
-        let (head, record) = Head::write(self.head.as_ref(), &self.header, rows, tick, self.floor_ms);
+        let season = self.source.rules.calendar.current(now_ms);
+        let rows = self.source.page(&season, 0, TOP).await?.rows;
+        let header = Arc::new(Header::new(self.source.id.clone(), season.id, &self.source.rules));
+        let (head, record) = Head::write(self.head.as_ref(), &header, rows, tick, self.floor_ms);
         let keep = self.retention.keep(&record, tick);
         let append = Append { after, during_ms: tick.span(), record: record.clone(), keep };
         self.is_leading = self.log.append(&self.source.id, append).await?;

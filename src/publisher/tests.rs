@@ -5,8 +5,12 @@ use tokio::{task::JoinHandle, time::sleep};
 
 use super::*;
 use crate::{
-    frame::{Record, Rows},
-    store::frame_log::MemoryLog,
+    board::{BoardId, Rules, Season},
+    frame::{Record, Row, Rows},
+    store::{
+        frame_log::MemoryLog,
+        ranking::{Located, Ranking},
+    },
     testing::rows,
 };
 
@@ -21,11 +25,23 @@ struct Stopwatch {
 
 #[async_trait]
 impl Ranking for Stopwatch {
-    async fn top(&self, _: usize) -> Result<Rows, StoreError> {
+    async fn rows(&self, _: &Season, _: usize, _: usize) -> Result<Rows, StoreError> {
         self.reads.fetch_add(1, Ordering::Relaxed);
         let board = rows(&format!("a{}", self.start.elapsed().as_secs()));
         sleep(self.latency).await;
         Ok(board)
+    }
+
+    async fn locate(&self, _: &Season, _: &str) -> Result<Option<Located>, StoreError> {
+        unreachable!("publishers read only the top")
+    }
+
+    async fn total(&self, _: &Season) -> Result<usize, StoreError> {
+        unreachable!("publishers read only the top")
+    }
+
+    async fn better_than(&self, _: &Season, _: &Row) -> Result<usize, StoreError> {
+        unreachable!("publishers read only the top")
     }
 }
 

@@ -2,8 +2,14 @@
 
 pub mod frame_log;
 pub mod ranking;
+pub mod redis;
 
-/// A store could not answer. The text names the cause and never holds a secret.
+/// A store could not answer. The text is for operators: it may name hosts and keys, and never holds a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct StoreError(pub String);
+pub enum StoreError {
+    /// The whole store is away. Its connection logs that once, so each board need not.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Refused(String),
+}

@@ -8,8 +8,8 @@ fn failure(arguments: &[&str]) -> String {
 
 #[test]
 fn watch_follows_the_link_that_the_demo_prints() {
-    let (_demo, address) = demo("127.0.0.1:0", "20ms");
-    let mut watch = Process::start(&["watch", &format!("http://{address}/watch/demo/finals?limit=5")]);
+    let (_demo, address) = demo("20ms");
+    let mut watch = Process::start(&mut grandstand(&["watch", &format!("http://{address}/watch/demo/finals?limit=5")]));
     watch.line_with("World Final  [live]");
     assert!(watch.line_with("  5  ").contains(','));
     watch.line_with("▲");
@@ -17,7 +17,7 @@ fn watch_follows_the_link_that_the_demo_prints() {
 
 #[test]
 fn watch_ends_quietly_when_its_reader_has_seen_enough() {
-    let (_demo, address) = demo("127.0.0.1:0", "20ms");
+    let (_demo, address) = demo("20ms");
     let url = format!("http://{address}/v2/boards/demo/finals/all");
     let mut watch = grandstand(&["watch", &url]).stdout(std::process::Stdio::piped()).spawn().unwrap();
     drop(watch.stdout.take());
@@ -26,14 +26,45 @@ fn watch_ends_quietly_when_its_reader_has_seen_enough() {
 
 #[test]
 fn mistakes_are_named() {
-    let (_demo, address) = demo("127.0.0.1:0", "1s");
+    let (_demo, address) = demo("1s");
     for (arguments, cause) in [
         (&["watch", &format!("ws://{address}/v2/boards/demo/nope/all")][..], "there is no board demo/nope"),
         (&["watch", &format!("http://{address}/")], "expected a board's page"),
-        (&["demo", "--listen", &address], "set another with --listen"),
+        (&["demo", "--listen", &address.to_string()], "set another with --listen"),
         (&["demo", "--tick", "5ms"], "from 20ms to 60s"),
     ] {
         let message = failure(arguments);
         assert!(message.contains(cause), "{message}");
     }
+}
+
+#[test]
+fn init_writes_a_file_that_serve_finds_and_never_overwrites_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |arguments: &[&str]| {
+        let output = grandstand(arguments).current_dir(&folder).output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    assert!(run(&["init"]).contains("grandstand serve --config grandstand.toml"));
+    assert!(run(&["init"]).contains("grandstand.toml already exists"));
+    assert!(run(&["serve", "--zset", "game/mode="]).contains("board game/mode: set zset"));
+}
+
+#[test]
+fn flags_beat_variables_which_beat_the_file_and_no_password_is_printed() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "redis = 'redis://:hunter2@127.0.0.1:1'").unwrap();
+    let complaint = |variable: &str, flags: &[&str]| {
+        let mut serve = grandstand(&["serve", "--listen", "127.0.0.1:0", "--zset", "a/b=key"]);
+        let output =
+            serve.args(flags).env("GRANDSTAND_CONFIG", file.path()).env("GRANDSTAND_REDIS", variable).output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(!text.contains("hunter2"), "{text}");
+        text
+    };
+    let variable = "redis://:hunter2@127.0.0.1:2";
+    assert!(complaint("", &[]).contains("redis: cannot use Redis at 127.0.0.1:1:"));
+    assert!(complaint(variable, &[]).contains("127.0.0.1:2:"));
+    assert!(complaint(variable, &["--redis", "redis://:hunter2@127.0.0.1:3"]).contains("127.0.0.1:3:"));
+    assert!(complaint(variable, &["--help"]).contains("GRANDSTAND_REDIS"));
 }

@@ -1,47 +1,17 @@
 //! The real binary, as a user starts it.
 
 mod commands;
+#[path = "../common/mod.rs"]
+mod common;
 #[cfg(target_os = "linux")]
 mod stalled_crowd;
 
-use std::{
-    io::{BufRead, BufReader, Lines},
-    process::{Child, ChildStdout, Command, Stdio},
-};
+use std::net::SocketAddr;
 
-/// Killed when dropped.
-struct Process {
-    child: Child,
-    stdout: Lines<BufReader<ChildStdout>>,
-}
+use common::{Process, grandstand};
 
-fn grandstand(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_grandstand"));
-    command.args(arguments);
-    command
-}
-
-impl Process {
-    fn start(arguments: &[&str]) -> Self {
-        let mut child = grandstand(arguments).stdout(Stdio::piped()).spawn().unwrap();
-        Self { stdout: BufReader::new(child.stdout.take().unwrap()).lines(), child }
-    }
-
-    fn line_with(&mut self, text: &str) -> String {
-        self.stdout.by_ref().take(10_000).map(Result::unwrap).find(|line| line.contains(text)).expect(text)
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.child.kill().ok();
-        self.child.wait().ok();
-    }
-}
-
-/// A running demo, and its address.
-fn demo(listen: &str, tick: &str) -> (Process, String) {
-    let mut process = Process::start(&["demo", "--listen", listen, "--tick", tick]);
-    let address = process.line_with("/watch/demo/finals").split('/').nth(2).unwrap().to_owned();
+fn demo(tick: &str) -> (Process, SocketAddr) {
+    let mut process = Process::start(&mut grandstand(&["demo", "--listen", "127.0.0.1:0", "--tick", tick]));
+    let address = process.address();
     (process, address)
 }

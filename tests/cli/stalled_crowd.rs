@@ -23,7 +23,9 @@ fn stalled_viewer(address: SocketAddr, is_websocket: bool) -> Socket {
         Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
     let headers = if is_websocket { upgrade } else { "" };
     socket
-        .write_all(format!("GET /v2/boards/demo/finals/all?frames=full HTTP/1.1\r\n{headers}\r\n").as_bytes())
+        .write_all(
+            format!("GET /v2/boards/demo/finals/all?frames=full HTTP/1.1\r\nHost: a\r\n{headers}\r\n").as_bytes(),
+        )
         .unwrap();
     // Waits until it has been served, without taking anything.
     socket.peek(&mut [std::mem::MaybeUninit::uninit()]).unwrap();
@@ -34,9 +36,8 @@ fn stalled_viewer(address: SocketAddr, is_websocket: bool) -> Socket {
 fn ten_thousand_viewers_that_never_read_leave_memory_flat_and_others_on_time() {
     let descriptors = grandstand::cli::raise_descriptor_limit().unwrap();
     assert!(descriptors > 11_000, "this test needs a hard limit of more than 11,000 open files (ulimit -Hn)");
-    let (server, address) = demo("127.0.0.1:0", &format!("{TICK_MS}ms"));
-    let _crowd: Vec<Socket> =
-        (0..STALLED).map(|number| stalled_viewer(address.parse().unwrap(), number % 2 == 0)).collect();
+    let (server, address) = demo(&format!("{TICK_MS}ms"));
+    let _crowd: Vec<Socket> = (0..STALLED).map(|number| stalled_viewer(address, number % 2 == 0)).collect();
 
     // The same view as the crowd, so the same sweeps.
     let (mut healthy, _) =
@@ -51,14 +52,14 @@ fn ten_thousand_viewers_that_never_read_leave_memory_flat_and_others_on_time() {
         lateness.collect::<Vec<u64>>()
     };
     lateness_of_frames(5);
-    let resident_before = resident_kb(server.child.id());
+    let resident_before = resident_kb(server.id());
     let mut lateness = lateness_of_frames(40);
 
     // Queueing these frames for the crowd would take 4 GB; even a pointer to each, 3 MB.
-    let growth_kb = resident_kb(server.child.id()).saturating_sub(resident_before);
+    let growth_kb = resident_kb(server.id()).saturating_sub(resident_before);
     assert!(growth_kb < 2500, "memory grew by {growth_kb} kB");
     lateness.sort_unstable();
     assert!(lateness[20] < TICK_MS, "most frames missed their tick: {lateness:?}");
-    let open_files = std::fs::read_dir(format!("/proc/{}/fd", server.child.id())).unwrap().count();
+    let open_files = std::fs::read_dir(format!("/proc/{}/fd", server.id())).unwrap().count();
     assert!(open_files > STALLED, "the crowd was dropped, so this proved nothing");
 }

@@ -1,9 +1,9 @@
 // Lists the gateway's boards.
 
-/** @param {{boards: {id: string}[]}} listing */
+/** @param {{boards: {id: string, title: string}[]}} listing */
 function show({ boards }) {
-  for (const { id } of boards) {
-    const link = Object.assign(document.createElement("a"), { href: `watch/${id}`, textContent: id });
+  for (const { id, title } of boards) {
+    const link = Object.assign(document.createElement("a"), { href: `watch/${id}`, textContent: title });
     document.getElementById("boards")?.appendChild(document.createElement("li")).append(link);
   }
 }

@@ -7,11 +7,10 @@ use std::{
 
 use fastrand::Rng;
 use grandstand::{
-    board::{Rules, SeasonId, Standing},
+    board::{Rules, Standing},
     frame::{Header, Snapshot, State, TOP, Version},
     gateway::{Moment, Projection, ViewOptions, wire::Update},
-    publisher::Source,
-    store::ranking::MemoryRanking,
+    store::ranking::{MemoryRanking, Source},
 };
 
 pub const BOARD: &str = "g1/m03";
@@ -87,8 +86,10 @@ impl Frames {
 }
 
 async fn moment(workload: &Workload, version: Version) -> anyhow::Result<Moment> {
-    let Source { id, rules, ranking } = workload.source();
-    let header = Arc::new(Header::new(id, SeasonId::all(), &rules));
-    let snapshot = Arc::new(Snapshot { header, version, rows: ranking.top(TOP).await? });
+    let source = workload.source();
+    let season = source.rules.calendar.current(version.0);
+    let rows = source.page(&season, 0, TOP).await?.rows;
+    let header = Arc::new(Header::new(source.id, season.id, &source.rules));
+    let snapshot = Arc::new(Snapshot { header, version, rows });
     Ok(Moment { snapshot, as_of: version.0, state: State::Live, tick_ms: TICK.as_millis() as u64, until: None })
 }

@@ -2,21 +2,19 @@
 
 mod contest;
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use contest::Contest;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use super::{Node, Setup, parse_tick, raise_descriptor_limit};
+use super::{Node, Setup, node::origin, parse_tick, raise_descriptor_limit};
 use crate::{
     board::Rules,
     gateway::Limits,
-    publisher::Source,
-    store::{frame_log::MemoryLog, ranking::MemoryRanking},
+    store::{
+        frame_log::MemoryLog,
+        ranking::{MemoryRanking, Source},
+    },
 };
 
 #[derive(clap::Args)]
@@ -38,7 +36,7 @@ pub async fn run(Options { listen, tick }: Options) -> anyhow::Result<()> {
     let sources = vec![Source { id: "demo/finals".parse()?, rules, ranking: ranking.clone() }];
     let limits = Limits::for_descriptors(raise_descriptor_limit()?);
     let node = Node::start(Setup { listen, log: Arc::new(MemoryLog::default()), sources, tick, limits })?;
-    print_links(node.address, limits.viewers);
+    print_links(origin(node.address), limits.viewers);
 
     // Twice a tick, so that no tick is empty wherever its edges fall.
     let mut rounds = interval_at(Instant::now(), tick / 2);
@@ -55,10 +53,7 @@ pub async fn run(Options { listen, tick }: Options) -> anyhow::Result<()> {
     }
 }
 
-fn print_links(mut address: SocketAddr, viewers: usize) {
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
+fn print_links(address: SocketAddr, viewers: usize) {
     println!(
         "A simulated final is live, with room for {viewers} viewers. Ctrl-C ends it.
 

@@ -16,8 +16,16 @@ use std::{
 use dashmap::{DashMap, Entry};
 pub use projection::Projection;
 
-use super::{clock, fanout::Audience, feed::Feed, timeline::Moment};
-use crate::{board::BoardId, frame::TOP};
+use super::{
+    board::Board,
+    clock::{self, Millis},
+    fanout::Audience,
+    timeline::Moment,
+};
+use crate::{
+    board::{BoardId, SeasonId},
+    frame::{State, TOP},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ViewOptions {
@@ -32,7 +40,19 @@ impl Default for ViewOptions {
     }
 }
 
-type ViewKey = (BoardId, ViewOptions);
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct ViewKey {
+    board: BoardId,
+    /// `None` follows the rollover.
+    season: Option<SeasonId>,
+    options: ViewOptions,
+}
+
+impl ViewKey {
+    fn is_custom(&self) -> bool {
+        self.season.is_some() || self.options != ViewOptions::default()
+    }
+}
 
 pub struct Views {
     open: DashMap<ViewKey, Arc<Audience>>,
@@ -47,36 +67,49 @@ impl Views {
     }
 
     /// Finds the view, or opens it at `moment`. `None` if there are too many.
-    pub fn audience(self: &Arc<Self>, feed: &Feed, moment: &Moment, options: ViewOptions) -> Option<Arc<Audience>> {
-        let vacancy = match self.open.entry((moment.snapshot.header.board.clone(), options)) {
+    pub fn audience(
+        self: &Arc<Self>,
+        board: Arc<Board>,
+        season: Option<SeasonId>,
+        options: ViewOptions,
+        moment: Moment,
+    ) -> Option<Arc<Audience>> {
+        let vacancy = match self.open.entry(ViewKey { board: board.id.clone(), season, options }) {
             Entry::Occupied(view) => return Some(view.get().clone()),
             Entry::Vacant(vacancy) => vacancy,
         };
-        if options != ViewOptions::default() {
+        let key = vacancy.key().clone();
+        if key.is_custom() {
             let one_more = |count| (count < self.max_custom).then_some(count + 1);
             self.custom.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
         }
-        let projection = Projection::new(options, moment, clock::now());
+        let projection = Projection::new(options, &moment, clock::now());
         let audience = Audience::new(projection.latest().clone());
-        let key = vacancy.key().clone();
         vacancy.insert(audience.clone());
-        tokio::spawn(self.clone().run(key, projection, feed.clone(), audience.clone()));
+        tokio::spawn(self.clone().run(key, board, projection, moment, audience.clone()));
         Some(audience)
     }
 
-    async fn run(self: Arc<Self>, key: ViewKey, mut projection: Projection, mut feed: Feed, audience: Arc<Audience>) {
-        let delay = clock::millis(key.1.delay);
+    async fn run(
+        self: Arc<Self>,
+        key: ViewKey,
+        board: Arc<Board>,
+        mut projection: Projection,
+        mut moment: Moment,
+        audience: Arc<Audience>,
+    ) {
+        let mut feed = board.feed().clone();
         while !self.close_if_unwatched(&key, &audience) {
-            let now = clock::now();
-            let moment = feed.at(now - delay).expect("a timeline never becomes empty");
-            if let Some(update) = projection.advance(&moment, now) {
+            let fresh = board.moment(key.season.as_ref(), key.options.delay).await;
+            moment = fresh.unwrap_or(Moment { state: State::Stale, until: None, ..moment });
+            if let Some(update) = projection.advance(&moment, clock::now()) {
                 audience.deliver(update).await;
                 continue;
             }
-            let heartbeat_at = projection.heartbeat_at();
+            let next_moment_at = moment.until.map_or(Millis::MAX, |until| until + clock::millis(key.options.delay));
             tokio::select! {
                 () = feed.changed() => {}
-                () = clock::sleep_until(moment.until.map_or(heartbeat_at, |until| heartbeat_at.min(until + delay))) => {}
+                () = clock::sleep_until(next_moment_at.min(projection.heartbeat_at())) => {}
             }
         }
     }
@@ -84,7 +117,7 @@ impl Views {
     fn close_if_unwatched(&self, key: &ViewKey, audience: &Arc<Audience>) -> bool {
         // The map and the view's task hold one reference each. Newcomers take theirs under the map's lock.
         let is_closed = self.open.remove_if(key, |_, _| Arc::strong_count(audience) == 2).is_some();
-        if is_closed && key.1 != ViewOptions::default() {
+        if is_closed && key.is_custom() {
             self.custom.fetch_sub(1, Ordering::Relaxed);
         }
         is_closed

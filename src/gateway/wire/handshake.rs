@@ -16,6 +16,8 @@ pub enum HandshakeError {
          a proxy in between may be dropping them"
     )]
     NoUpgrade,
+    #[error("a WebSocket request needs a Host header")]
+    NoHost,
     #[error("Sec-WebSocket-Version must be 13")]
     WrongVersion,
     #[error("Sec-WebSocket-Key must be 16 bytes in base64")]
@@ -41,6 +43,9 @@ impl Handshake {
 
         if !asks_for_upgrade || !has(header::CONNECTION, "upgrade") || version != Version::HTTP_11 {
             return Err(HandshakeError::NoUpgrade);
+        }
+        if !headers.contains_key(header::HOST) {
+            return Err(HandshakeError::NoHost);
         }
         if !has(header::SEC_WEBSOCKET_VERSION, "13") {
             return Err(HandshakeError::WrongVersion);

@@ -6,7 +6,9 @@ use std::{
 };
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use dashmap::DashMap;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Append, FrameLog, Tail};
@@ -20,6 +22,7 @@ type Clock = Box<dyn Fn() -> Duration + Send + Sync>;
 
 pub struct MemoryLog {
     boards: DashMap<BoardId, Stream>,
+    announcements: Mutex<Vec<Bytes>>,
     since_epoch: Clock,
 }
 
@@ -32,7 +35,7 @@ struct Stream {
 impl Default for MemoryLog {
     fn default() -> Self {
         let since_epoch = Box::new(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        Self { boards: DashMap::new(), since_epoch }
+        Self { boards: DashMap::new(), announcements: Mutex::default(), since_epoch }
     }
 }
 
@@ -40,7 +43,7 @@ impl MemoryLog {
     /// A log whose clock starts at `now` and runs on the runtime's time, which a simulation can pause.
     pub fn starting_at(now: Duration) -> Self {
         let start = Instant::now();
-        Self { boards: DashMap::new(), since_epoch: Box::new(move || now + start.elapsed()) }
+        Self { since_epoch: Box::new(move || now + start.elapsed()), ..Self::default() }
     }
 
     fn now_ms(&self) -> u64 {
@@ -80,5 +83,17 @@ impl FrameLog for MemoryLog {
         stream.followers.retain(|follower| !follower.is_disconnected());
         stream.followers.push(sender);
         receiver
+    }
+
+    /// The publishers live as long as this log, so nothing lapses.
+    async fn announce(&self, text: &Bytes) -> Result<(), StoreError> {
+        let mut announcements = self.announcements.lock();
+        announcements.retain(|earlier| earlier != text);
+        announcements.push(text.clone());
+        Ok(())
+    }
+
+    async fn announcements(&self) -> Result<Vec<Bytes>, StoreError> {
+        Ok(self.announcements.lock().clone())
     }
 }

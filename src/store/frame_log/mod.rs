@@ -1,11 +1,14 @@
 //! The last minutes of each board's entries, which publishers append to and gateways follow.
 
 mod memory;
+mod redis;
 
 use std::ops::Range;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 pub use memory::MemoryLog;
+pub use redis::RedisLog;
 
 use super::StoreError;
 use crate::{
@@ -41,4 +44,10 @@ pub trait FrameLog: Send + Sync {
     /// Delivers the records above `after`, then each new one, until the receiver is dropped. A store that is down
     /// or has gone back is only silent: the reader must notice that and read the tail.
     fn follow(&self, board: &BoardId, after: Option<Position>) -> flume::Receiver<Record>;
+
+    /// Tells gateways what a publisher publishes. It lapses some minutes after it was last repeated.
+    async fn announce(&self, text: &Bytes) -> Result<(), StoreError>;
+
+    /// Each distinct announcement. One that is no longer repeated comes before those that are.
+    async fn announcements(&self) -> Result<Vec<Bytes>, StoreError>;
 }

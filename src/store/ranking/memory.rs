@@ -1,13 +1,13 @@
-//! A ranking in this process's memory.
+//! A ranking of one season, in this process's memory.
 
 use std::{collections::HashMap, sync::Arc};
 
 use async_trait::async_trait;
 use parking_lot::RwLock;
 
-use super::Ranking;
+use super::{Located, Ranking};
 use crate::{
-    board::{Rules, SortKey, Standing},
+    board::{Rules, Season, SortKey, Standing},
     frame::{Row, Rows},
     store::StoreError,
 };
@@ -52,8 +52,27 @@ impl MemoryRanking {
 
 #[async_trait]
 impl Ranking for MemoryRanking {
-    async fn top(&self, count: usize) -> Result<Rows, StoreError> {
-        Ok(self.index.read().in_order.values().take(count).cloned().collect())
+    async fn rows(&self, _: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
+        let index = self.index.read();
+        Ok((offset..offset + count).map_while(|at| Some(index.in_order.get_index(at)?.1.clone())).collect())
+    }
+
+    async fn locate(&self, _: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
+        let index = self.index.read();
+        Ok(index
+            .keys
+            .get(player_id)
+            .map(|key| Located { index: index.in_order.rank(key), player_id: player_id.into() }))
+    }
+
+    async fn total(&self, _: &Season) -> Result<usize, StoreError> {
+        Ok(self.index.read().keys.len())
+    }
+
+    async fn better_than(&self, _: &Season, row: &Row) -> Result<usize, StoreError> {
+        let index = self.index.read();
+        let key = index.keys.get(&row.player_id).map(|key| key.start_of_tie(&self.rules));
+        Ok(key.map_or(index.keys.len(), |key| index.in_order.rank(&key)))
     }
 }
 
@@ -79,7 +98,7 @@ mod tests {
             if step % 1000 == 0 {
                 let mut expected: Vec<&str> = model.keys().map(String::as_str).collect();
                 expected.sort_by_key(|id| model[*id]);
-                let top = ranking.top(usize::MAX).await.unwrap();
+                let top = ranking.rows(&Rules::default().calendar.current(0), 0, 4000).await.unwrap();
                 assert_eq!(top.iter().map(|row| &*row.player_id).collect::<Vec<_>>(), expected);
             }
         }

@@ -5,10 +5,10 @@ use grandstand::{
     cli::{Node, Setup, raise_descriptor_limit},
     frame::{FullFrame, Head, Version, ranked},
     gateway::Limits,
-    publisher::{Publisher, Source},
+    publisher::Publisher,
     store::{
         frame_log::{FrameLog, MemoryLog},
-        ranking::MemoryRanking,
+        ranking::{MemoryRanking, Source},
     },
 };
 use tokio::task::AbortHandle;

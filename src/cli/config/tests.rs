@@ -1,0 +1,98 @@
+use clap::Parser;
+
+use super::*;
+use crate::board::Calendar;
+
+#[derive(Parser)]
+struct Serve {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+const BOARD: &str = "redis = 'redis://:hunter2@host'\n[[board]]\nid = 'g/m'\n";
+
+fn config(flags: &str, file: &str) -> anyhow::Result<Config> {
+    Config::merge(
+        Serve::try_parse_from(["serve"].into_iter().chain(flags.split_whitespace()))?.flags,
+        File::parse(file)?,
+    )
+}
+
+#[test]
+fn flags_override_the_file_and_keep_the_rest_of_a_board() {
+    let file = format!("tick = '2s'\nlisten = '0.0.0.0:1'\n{BOARD}title = 'Final'\nzset = 'old'");
+    let config = config("--tick 50ms --zset g/m=new=key --zset a/b=other", &file).unwrap();
+    assert_eq!((config.tick.as_millis(), config.listen.unwrap().port()), (50, 1));
+    let boards = config.boards.iter().map(|board| (board.parts().unwrap().0.title, board.zset.clone().unwrap()));
+    assert_eq!(boards.collect::<Vec<_>>(), [("a/b".into(), "other".into()), ("Final".into(), "new=key".into())]);
+}
+
+#[test]
+fn a_publisher_does_not_take_the_gateways_port() {
+    let file = format!("listen = '0.0.0.0:1'\n{BOARD}zset = 'key'");
+    assert_eq!(config("--roles publisher", &file).unwrap().listen, None);
+    assert!(config("--roles publisher --listen 127.0.0.1:2", &file).unwrap().listen.is_some());
+}
+
+#[test]
+fn custom_seasons_take_dates_with_or_without_quotes_and_survive_an_announcement() {
+    let seasons = "seasons = [{ id = 's2', start = 2026-03-01T00:00:00Z, end = 2026-04-01T00:00:00Z },
+        { id = 's1', start = '2026-01-01T09:00:00+09:00', end = '2026-03-01T00:00:00Z' }]";
+    let board = config("", &format!("{BOARD}zset = 'lb:{{season}}'\n{seasons}")).unwrap().boards.remove(0);
+    let Calendar::Custom(seasons) = board.parts().unwrap().0.calendar else { panic!("not custom") };
+    assert_eq!((seasons[0].id.as_str(), seasons[0].start.to_string().as_str()), ("s1", "2026-01-01T00:00:00Z"));
+    assert_eq!(serde_json::from_str::<BoardConfig>(&serde_json::to_string(&board).unwrap()).unwrap(), board);
+}
+
+#[test]
+fn the_file_that_init_writes_works_with_every_example_turned_on() {
+    let template = crate::cli::init::TEMPLATE;
+    assert_eq!(config("", template).unwrap().boards.len(), 1);
+    let is_example = |line: &&str| line.split(' ').nth(1) == Some("=");
+    let lines = template.lines().map(|line| line.strip_prefix("# ").filter(is_example).unwrap_or(line));
+    let everything = lines.collect::<Vec<_>>().join("\n");
+    assert!(config("--zset game/mode=lb:{season}", &everything).unwrap().replica_redis.is_some());
+}
+
+#[test]
+fn each_mistake_names_its_setting_and_no_password() {
+    let board = |settings: &str| format!("{BOARD}zset = 'lb:{{season}}'\n{settings}");
+    let season = |id, start, end| {
+        format!("{{ id = '{id}', start = 2026-0{start}-01T00:00:00Z, end = 2026-0{end}-01T00:00:00Z }}")
+    };
+    let cases = [
+        ("", String::new(), "no Redis is set"),
+        ("--redis redis://host", String::new(), "add --zset"),
+        ("--redis host:hunter2", String::new(), "redis is not a usable URL: it must start with redis://"),
+        ("--source-redis redis://host --roles gateway", String::new(), "separate processes"),
+        ("--redis redis://host --roles api", String::new(), "roles must include"),
+        ("--zset a/b=x --zset a/b=y", board(""), "a/b twice"),
+        ("--key-prefix a{}", board(""), "key_prefix"),
+        ("", "\nredis = redis://:hunter2@host".into(), "line 2, redis:"),
+        ("", "redis = 'redis://:hunter2@host".into(), "line 1, redis:"),
+        ("", "redis = ['redis://:hunter2@host']".into(), "expected text in quotes"),
+        ("", "redis://:hunter2@host?ca=x".into(), "line 1:"),
+        ("", "reddis = 'redis://:hunter2@host'".into(), "unknown field `reddis`"),
+        ("", "listen = 'localhost'".into(), "such as \"127.0.0.1:8080\""),
+        ("", "tick = '1'".into(), "tick: a tick is from 20ms"),
+        ("", BOARD.into(), "board g/m: set zset"),
+        ("", board("[[board]]\nid = 'g/m'"), "two [[board]] sections"),
+        ("", board("order = 'up'"), "line 5, order: unknown variant `up`, expected `desc` or `asc`"),
+        ("", board("score_divisor = 0"), "score_divisor must be"),
+        ("", board("meta = ['team']"), "meta needs names"),
+        ("", board("timezone = 'Mars'"), "timezone must be"),
+        ("", board("seasons = ['hourly']"), "not \"hourly\""),
+        ("", board("seasons = ['daily', 'all']"), "one kind of seasons"),
+        ("", board("season_format = '%Y'"), "season_format needs seasons"),
+        ("", board("seasons = ['daily']\nseason_format = 'YYYYMMDD'"), "the same key"),
+        ("", board("seasons = ['daily']\nseason_format = '%Y%m'"), "the same key"),
+        ("", board("seasons = ['daily']\nseason_format = '%d%H'"), "must be a date format"),
+        ("--zset g/m=fixed", board("seasons = ['daily']"), "put {season} in zset"),
+        ("", board("seasons = [{ id = 'a', start = 2026-01-01, end = 2026-02-01 }]"), "2026-01-01 must be a time"),
+        ("", board(&format!("seasons = [{}, {}]", season("a", 1, 3), season("b", 2, 4))), "a and b overlap"),
+    ];
+    for (flags, file, cause) in cases {
+        let message = format!("{:#}", config(flags, &file).err().expect(cause));
+        assert!(message.contains(cause) && !message.contains("hunter2"), "{message}");
+    }
+}

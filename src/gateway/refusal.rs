@@ -1,0 +1,41 @@
+//! Why a request is not served.
+
+use crate::board::{BoardId, SeasonId};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no board {0}; GET /v2/boards lists those that exist")]
+    UnknownBoard(BoardId),
+    #[error("board {board} has no season {asked}; its current season is {current}")]
+    UnknownSeason { board: BoardId, asked: SeasonId, current: SeasonId },
+    #[error("player {0:?} is not on this board")]
+    UnknownPlayer(String),
+    #[error(transparent)]
+    Busy(Busy),
+}
+
+/// Why a correct request should come back later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Busy {
+    #[error("this board has not been published yet; if that lasts, the publisher's log says why")]
+    NotPublished,
+    #[error("the ranking cannot be read now; the gateway's log says why")]
+    Unreadable,
+    #[error("too many reads are waiting for the ranking")]
+    TooManyReads,
+    #[error("the gateway is full")]
+    TooManyViewers,
+    #[error("too many different views are being watched")]
+    TooManyViews,
+}
+
+impl Busy {
+    /// As a `bye` frame gives it.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NotPublished | Self::Unreadable | Self::TooManyReads => "unavailable",
+            Self::TooManyViewers => "full",
+            Self::TooManyViews => "too_many_views",
+        }
+    }
+}

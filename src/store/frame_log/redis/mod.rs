@@ -1,0 +1,140 @@
+//! The frame log on Redis Streams, one per board. All keys share a hash tag, so one `XREAD` follows them all.
+
+mod follow;
+
+use std::{
+    collections::HashMap,
+    sync::{LazyLock, OnceLock},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use aws_lc_rs::digest::{SHA256, digest};
+use bytes::Bytes;
+use follow::Follower;
+use redis::cmd;
+use tokio::sync::{Mutex, Semaphore};
+
+use super::{Append, FrameLog, Tail};
+use crate::{
+    board::BoardId,
+    frame::{Position, Record, WHOLE_EVERY},
+    store::{
+        StoreError,
+        redis::{Link, RedisUrl, Script, Wanted},
+    },
+};
+
+/// How long keys outlive their last publisher.
+const TTL_MS: u64 = Duration::from_mins(15).as_millis() as u64;
+/// A gateway that starts with many boards must not queue so much history that its reads time out.
+const LONG_READS_AT_ONCE: usize = 2;
+
+static TAIL: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("tail.lua")));
+static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("append.lua")));
+static ANNOUNCE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("announce.lua")));
+
+/// A stream entry as Redis gives it: an id, then fields and values.
+type RawEntry = (String, Vec<Bytes>);
+
+pub struct RedisLog {
+    url: RedisUrl,
+    link: Link,
+    prefix: String,
+    long_reads: Semaphore,
+    /// Started by the first `follow`, because it takes a connection of its own.
+    followers: OnceLock<flume::Sender<Follower>>,
+    announcements: Mutex<HashMap<String, Bytes>>,
+}
+
+impl RedisLog {
+    pub async fn connect(url: &RedisUrl, key_prefix: &str) -> Result<Self, StoreError> {
+        let link = Link::open("frame log", url, Wanted::Primary);
+        link.check().await?;
+        Ok(Self {
+            url: url.clone(),
+            link,
+            prefix: format!("{key_prefix}{{log}}:"),
+            long_reads: Semaphore::new(LONG_READS_AT_ONCE),
+            followers: OnceLock::new(),
+            announcements: Mutex::default(),
+        })
+    }
+
+    fn stream_key(&self, board: &BoardId) -> String {
+        format!("{}frames:{board}", self.prefix)
+    }
+
+    fn index_key(&self) -> String {
+        format!("{}boards", self.prefix)
+    }
+
+    fn announcement_key(&self, name: &str) -> String {
+        format!("{}boards:{name}", self.prefix)
+    }
+}
+
+fn stream_id(position: Position) -> String {
+    format!("{}-{}", position.ms, position.checksum)
+}
+
+/// An entry that is not ours becomes a record that no reader can decode, which publishers write past.
+fn record((id, mut fields): RawEntry) -> Record {
+    let (ms, checksum) = id.split_once('-').unwrap_or_default();
+    let position = Position { ms: ms.parse().unwrap_or(0), checksum: checksum.parse().unwrap_or(0) };
+    Record { position, bytes: fields.pop().unwrap_or_default() }
+}
+
+#[async_trait]
+impl FrameLog for RedisLog {
+    async fn tail(&self, board: &BoardId, count: usize) -> Result<Tail, StoreError> {
+        let _turn = if count > 2 * WHOLE_EVERY { self.long_reads.acquire().await.ok() } else { None };
+        let count = u32::try_from(count).unwrap_or(u32::MAX);
+        let (seconds, microseconds, entries): (u64, u64, Vec<RawEntry>) =
+            self.link.run(&TAIL, &[&self.stream_key(board)], count).await?;
+        Ok(Tail {
+            now_ms: seconds * 1000 + microseconds / 1000,
+            records: entries.into_iter().rev().map(record).collect(),
+        })
+    }
+
+    async fn append(&self, board: &BoardId, append: Append) -> Result<bool, StoreError> {
+        let Append { after, during_ms, record, keep } = append;
+        let (after, id) = (after.map(stream_id).unwrap_or_default(), stream_id(record.position));
+        let arguments = (after, during_ms.start, during_ms.end, id, &record.bytes[..], keep, TTL_MS);
+        self.link.run(&APPEND, &[&self.stream_key(board)], arguments).await
+    }
+
+    fn follow(&self, board: &BoardId, after: Option<Position>) -> flume::Receiver<Record> {
+        let (records, receiver) = flume::unbounded();
+        let followers =
+            self.followers.get_or_init(|| follow::start(Link::open("frame feed", &self.url, Wanted::Primary)));
+        followers.send(Follower { key: self.stream_key(board), after, records }).ok();
+        receiver
+    }
+
+    async fn announce(&self, text: &Bytes) -> Result<(), StoreError> {
+        // Named by its digest, so that the text crosses the network only when Redis or a gateway lacks it.
+        let name = data_encoding::HEXLOWER.encode(&digest(&SHA256, text).as_ref()[..16]);
+        let keys = [&*self.index_key(), &*self.announcement_key(&name)];
+        if !self.link.run(&ANNOUNCE, &keys, (&name, TTL_MS)).await? {
+            self.link.run::<bool>(&ANNOUNCE, &keys, (&name, TTL_MS, &text[..])).await?;
+        }
+        Ok(())
+    }
+
+    async fn announcements(&self) -> Result<Vec<Bytes>, StoreError> {
+        let index = self.index_key();
+        let names: Vec<String> = self.link.query(&index, cmd("ZRANGE").arg(&index).arg(0).arg(-1)).await?;
+        let mut known = self.announcements.lock().await;
+        known.retain(|name, _| names.contains(name));
+        for name in &names {
+            if !known.contains_key(name) {
+                let key = self.announcement_key(name);
+                let text: Option<Bytes> = self.link.query(&key, cmd("GET").arg(&key)).await?;
+                known.extend(text.map(|text| (name.clone(), text)));
+            }
+        }
+        Ok(names.iter().filter_map(|name| known.get(name).cloned()).collect())
+    }
+}

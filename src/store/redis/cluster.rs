@@ -1,0 +1,141 @@
+//! Sends each command to the Cluster node that holds its key.
+//!
+//! The client library's own router holds back every command while it waits for one node that hangs, so one bad
+//! shard would cost all boards their ticks. Here a command only ever waits for its own node.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use redis::{Cmd, ErrorKind, FromRedisValue, RedisResult, ServerErrorKind, Value, aio::MultiplexedConnection, cmd};
+use tokio::sync::{Notify, OnceCell};
+
+use super::{
+    address::{Node, RedisUrl},
+    connection::{dial, first_error},
+    dialer::Wanted,
+};
+
+const SLOTS: u16 = 16_384;
+const MAX_REDIRECTS: usize = 3;
+
+/// A connection to each node in use. It outlives the maps, so a new map disturbs no healthy node.
+pub struct Pool {
+    url: RedisUrl,
+    wanted: Wanted,
+    nodes: Mutex<HashMap<Node, Arc<OnceCell<RedisResult<MultiplexedConnection>>>>>,
+}
+
+impl Pool {
+    pub fn new(url: RedisUrl, wanted: Wanted) -> Self {
+        Self { url, wanted, nodes: Mutex::default() }
+    }
+
+    async fn dial(&self, node: &Node) -> RedisResult<MultiplexedConnection> {
+        let mut connection = dial(&self.url, node, &self.url.login).await?;
+        if self.wanted == Wanted::Replica {
+            cmd("READONLY").exec_async(&mut connection).await?;
+        }
+        Ok(connection)
+    }
+
+    async fn query(&self, node: &Node, command: &Cmd, is_asking: bool) -> RedisResult<Value> {
+        let slot = self.nodes.lock().entry(node.clone()).or_default().clone();
+        let dialed = slot.get_or_init(|| self.dial(node)).await.clone();
+        let is_connected = dialed.is_ok();
+        let answer = match dialed {
+            Ok(mut connection) if is_asking => {
+                let mut both = redis::pipe();
+                both.cmd("ASKING").ignore().add_command(command.clone());
+                both.query_async(&mut connection).await.map(|(answer,)| answer).map_err(first_error)
+            }
+            Ok(mut connection) => command.query_async(&mut connection).await,
+            Err(error) => Err(error),
+        };
+        // An error with no code did not come from the server.
+        if answer.as_ref().is_err_and(|error| !is_connected || error.code().is_none()) {
+            self.nodes.lock().retain(|_, held| !Arc::ptr_eq(held, &slot));
+        }
+        answer
+    }
+}
+
+pub struct Cluster {
+    pool: Arc<Pool>,
+    /// The first slot of each range and the node to ask, in order.
+    ranges: Vec<(u16, Node)>,
+    /// Masters and replicas.
+    pub nodes: Vec<Node>,
+}
+
+impl Cluster {
+    /// Reads the map of slots from one node.
+    pub async fn map(pool: Arc<Pool>, seed: &Node, connection: &mut MultiplexedConnection) -> RedisResult<Self> {
+        let (mut ranges, mut nodes) = (Vec::new(), Vec::new());
+        for range in cmd("CLUSTER").arg("SLOTS").query_async::<Vec<Vec<Value>>>(connection).await? {
+            let [first_slot, _, holders @ ..] = &range[..] else { continue };
+            let holders: Vec<Node> = holders.iter().filter_map(|holder| node_of(holder, seed)).collect();
+            let Some((master, replicas)) = holders.split_first() else { continue };
+            let replica = fastrand::choice(replicas).filter(|_| pool.wanted == Wanted::Replica);
+            ranges.push((u16::from_redis_value_ref(first_slot)?, replica.unwrap_or(master).clone()));
+            nodes.extend(holders);
+        }
+        if ranges.is_empty() {
+            return Err((ErrorKind::Client, "the Cluster has no slots yet").into());
+        }
+        ranges.sort();
+        nodes.sort();
+        nodes.dedup();
+        pool.nodes.lock().retain(|node, _| nodes.contains(node));
+        Ok(Self { pool, ranges, nodes })
+    }
+
+    /// Follows redirects, and reports through `is_outdated` that a slot has moved for good.
+    pub async fn query(&self, key: &str, command: &Cmd, is_outdated: &Notify) -> RedisResult<Value> {
+        let slot = slot_of(key);
+        let mut node =
+            self.ranges[self.ranges.partition_point(|(first, _)| *first <= slot).saturating_sub(1)].1.clone();
+        let mut answer = self.pool.query(&node, command, false).await;
+        for _ in 0..MAX_REDIRECTS {
+            let Err(error) = &answer else { break };
+            let Some((host, port)) = error.redirect_node().and_then(|(address, _)| address.rsplit_once(':')) else {
+                break;
+            };
+            let Ok(port) = port.parse() else { break };
+            let is_asking = error.kind() == ErrorKind::Server(ServerErrorKind::Ask);
+            if !is_asking {
+                is_outdated.notify_one();
+            }
+            node = beside(&node, host, port);
+            answer = self.pool.query(&node, command, is_asking).await;
+        }
+        answer
+    }
+}
+
+fn node_of(holder: &Value, seed: &Node) -> Option<Node> {
+    let [host, port, ..] = holder.as_sequence()? else { return None };
+    Some(beside(seed, &String::from_redis_value_ref(host).unwrap_or_default(), u16::from_redis_value_ref(port).ok()?))
+}
+
+/// A node that names no host means the one that it was reached at.
+fn beside(speaker: &Node, host: &str, port: u16) -> Node {
+    Node { host: if host.is_empty() { &speaker.host } else { host }.to_owned(), port }
+}
+
+fn slot_of(key: &str) -> u16 {
+    let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(tag, _)| tag);
+    crc16::State::<crc16::XMODEM>::calculate(tag.filter(|tag| !tag.is_empty()).unwrap_or(key).as_bytes()) % SLOTS
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slots_are_those_that_redis_computes() {
+        assert_eq!(
+            ["lb:key", "a{log}b{c}", "a{}{log}", "a{{log}}", "}a{"].map(slot_of),
+            [15645, 10591, 9150, 13621, 11710]
+        );
+    }
+}

@@ -1,0 +1,128 @@
+//! Finds the right server behind a URL, connects to it, and tells when it has stopped being the right one.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures_util::future::select_ok;
+use redis::{ErrorKind, FromRedisValue, RedisResult, ServerErrorKind, Value, aio::MultiplexedConnection, cmd};
+
+use super::{
+    address::{Node, RedisUrl},
+    cluster::{Cluster, Pool},
+    connection::{dial, explain},
+    sentinel::Lookout,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wanted {
+    Primary,
+    /// A replica that is in touch with its primary, or else the primary.
+    Replica,
+}
+
+#[derive(Clone)]
+pub enum Route {
+    Single(Node, MultiplexedConnection),
+    Cluster(Arc<Cluster>),
+}
+
+impl Route {
+    /// For the log.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Single(node, _) => node.to_string(),
+            Self::Cluster(_) => "the Cluster".to_owned(),
+        }
+    }
+}
+
+/// A server's mode and role. HELLO needs no permission; a proxy that lacks it passes for a plain primary.
+async fn hello(connection: &mut MultiplexedConnection) -> RedisResult<[String; 2]> {
+    let fields: HashMap<String, Value> = match cmd("HELLO").arg(2).query_async(connection).await {
+        Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::ResponseError) => HashMap::new(),
+        answer => answer?,
+    };
+    Ok(["mode", "role"]
+        .map(|name| fields.get(name).and_then(|value| String::from_redis_value_ref(value).ok()).unwrap_or_default()))
+}
+
+pub struct Dialer {
+    url: RedisUrl,
+    wanted: Wanted,
+    lookout: Option<Lookout>,
+    /// A Cluster's nodes as last seen, because those in the URL may be the ones that fail.
+    learned: Vec<Node>,
+    pool: Arc<Pool>,
+}
+
+impl Dialer {
+    pub fn new(url: RedisUrl, wanted: Wanted) -> Self {
+        Self {
+            lookout: Lookout::new(&url),
+            pool: Arc::new(Pool::new(url.clone(), wanted)),
+            url,
+            wanted,
+            learned: Vec::new(),
+        }
+    }
+
+    pub async fn connect(&mut self) -> Result<Route, String> {
+        let candidates = match &mut self.lookout {
+            Some(lookout) => vec![lookout.find(self.wanted).await?],
+            None => self
+                .learned
+                .iter()
+                .filter(|node| !self.url.nodes.contains(node))
+                .chain(&self.url.nodes)
+                .cloned()
+                .collect(),
+        };
+        let attempts = candidates
+            .iter()
+            .map(|node| async { self.route_through(node).await.map_err(|cause| format!("{}: {cause}", *node)) });
+        let route = select_ok(attempts.map(Box::pin)).await?.0;
+        if let Route::Cluster(cluster) = &route {
+            self.learned.clone_from(&cluster.nodes);
+        }
+        Ok(route)
+    }
+
+    async fn route_through(&self, node: &Node) -> Result<Route, String> {
+        let mut connection = dial(&self.url, node, &self.url.login).await.map_err(|error| explain(&error))?;
+        if !self.examine(&mut connection).await? {
+            return Ok(Route::Single(node.clone(), connection));
+        }
+        let cluster = Cluster::map(self.pool.clone(), node, &mut connection).await;
+        cluster.map(|cluster| Route::Cluster(Arc::new(cluster))).map_err(|error| explain(&error))
+    }
+
+    /// Fails unless the server is fit for use. Says whether it is part of a Cluster.
+    async fn examine(&self, connection: &mut MultiplexedConnection) -> Result<bool, String> {
+        let [mode, role] = hello(connection).await.map_err(|error| {
+            let may_want_tls = error.is_connection_dropped() && self.url.tls.is_none();
+            explain(&error) + if may_want_tls { "; if it uses TLS, start the URL with rediss://" } else { "" }
+        })?;
+        match (&*mode, &*role, self.wanted) {
+            ("cluster", ..) => Ok(true),
+            ("sentinel", ..) => Err("it is a Sentinel; write the URL as redis+sentinel://HOST:PORT/MASTER_NAME".into()),
+            (_, "replica", Wanted::Primary) => Err("it is a replica, whose data may be old; name the primary".into()),
+            (_, "replica", Wanted::Replica) => {
+                let role: Vec<Value> = cmd("ROLE").query_async(connection).await.map_err(|error| explain(&error))?;
+                let is_in_touch = role.get(3) == Some(&Value::BulkString("connected".into()));
+                if is_in_touch { Ok(false) } else { Err("the replica has lost its primary".into()) }
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// A primary that was replaced still looks healthy to those connected to it, so this is asked all the time.
+    pub async fn is_still_right(&mut self, route: &mut Route) -> bool {
+        // A Cluster redirects, or refuses, by itself.
+        let Route::Single(_, connection) = route else { return true };
+        if let Some(lookout) = &mut self.lookout
+            && lookout.master_has_moved().await
+        {
+            return false;
+        }
+        self.examine(connection).await == Ok(false)
+    }
+}

@@ -1,0 +1,106 @@
+//! Asks the Sentinels who the master is. All are asked, and the newest configuration wins, because one that is cut
+//! off along with the old master still names it.
+
+use std::{collections::HashMap, io, time::Duration};
+
+use futures_util::future::join_all;
+use redis::{RedisResult, aio::MultiplexedConnection, cmd};
+use tokio::time::timeout;
+
+use super::{
+    address::{Node, RedisUrl, Sentinels},
+    connection::{dial, explain, first_error},
+    dialer::Wanted,
+};
+
+const ANSWER_WAIT: Duration = Duration::from_millis(700);
+
+type Fields = HashMap<String, String>;
+
+struct Answer {
+    epoch: u64,
+    master: Node,
+    sentinel: MultiplexedConnection,
+}
+
+pub struct Lookout {
+    url: RedisUrl,
+    sentinels: Sentinels,
+    /// One for each node of the URL.
+    connections: Vec<Option<MultiplexedConnection>>,
+    /// The epoch and the master that `find` last went by.
+    followed: Option<(u64, Node)>,
+}
+
+impl Lookout {
+    pub fn new(url: &RedisUrl) -> Option<Self> {
+        let sentinels = url.sentinels.clone()?;
+        Some(Self { url: url.clone(), sentinels, connections: vec![None; url.nodes.len()], followed: None })
+    }
+
+    pub async fn find(&mut self, wanted: Wanted) -> Result<Node, String> {
+        let Answer { epoch, master, mut sentinel } = match (self.newest_answer().await, &self.followed) {
+            (Ok(answer), _) => answer,
+            // Without Sentinels there is no failover either.
+            (Err(_), Some((_, master))) => return Ok(master.clone()),
+            (Err(cause), None) => return Err(cause),
+        };
+        self.followed = Some((epoch, master.clone()));
+        if wanted == Wanted::Primary {
+            return Ok(master);
+        }
+        let listed = cmd("SENTINEL").arg("replicas").arg(&self.sentinels.master_name).query_async(&mut sentinel).await;
+        let replicas: Vec<Fields> = listed.map_err(|error| explain(&error))?;
+        Ok(fastrand::choice(replicas.iter().filter_map(healthy_replica).collect::<Vec<_>>()).unwrap_or(master))
+    }
+
+    pub async fn master_has_moved(&mut self) -> bool {
+        let answer = self.newest_answer().await.ok();
+        answer
+            .zip(self.followed.as_ref())
+            .is_some_and(|(answer, (epoch, master))| answer.epoch >= *epoch && answer.master != *master)
+    }
+
+    async fn newest_answer(&mut self) -> Result<Answer, String> {
+        let (url, sentinels) = (&self.url, &self.sentinels);
+        let questions = url.nodes.iter().zip(&mut self.connections).map(|(node, connection)| async move {
+            let answer = timeout(ANSWER_WAIT, ask(url, sentinels, node, connection.take())).await;
+            let answer = answer.unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into()));
+            *connection = answer.as_ref().ok().map(|answer| answer.sentinel.clone());
+            answer.map_err(|error| match error.code() {
+                Some("NOAUTH") => {
+                    format!("the Sentinel at {node} needs a password; add ?sentinel_password= to the URL")
+                }
+                _ => format!("the Sentinel at {node}: {}", explain(&error)),
+            })
+        });
+        let answers = join_all(questions).await.into_iter();
+        answers.max_by_key(|answer| answer.as_ref().ok().map(|answer| answer.epoch)).expect("a URL names a node")
+    }
+}
+
+async fn ask(
+    url: &RedisUrl,
+    sentinels: &Sentinels,
+    node: &Node,
+    open: Option<MultiplexedConnection>,
+) -> RedisResult<Answer> {
+    let mut sentinel = match open {
+        Some(connection) => connection,
+        None => dial(url, node, &sentinels.login).await?,
+    };
+    // During a failover only the second command has the new address. In this order it is never older than the epoch.
+    let (fields, (host, port)): (Fields, (String, u16)) = redis::pipe()
+        .add_command(cmd("SENTINEL").arg("master").arg(&sentinels.master_name).clone())
+        .add_command(cmd("SENTINEL").arg("get-master-addr-by-name").arg(&sentinels.master_name).clone())
+        .query_async(&mut sentinel)
+        .await
+        .map_err(first_error)?;
+    let epoch = fields.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0);
+    Ok(Answer { epoch, master: Node { host, port }, sentinel })
+}
+
+fn healthy_replica(fields: &Fields) -> Option<Node> {
+    let is_healthy = fields.get("flags")? == "slave" && fields.get("master-link-status")? == "ok";
+    is_healthy.then_some(Node { host: fields.get("ip")?.clone(), port: fields.get("port")?.parse().ok()? })
+}

@@ -1,0 +1,52 @@
+use std::{
+    io::{BufRead, BufReader, Lines},
+    process::{Child, ChildStdout, Command, Stdio},
+};
+
+pub fn grandstand(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_grandstand"));
+    // Away from any grandstand.toml in the checkout.
+    command.args(arguments).current_dir(env!("CARGO_TARGET_TMPDIR"));
+    command
+}
+
+/// Killed when dropped.
+pub struct Process {
+    child: Child,
+    stdout: Lines<BufReader<ChildStdout>>,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        Self { stdout: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn line_with(&mut self, text: &str) -> String {
+        self.stdout.by_ref().take(10_000).map(Result::unwrap).find(|line| line.contains(text)).expect(text)
+    }
+
+    /// The address in the next link that it prints.
+    pub fn address(&mut self) -> std::net::SocketAddr {
+        self.line_with("http://").split('/').nth(2).unwrap().parse().unwrap()
+    }
+
+    pub fn signal(&self, name: &str) {
+        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]).status().unwrap().success());
+    }
+
+    pub fn kill(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

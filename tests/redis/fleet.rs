@@ -1,0 +1,181 @@
+//! Publishers and gateways as separate processes.
+
+use std::{collections::HashMap, time::Duration};
+
+use futures_util::future::join_all;
+use grandstand::frame::{FullFrame, State};
+use tokio::time::{Instant, sleep};
+
+use crate::support::*;
+
+/// The best score is the time of the last write, so it dates the snapshot.
+fn assert_every_tick_is_there_and_fresh(boards: &[FullFrame], tick_ms: u64) {
+    for pair in boards.windows(2) {
+        assert_eq!(pair[1].version.0 - pair[0].version.0, tick_ms, "a tick was lost");
+        assert!(scores(&pair[1])[0].1 > pair[0].version.0 as f64, "an old board was published");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn killing_either_publisher_loses_no_tick_and_losing_both_is_stale() {
+    let runs = [0, 1].map(async |first| {
+        let redis = Redis::start("");
+        redis.churn();
+        let mut fleet = Fleet::start(&redis.url(), "1s").await;
+        fleet.viewers[0].sees_versions(3).await;
+        fleet.publishers[first].process.kill();
+        fleet.viewers[0].sees_versions(4).await;
+        fleet.viewers.iter().for_each(|viewer| assert_every_tick_is_there_and_fresh(&viewer.boards(), 1000));
+
+        fleet.publishers[1 - first].process.kill();
+        fleet.goes_stale_within(Duration::from_secs(3)).await;
+        assert_eq!(fleet.gateways[0].get("/readyz").await.status, 200);
+        let _returned = Service::publisher(&redis.url(), "1s");
+        fleet.viewers[0].until("it is live", |board| board.state == State::Live).await;
+    });
+    join_all(runs).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_paused_publisher_loses_no_tick_and_publishes_nothing_old_on_waking() {
+    let redis = Redis::start("");
+    redis.churn();
+    let fleet = Fleet::start(&redis.url(), "1s").await;
+    for publisher in [0, 1, 0].map(|number| &fleet.publishers[number].process) {
+        fleet.viewers[0].sees_versions(2).await;
+        publisher.signal("STOP");
+        fleet.viewers[0].sees_versions(4).await;
+        publisher.signal("CONT");
+    }
+    fleet.viewers[0].sees_versions(2).await;
+    assert_every_tick_is_there_and_fresh(&fleet.viewers[0].boards(), 1000);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lone_publisher_paused_between_its_snapshot_and_its_append_publishes_nothing_old() {
+    let (game, log) = (Redis::start(""), Redis::start(""));
+    game.churn();
+    let publisher = Service::start(
+        &format!(
+            "--roles publisher --redis {} --source-redis {} --zset g1/m03={KEY} --tick 200ms",
+            log.url(),
+            game.url()
+        ),
+        "",
+    );
+    let gateway = Service::gateway(&log.url());
+    let viewer = gateway.spectator("g1/m03/current").await;
+    viewer.sees_versions(2).await;
+
+    // The snapshot's answer is made to wait in the socket of a stopped publisher.
+    game.process.signal("STOP");
+    sleep(Duration::from_millis(400)).await;
+    publisher.process.signal("STOP");
+    game.process.signal("CONT");
+    sleep(Duration::from_millis(1000)).await;
+    let (woke_ms, before) = (grandstand::gateway::clock::unix_ms(), viewer.boards().len());
+    publisher.process.signal("CONT");
+    viewer.sees_versions(2).await;
+    assert!(scores(&viewer.boards()[before])[0].1 > (woke_ms - 600) as f64);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_gateways_give_the_same_board_for_the_same_version() {
+    let redis = Redis::start("");
+    redis.churn();
+    let fleet = Fleet::start(&redis.url(), "50ms").await;
+    fleet.viewers[0].sees_versions(100).await;
+    let first: HashMap<_, _> =
+        fleet.viewers[0].boards().into_iter().map(|board| (board.version, board.entries)).collect();
+    let shared = fleet.viewers[1].boards().into_iter().filter(|board| first.contains_key(&board.version));
+    assert!(shared.inspect(|board| assert_eq!(board.entries, first[&board.version])).count() > 50);
+
+    let newcomer = Service::gateway(&redis.url());
+    let delayed = newcomer.spectator("g1/m03/current?delay=2").await.boards().remove(0);
+    assert!(!delayed.entries.is_empty(), "a new gateway has the history that a delay needs");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_gateway_finds_boards_that_are_announced_after_it_started() {
+    let redis = Redis::start("");
+    let gateway = Service::gateway(&redis.url());
+    assert_eq!(gateway.get(&format!("{SEASON}/top")).await.status, 404);
+    let _publisher = Service::publisher(&redis.url(), "1s");
+    eventually("the board is served", async || gateway.get(&format!("{SEASON}/top")).await.status == 200).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn redis_sees_as_many_commands_with_10_000_viewers_as_with_10() {
+    grandstand::cli::raise_descriptor_limit().unwrap();
+    let redis = Redis::start("");
+    redis.crown("a");
+    let fleet = Fleet::start(&redis.url(), "1s").await;
+    let mut crowd = Vec::new();
+    let mut commands_per_second = async |newcomers| {
+        let count = || redis.info("total_commands_processed").parse::<f64>().unwrap();
+        let (before, start) = (count(), Instant::now());
+        for number in 0..newcomers {
+            let mut socket = Socket::connect(fleet.gateways[number % 2].address).await;
+            socket.request(&format!("/v2/boards/g1/m03/current?limit={}", 1 + number % 10), UPGRADE).await;
+            crowd.push(socket);
+        }
+        tokio::time::sleep_until(start + Duration::from_secs(start.elapsed().as_secs() + 8)).await;
+        (count() - before) / start.elapsed().as_secs_f64()
+    };
+    let (few, many) = (commands_per_second(10).await, commands_per_second(9990).await);
+    println!("commands a second: {few:.1} with 10 viewers, {many:.1} while 10,000 connect and watch");
+    assert!(many < few * 1.1, "{few} with few, {many} with many");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_thousand_boards_share_a_few_connections() {
+    let redis = Redis::start("");
+    let boards: String =
+        (0..1000).map(|number| format!("[[board]]\nid = 'g/m{number}'\nzset = 'lb:{number}'\n")).collect();
+    let service = Service::start(&format!("--redis {}", redis.url()), &boards);
+    let mut viewers = Vec::new();
+    for number in 0..1000 {
+        viewers.push(service.spectator(&format!("g/m{number}/current")).await);
+    }
+    redis.send(redis::cmd("EVAL").arg("for n = 0, 999 do redis.call('ZADD', 'lb:' .. n, n, 'a') end").arg(0));
+    for (viewer, number) in viewers.iter().zip(0..) {
+        viewer.shows(&[("a".into(), f64::from(number))]).await;
+    }
+    assert!(redis.info("connected_clients").parse::<u32>().unwrap() <= 6);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_log_can_live_apart_from_the_games_redis_which_is_then_never_written() {
+    let (game, log) = (Redis::start(""), Redis::start(""));
+    let truth = game.crown("a");
+    let changes = game.info("rdb_changes_since_last_save");
+    let source = format!("--source-redis {} --zset g1/m03={KEY}", game.url());
+    let (apart, in_memory) =
+        (Service::start(&format!("{source} --redis {}", log.url()), ""), Service::start(&source, ""));
+    let uninformed = Service::gateway(&log.url());
+    for (service, status) in [(&apart, 200), (&in_memory, 200), (&uninformed, 503)] {
+        service.spectator("g1/m03/current").await.shows(&truth).await;
+        assert_eq!(service.get(&format!("{SEASON}/players/a/rank")).await.status, status);
+    }
+    uninformed.logs("set source_redis").await;
+    assert_eq!(game.info("rdb_changes_since_last_save"), changes);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn reads_use_a_replica_only_while_it_is_in_touch() {
+    let primary = Redis::start("");
+    let replica = Redis::start(&format!("replicaof 127.0.0.1 {}", primary.port));
+    primary.crown("a");
+    let service =
+        Service::start(&format!("--redis {} --replica-redis {} --zset g1/m03={KEY}", primary.url(), replica.url()), "");
+    let rank_of =
+        async |player: &str| service.get(&format!("{SEASON}/players/{player}/rank")).await.json()["rank"].as_u64();
+    eventually("the replica answers", async || {
+        rank_of("a").await == Some(1) && !replica.info("cmdstat_zrevrank").is_empty()
+    })
+    .await;
+
+    replica.run(&format!("REPLICAOF 127.0.0.1 {}", free_port()));
+    primary.crown("b");
+    eventually("the primary answers", async || rank_of("b").await == Some(1)).await;
+}

@@ -1,0 +1,12 @@
+//! Real `grandstand serve` processes on real Redis servers, which each test starts for itself on free ports.
+
+mod attached;
+mod cluster;
+#[path = "../common/mod.rs"]
+mod common;
+mod failures;
+mod fleet;
+mod security;
+mod sentinel;
+mod stores;
+mod support;

@@ -1,0 +1,58 @@
+mod network;
+mod server;
+mod service;
+mod spectator;
+
+use std::time::{Duration, Instant};
+
+pub use network::Network;
+pub use server::{Redis, free_port};
+pub use service::{SEASON, Service, startup_error};
+pub use spectator::{Spectator, scores};
+
+pub use crate::common::*;
+
+/// The sorted set of the board `g1/m03`.
+pub const KEY: &str = "lb:key";
+
+/// Two publishers and two gateways, each a process, with a viewer on each gateway.
+pub struct Fleet {
+    pub publishers: Vec<Service>,
+    pub gateways: Vec<Service>,
+    pub viewers: Vec<Spectator>,
+}
+
+impl Fleet {
+    pub async fn start(url: &str, tick: &str) -> Self {
+        let publishers = vec![Service::publisher(url, tick), Service::publisher(url, tick)];
+        let gateways = vec![Service::gateway(url), Service::gateway(url)];
+        let mut viewers = Vec::new();
+        for gateway in &gateways {
+            viewers.push(gateway.spectator("g1/m03/current").await);
+        }
+        Self { publishers, gateways, viewers }
+    }
+
+    /// Call the moment that Redis serves again. Each viewer, still on its first connection, must soon show `truth`.
+    pub async fn recovers_to(&self, truth: &[(String, f64)]) {
+        let since = Instant::now();
+        for viewer in &self.viewers {
+            viewer.shows(truth).await;
+        }
+        assert!(since.elapsed() < Duration::from_secs(5), "recovery took {:?}", since.elapsed());
+        for gateway in &self.gateways {
+            let rank = format!("{SEASON}/players/{}/rank", truth[0].0);
+            eventually("reads work again", async || gateway.get(&rank).await.json()["rank"] == 1).await;
+        }
+    }
+
+    /// Call the moment that the fault begins.
+    pub async fn goes_stale_within(&self, limit: Duration) {
+        let since = Instant::now();
+        for viewer in &self.viewers {
+            viewer.until("it is stale", |board| board.state == grandstand::frame::State::Stale).await;
+        }
+        // Some slack, for the frame's way to this test on a busy machine.
+        assert!(since.elapsed() < limit + Duration::from_millis(400), "stale only after {:?}", since.elapsed());
+    }
+}

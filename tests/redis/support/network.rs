@@ -1,0 +1,37 @@
+use tokio::{
+    io::copy_bidirectional,
+    net::{TcpListener, TcpStream},
+    sync::watch,
+};
+
+/// A way to a port that can go silent. Connections that it catches never speak again, and never close.
+pub struct Network {
+    pub port: u16,
+    is_silent: watch::Sender<bool>,
+}
+
+impl Network {
+    pub async fn to(target: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (port, (is_silent, state)) = (listener.local_addr().unwrap().port(), watch::channel(false));
+        tokio::spawn(async move {
+            while let Ok((mut client, _)) = listener.accept().await {
+                let mut state = state.clone();
+                tokio::spawn(async move {
+                    let Ok(mut server) = TcpStream::connect(("127.0.0.1", target)).await else { return };
+                    [&client, &server].iter().for_each(|socket| socket.set_nodelay(true).unwrap());
+                    tokio::select! {
+                        biased;
+                        () = async { drop(state.wait_for(|is_silent| *is_silent).await) } => std::future::pending().await,
+                        _ = copy_bidirectional(&mut client, &mut server) => {}
+                    }
+                });
+            }
+        });
+        Self { port, is_silent }
+    }
+
+    pub fn set_silent(&self, is_silent: bool) {
+        self.is_silent.send_replace(is_silent);
+    }
+}

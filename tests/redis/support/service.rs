@@ -1,0 +1,77 @@
+use std::net::SocketAddr;
+
+use tempfile::NamedTempFile;
+
+use super::{KEY, Process, Response, Socket, Spectator, eventually, grandstand};
+
+pub const SEASON: &str = "/v2/games/g1/modes/m03/seasons/current";
+
+/// A `grandstand serve` process.
+pub struct Service {
+    pub process: Process,
+    pub address: SocketAddr,
+    log: NamedTempFile,
+}
+
+fn serve(flags: &str, settings: &str) -> (std::process::Command, NamedTempFile) {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, settings).unwrap();
+    let mut command = grandstand(&["serve", "--listen", "127.0.0.1:0", "--config"]);
+    command.arg(file.path()).args(flags.split_whitespace());
+    (command, file)
+}
+
+/// What `serve` says as it refuses to start.
+pub fn startup_error(flags: &str) -> String {
+    let (mut command, _file) = serve(flags, "");
+    let output = command.output().unwrap();
+    assert!(!output.status.success());
+    String::from_utf8(output.stderr).unwrap()
+}
+
+impl Service {
+    pub fn start(flags: &str, settings: &str) -> Self {
+        let ((mut command, _file), log) = (serve(flags, settings), NamedTempFile::new().unwrap());
+        let process = Process::start(command.stderr(log.reopen().unwrap()));
+        let mut service = Self { process, address: ([0; 4], 0).into(), log };
+        service.address = service.process.address();
+        service
+    }
+
+    /// Every role, on a quick tick, with `board` as the settings of `g1/m03`.
+    pub fn whole(url: &str, board: &str) -> Self {
+        let zset = if board.contains("zset") { String::new() } else { format!("zset = '{KEY}'") };
+        Self::start(&format!("--redis {url} --tick 100ms"), &format!("[[board]]\nid = 'g1/m03'\n{zset}\n{board}"))
+    }
+
+    pub fn publisher(url: &str, tick: &str) -> Self {
+        Self::start(&format!("--roles publisher --redis {url} --zset g1/m03={KEY} --tick {tick}"), "")
+    }
+
+    pub fn gateway(url: &str) -> Self {
+        Self::start(&format!("--roles gateway --redis {url}"), "")
+    }
+
+    pub async fn get(&self, target: &str) -> Response {
+        Socket::connect(self.address).await.request(target, "").await
+    }
+
+    pub async fn spectator(&self, stream: &str) -> Spectator {
+        Spectator::connect(&format!("ws://{}/v2/boards/{stream}", self.address)).await
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub async fn logs(&self, text: &str) {
+        eventually(&format!("the log says {text:?}"), async || self.log().contains(text)).await;
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        // Shown only if the test fails.
+        eprintln!("log of {}:\n{}", self.address, self.log());
+    }
+}
