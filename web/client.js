@@ -57,6 +57,7 @@ const MAX_LAG_MS = 10000;
 /** A browser that cannot decode compressed frames loses the connection within this many. */
 const EARLY_FRAMES = 3;
 const FAILURES_BEFORE_PLAIN = 2;
+const FAILURES_BEFORE_FALLBACK = 3;
 
 /**
  * The board after a frame. Throws if the frame does not follow from `board`.
@@ -180,12 +181,8 @@ export class BoardStream extends EventTarget {
     socket.onopen = () => (attempt.isAccepted = true);
     socket.onmessage = (/** @type {MessageEvent<string>} */ event) => this.#receive(attempt, event.data);
     // A WebSocket always ends with `close`. An EventSource only has `error`, and would retry without any jitter.
-    const lost = () => {
-      if (attempt.isAccepted && attempt.frames < EARLY_FRAMES) this.#decodeFailures += 1;
-      this.#retry(attempt);
-    };
-    if ("onclose" in socket) socket.onclose = lost;
-    else socket.onerror = lost;
+    if ("onclose" in socket) socket.onclose = () => this.#lose(attempt);
+    else socket.onerror = () => this.#lose(attempt);
     this.#expectFrameWithin(attempt, FIRST_FRAME_WAIT_MS);
   }
 
@@ -232,7 +229,16 @@ export class BoardStream extends EventTarget {
   #expectFrameWithin(attempt, waitMs) {
     clearTimeout(this.#timer);
     this.#silentAfter = Date.now() + waitMs;
-    this.#timer = setTimeout(() => this.#retry(attempt), waitMs);
+    this.#timer = setTimeout(() => this.#lose(attempt), waitMs);
+  }
+
+  /**
+   * A connection that ends or goes silent just after it was accepted may have failed on compression.
+   * @param {Attempt} attempt
+   */
+  #lose(attempt) {
+    if (attempt.isAccepted && attempt.frames < EARLY_FRAMES) this.#decodeFailures += 1;
+    this.#retry(attempt);
   }
 
   /**
@@ -248,7 +254,12 @@ export class BoardStream extends EventTarget {
     if (attempt.frames > 0 && performance.now() - attempt.firstFrameAt >= SETTLED_MS) this.#failures = 0;
     const ceiling = Math.min(FIRST_CEILING_MS * 2 ** this.#failures, LAST_CEILING_MS);
     this.#failures += 1;
-    this.#timer = setTimeout(() => this.#connect(), hintMs ?? Math.random() * ceiling);
+    // Something in between may also let a transport start and then cut it.
+    const keepsFailing = this.#failures >= FAILURES_BEFORE_FALLBACK && hintMs === undefined;
+    this.#timer = setTimeout(
+      () => this.#connect(keepsFailing ? fallback : undefined),
+      hintMs ?? Math.random() * ceiling,
+    );
     this.#setConnection(this.board ? "reconnecting" : "connecting");
   }
 

@@ -94,6 +94,39 @@ async fn a_wrong_address_is_named_before_any_crowd_is_sent() {
 }
 
 #[tokio::test]
+async fn a_stream_that_does_not_decode_fails_the_run() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("ws://{}{STREAM}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        let mut held = Vec::new();
+        while let Ok((mut socket, _)) = listener.accept().await {
+            socket
+                .write_all(b"HTTP/1.1 101 x\r\nsec-websocket-extensions: permessage-deflate\r\n\r\n\xC1\x02\xFF\xFF")
+                .await
+                .ok();
+            held.push(socket);
+        }
+    });
+    assert!(run(&[url], "2").await.0["gaps"].as_u64() >= Some(2));
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_benchmark_measures_every_server() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut bench = Command::new(env!("CARGO_BIN_EXE_grandstand-load"));
+    bench.args(["bench", "--viewers", "30", "--ticks", "3", "--modes", "ws", "--json"]).arg(file.path());
+    let output = bench.output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let rows: Vec<Value> = serde_json::from_reader(file).unwrap();
+    assert_eq!(rows.iter().map(|row| &row["server"]).collect::<Vec<_>>(), ["bare", "grandstand", "axum"]);
+    assert!(
+        rows.iter()
+            .all(|row| row["cpu_us_per_frame"].as_f64() > Some(0.0) && row["bytes_per_frame"].as_f64() > Some(300.0))
+    );
+}
+
+#[tokio::test]
 async fn gaps_and_wrong_boards_fail_the_run() {
     let changes = json!([{"rank": 1, "player_id": "a", "score": 1}]);
     for (base, fault) in [(0, "gaps"), (1, "mismatches")] {

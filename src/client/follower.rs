@@ -1,6 +1,6 @@
 //! Rebuilds the board from one connection's frames, and refuses any frame that breaks the protocol.
 
-use crate::frame::{Frame, FullFrame, InvalidDiff, Rows, Version, ranked};
+use crate::frame::{Frame, FullFrame, InvalidDiff, Version, ranked};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -27,7 +27,7 @@ impl Follower {
 
     pub fn take(&mut self, frame: &Frame) -> Result<(), Fault> {
         match (frame, &mut self.board) {
-            (Frame::Bye(_), _) => {}
+            (Frame::Bye(_) | Frame::Unknown, _) => {}
             (Frame::Full(full), Some(board)) if full.version < board.version => {
                 return Err(Fault::VersionFell { held: board.version, next: full.version });
             }
@@ -42,8 +42,7 @@ impl Follower {
                 if next.version <= board.version {
                     return Err(Fault::VersionFell { held: board.version, next: next.version });
                 }
-                let rows: Rows = board.entries.iter().map(|entry| entry.row.clone()).collect();
-                board.entries = ranked(&next.diff.apply(&rows, board.limit)?).collect();
+                board.entries = ranked(&next.diff.apply(&board.rows(), board.limit)?).collect();
                 board.version = next.version;
             }
         }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diff, RankedRow, Version};
+use super::{Diff, RankedRow, Rows, Version};
 use crate::board::Format;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +14,9 @@ pub enum Frame {
     Diff(DiffFrame),
     Status(StatusFrame),
     Bye(Bye),
+    /// From a later release, and to be ignored.
+    #[serde(other)]
+    Unknown,
 }
 
 impl Frame {
@@ -54,6 +57,12 @@ pub struct FullFrame {
     pub entries: Vec<RankedRow>,
 }
 
+impl FullFrame {
+    pub fn rows(&self) -> Rows {
+        self.entries.iter().map(|entry| entry.row.clone()).collect()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DiffFrame {
     pub board: String,
@@ -61,6 +70,13 @@ pub struct DiffFrame {
     pub base: Version,
     #[serde(flatten)]
     pub diff: Diff,
+}
+
+impl DiffFrame {
+    pub fn between(old: &FullFrame, new: &FullFrame) -> Self {
+        let diff = Diff::between(&old.rows(), &new.rows(), new.limit);
+        Self { board: new.board.clone(), version: new.version, base: old.version, diff }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

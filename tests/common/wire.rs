@@ -57,6 +57,10 @@ impl Socket {
         self.0.write_all(bytes).await.unwrap();
     }
 
+    pub async fn finish(&mut self) {
+        self.0.shutdown().await.unwrap();
+    }
+
     pub async fn request(&mut self, target: &str, headers: &str) -> Response {
         self.send(format!("GET {target} HTTP/1.1\r\nHost: test\r\n{headers}\r\n").as_bytes()).await;
         self.response().await

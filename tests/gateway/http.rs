@@ -127,6 +127,29 @@ async fn a_request_that_is_never_finished_times_out() {
 }
 
 #[tokio::test]
+async fn a_client_that_closes_its_sending_side_still_gets_its_answer() {
+    let stage = Stage::start();
+    let mut socket = Socket::connect(stage.node.address).await;
+    socket.send(format!("GET {TOP_PATH} HTTP/1.1\r\n\r\n").as_bytes()).await;
+    socket.finish().await;
+    assert_eq!(socket.response().await.status, 200);
+}
+
+#[tokio::test]
+async fn a_script_of_another_origin_may_poll_with_an_etag() {
+    let stage = Stage::start();
+    let mut socket = Socket::connect(stage.node.address).await;
+    socket
+        .send(
+            format!("OPTIONS {TOP_PATH} HTTP/1.1\r\nOrigin: null\r\nAccess-Control-Request-Method: GET\r\n\r\n")
+                .as_bytes(),
+        )
+        .await;
+    assert!(socket.response().await.header("access-control-allow-headers").unwrap().contains("if-none-match"));
+    assert!(socket.request(TOP_PATH, "").await.header("access-control-expose-headers").unwrap().contains("etag"));
+}
+
+#[tokio::test]
 async fn an_oversized_request_is_refused() {
     let stage = Stage::start();
     assert_eq!(stage.get(STREAM, &format!("Cookie: {}\r\n", "x".repeat(40_000))).await.status, 431);

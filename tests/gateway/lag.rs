@@ -52,8 +52,11 @@ async fn lag_that_only_a_missing_pong_reveals_stops_the_frames_until_it_comes() 
 
     let newest = stage.newest_version().await;
     viewer.socket.send(&masked(0x8A, &viewer.pings[0])).await;
-    let frames = viewer.until(|board| board.version >= newest).await;
-    assert!(frames.len() <= 30 && has_full_frame(&frames), "{} frames", frames.len());
+    let mut backlog = 0;
+    while !matches!(viewer.next().await, Frame::Full(full) if full.version.0 + 500 > newest.0) {
+        backlog += 1;
+        assert!(backlog <= 30, "frames went on while the pong was missing");
+    }
     assert_eq!(viewer.pings.len(), 1, "only one ping may be outstanding");
 }
 

@@ -50,7 +50,7 @@ test("curl follows the stream, with and without compression, and reads the top",
     const frames = framesIn(output.split("\n").slice(0, -1));
     assert.ok(frames.length > 20, `${flags}: ${frames.length} frames`);
     const scores = frames.reduce(applyFrame, null).entries.map((entry) => entry.score);
-    assert.deepEqual([scores.length, scores], [100, scores.toSorted((a, b) => b - a)]);
+    assert.deepEqual([scores.length, scores], [100, [...scores].sort((a, b) => b - a)]);
   }
   assert.equal(JSON.parse(curl("--compressed", `${demo.origin}${TOP}?limit=3`)).entries.length, 3);
 });

@@ -48,12 +48,9 @@ for (const name of ["chromium", "firefox"]) {
     test("the list of boards leads to the page, which names a wrong query", async (t) => {
       const page = await openPage(t, browser, demo.origin);
       const link = await (await page.waitForSelector("#boards a")).evaluate((anchor) => anchor.href);
-      await page.goto(`${link}?delay=999`);
+      await page.goto(`${link}?utm_source=chat&dealy=30`);
       const notice = await page.waitForSelector("#notice:not([hidden])");
-      assert.match(
-        await notice.evaluate((element) => element.textContent),
-        /delay must be a whole number from 0 to 300/,
-      );
+      assert.match(await notice.evaluate((element) => element.textContent), /unknown query parameter "dealy"/);
     });
 
     test("names stay text, and equal names stay apart", async (t) => {

@@ -100,6 +100,27 @@ describe("the client, on a bad network", { concurrency: true }, () => {
     await current();
   });
 
+  test("turns compression off when a compressed stream stays silent", async (t) => {
+    const headOnly = (stream) => {
+      if (stream.target.includes("compress=off")) return;
+      stream.deliver = () => {
+        stream.write(`${stream.head}\r\n\r\n`);
+        stream.deliver = () => {};
+      };
+    };
+    const { current, streams } = await followThroughProxy(t, headOnly);
+    await current();
+    assert.match(streams.at(-1).target, /compress=off/);
+  });
+
+  test("falls back to SSE when every WebSocket is cut soon after it starts", async (t) => {
+    const { streams, current } = await followThroughProxy(t, (stream) => {
+      if (stream.isWebSocket) setTimeout(stream.cut, 1500);
+    });
+    await eventually("it tries SSE", () => streams.at(-1)?.isWebSocket === false);
+    assert.equal((await current()).transport, "sse");
+  });
+
   test("reconnects at once when the network returns, and never after close", async (t) => {
     const { current, streams, page, read } = await followThroughProxy(t);
     await current();

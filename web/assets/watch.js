@@ -20,10 +20,9 @@ const query = new URLSearchParams(location.search);
 const [game, mode] = location.pathname.split("/").slice(-2);
 const season = encodeURIComponent(query.get("season") ?? "current");
 const url = new URL(`../../v2/boards/${game}/${mode}/${season}`, location.href);
-for (const name of ["limit", "delay", "compress"]) {
-  const value = query.get(name);
-  if (value !== null) url.searchParams.set(name, value);
-}
+// The server refuses a name that it does not know, so a mistyped delay is explained instead of showing the live board.
+const NOT_FOR_THE_STREAM = /^(season|transport|utm_.*|.*clid|igshid|ref|si)$/;
+query.forEach((value, name) => NOT_FOR_THE_STREAM.test(name) || url.searchParams.append(name, value));
 const delay = Number(query.get("delay"));
 const transport = /** @type {const} */ (["websocket", "sse"]).find((name) => name === query.get("transport"));
 
@@ -38,7 +37,8 @@ function showNotice(text) {
 function paint() {
   const { board, connection } = stream;
   const state = connection === "open" ? (board?.state ?? "live") : connection;
-  const label = state === "live" && delay > 0 ? `${delay} s behind` : LABELS[state];
+  const isWaiting = state === "stale" && board?.version === 0;
+  const label = (state === "live" || isWaiting) && delay > 0 ? `${delay} s behind` : LABELS[state];
   if (byId("state").textContent !== label) byId("state").textContent = label;
   byId("state").dataset.state = state;
   if (!board) return;

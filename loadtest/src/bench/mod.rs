@@ -69,17 +69,18 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     println!("{} viewers per server, {} of the top 100 change each second\n", options.viewers, options.changes);
     println!("mode        server      CPU/frame  vs bare  memory/viewer  bytes/frame  p99 latency");
     let mut all = Vec::new();
-    for mode in (0..options.rounds).flat_map(|_| options.modes.iter().copied()) {
-        for row in contest(mode, &options, &cores).await? {
+    for (round, &mode) in (0..options.rounds).flat_map(|round| options.modes.iter().map(move |mode| (round, mode))) {
+        for row in contest(mode, round, &options, &cores).await? {
             println!(
-                "{:<11} {:<11} {:>6.2} µs  {:>6.3}x  {:>11.0} B  {:>9.1} B  {:>8.0} ms",
+                "{:<11} {:<11} {:>6.2} µs  {:>6.3}x  {:>11.0} B  {:>9.1} B  {:>8.0} ms{}",
                 name(row.mode),
                 name(row.server),
                 row.cpu_us_per_frame,
                 row.cpu_ratio,
                 row.resident_bytes_per_viewer,
                 row.bytes_per_frame,
-                row.latency_p99_ms
+                row.latency_p99_ms,
+                row.missed_targets()
             );
             all.push(row);
         }
@@ -89,6 +90,21 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
 fn name(value: impl ValueEnum) -> String {
     value.to_possible_value().expect("no value is skipped").get_name().to_owned()
+}
+
+impl Measurement {
+    fn missed_targets(&self) -> String {
+        let misses = [
+            (self.cpu_ratio > 1.10, "  over 1.10x"),
+            (self.resident_bytes_per_viewer > 225.0, "  over 225 B a viewer"),
+            (self.mode == Mode::WsDeflate && self.bytes_per_frame > 90.0, "  over 90 B a frame"),
+        ];
+        misses
+            .into_iter()
+            .filter(|&(is_missed, _)| is_missed && self.server == Kind::Grandstand)
+            .map(|(_, text)| text)
+            .collect()
+    }
 }
 
 impl Mode {
@@ -103,18 +119,27 @@ impl Mode {
     }
 }
 
-async fn contest(mode: Mode, options: &Options, cores: &Cores) -> anyhow::Result<Vec<Measurement>> {
+async fn contest(mode: Mode, round: u32, options: &Options, cores: &Cores) -> anyhow::Result<Vec<Measurement>> {
     // tungstenite has no compression, and axum could only compress once per viewer.
     let kinds = [Kind::Bare, Kind::Grandstand, Kind::Axum].into_iter().take(if mode.is_compressed() { 2 } else { 3 });
-    let runs = kinds.map(|kind| async move { measure(mode, kind, options, cores).await.context(name(kind)) });
+    // Each round the servers move on to the next third of the second.
+    let runs = kinds.zip(round..).map(|(kind, turn)| async move {
+        measure(mode, kind, turn % 3 * 333, options, cores).await.context(name(kind))
+    });
     let mut rows = try_join_all(runs).await?;
     let floor = rows[0].cpu_us_per_frame;
     rows.iter_mut().for_each(|row| row.cpu_ratio = row.cpu_us_per_frame / floor);
     Ok(rows)
 }
 
-async fn measure(mode: Mode, kind: Kind, options: &Options, cores: &Cores) -> anyhow::Result<Measurement> {
-    let server = Server::start(kind, options.changes, cores).await?;
+async fn measure(
+    mode: Mode,
+    kind: Kind,
+    phase_ms: u32,
+    options: &Options,
+    cores: &Cores,
+) -> anyhow::Result<Measurement> {
+    let server = Server::start(kind, options.changes, phase_ms, cores).await?;
     let url = mode.url(&server);
     // A few viewers first, so that code and buffers that do not depend on the crowd are already resident.
     process::crowd(&url, 20, [Duration::ZERO, Duration::ZERO, SETTLE], cores).await?;
@@ -134,7 +159,7 @@ async fn measure(mode: Mode, kind: Kind, options: &Options, cores: &Cores) -> an
 
     // CPU per frame means nothing unless every viewer got every frame.
     let frames = u64::from(options.viewers) * u64::from(options.ticks);
-    let is_whole = report.frames >= frames && report.skips + report.disconnects == 0;
+    let is_whole = report.frames >= frames && report.longest_step_ms == 1000 && report.skips + report.disconnects == 0;
     ensure!(is_whole, "the crowd did not get every frame; try fewer viewers\n{report}");
     Ok(Measurement {
         mode,
@@ -143,6 +168,6 @@ async fn measure(mode: Mode, kind: Kind, options: &Options, cores: &Cores) -> an
         cpu_ratio: f64::NAN,
         resident_bytes_per_viewer: (resident as f64 - resident_before as f64) / f64::from(options.viewers),
         bytes_per_frame: report.bytes_per_frame(),
-        latency_p99_ms: report.latency_ms.context("no update arrived")?.p99,
+        latency_p99_ms: report.latency_ms.context("no update arrived")?.p99 - f64::from(phase_ms),
     })
 }

@@ -50,8 +50,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(kind: Kind, changes: u8, cores: &Cores) -> anyhow::Result<Self> {
-        let mut child = spawn(&["bench-server", &name(kind), &changes.to_string()], &cores.server)?;
+    pub async fn start(kind: Kind, changes: u8, phase_ms: u32, cores: &Cores) -> anyhow::Result<Self> {
+        let mut child =
+            spawn(&["bench-server", &name(kind), &changes.to_string(), &phase_ms.to_string()], &cores.server)?;
         let line = BufReader::new(child.stdout.take().expect("stdout is piped")).lines().next_line().await?;
         let address = line.context("the server did not start")?.parse()?;
         let pid = Pid::from_raw(child.id().context("the server stopped")?.cast_signed());

@@ -53,13 +53,13 @@ impl Workload {
     }
 }
 
-/// Sleeps until `phase` past the next whole tick of the clock, and returns that time.
+/// Sleeps until `phase` past the next whole tick of the clock, and returns that tick.
 pub async fn next_tick(phase: Duration) -> Version {
     let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
     let (tick_ms, phase_ms) = (TICK.as_millis() as u64, phase.as_millis() as u64);
     let due_ms = (now_ms - phase_ms) / tick_ms * tick_ms + tick_ms + phase_ms;
     tokio::time::sleep(Duration::from_millis(due_ms - now_ms)).await;
-    Version(due_ms)
+    Version(due_ms - phase_ms)
 }
 
 /// The frames that the gateway would send, for the servers that it is compared with.

@@ -25,6 +25,11 @@ pub struct Refused {
     detail: String,
 }
 
+/// The server ended the stream in good order. Any other error of a stream that has begun is a fault.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Ended(pub String);
+
 #[derive(Default)]
 pub struct Decoder {
     unread: Vec<u8>,
@@ -49,6 +54,10 @@ enum Framing {
 type Sink<'a> = dyn FnMut(Item) -> anyhow::Result<()> + 'a;
 
 impl Decoder {
+    pub fn has_begun(&self) -> bool {
+        self.body.is_some()
+    }
+
     pub fn push(&mut self, bytes: &[u8], sink: &mut Sink) -> anyhow::Result<()> {
         self.unread.extend_from_slice(bytes);
         let mut read = 0;
@@ -103,7 +112,7 @@ impl Body {
             Framing::Chunks { left: left @ 0 } => {
                 let parsed = httparse::parse_chunk_size(bytes).ok().context("a chunk has no size")?;
                 let httparse::Status::Complete((length, size)) = parsed else { return Ok(0) };
-                ensure!(size > 0, "the server ended the stream");
+                ensure!(size > 0, Ended("the server ended the stream".into()));
                 *left = usize::try_from(size)?.saturating_add(2);
                 Ok(length)
             }
@@ -131,7 +140,7 @@ impl Body {
             }
             OpCode::Data(Data::Text) => sink(Item::Frame(payload))?,
             OpCode::Control(Control::Ping) => sink(Item::Ping(payload))?,
-            OpCode::Control(Control::Close) => bail!("the server closed the connection"),
+            OpCode::Control(Control::Close) => bail!(Ended("the server closed the connection".into())),
             opcode => bail!("the server sent a {opcode} frame"),
         }
         Ok(start + payload.len())

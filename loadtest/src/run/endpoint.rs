@@ -18,6 +18,8 @@ pub struct Endpoint {
     pub url: Url,
     pub only_full_frames: bool,
     pub delay: Duration,
+    /// The load tester writes the scores, and each is the time of its write.
+    pub scores_are_times: bool,
     address: SocketAddr,
 }
 
@@ -36,7 +38,7 @@ impl Endpoint {
         let parameter = |wanted| url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value);
         let only_full_frames = parameter("frames").is_some_and(|frames| frames == "full");
         let delay = Duration::from_secs(parameter("delay").and_then(|seconds| seconds.parse().ok()).unwrap_or(0));
-        Self { url, only_full_frames, delay, address }
+        Self { url, only_full_frames, delay, scores_are_times: false, address }
     }
 
     /// The same board with no diffs and no compression, to check rebuilt boards against.

@@ -5,11 +5,13 @@ mod endpoint;
 mod report;
 mod tally;
 mod viewer;
+mod writer;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{bail, ensure};
 use endpoint::Endpoint;
+use futures_util::future::OptionFuture;
 use grandstand::{cli::raise_descriptor_limit, client::stream_url};
 pub use report::Report;
 use tally::Tally;
@@ -42,6 +44,8 @@ pub struct Options {
     /// How long to hold the crowd before measuring. Compression is at its best after 64 frames.
     #[arg(long, default_value = "0s", value_parser = humantime::parse_duration)]
     warm_up: Duration,
+    #[command(flatten)]
+    writer: writer::Options,
     /// Also write the report to this file.
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -56,11 +60,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         "the limit on open files leaves room for {room} viewers; raise it, or run several processes"
     );
 
+    let writer = writer::Writer::connect(&options.writer).await?;
     let tally = Arc::new(Tally::default());
     let mut crowd = JoinSet::new();
     let mut endpoints = Vec::new();
     for url in &options.urls {
-        let endpoint = Endpoint::resolve(url).await?;
+        let mut endpoint = Endpoint::resolve(url).await?;
+        endpoint.scores_are_times = writer.is_some();
         viewer::probe(&endpoint).await?;
         crowd.spawn(viewer::watch(Arc::new(endpoint.with_full_frames()), Role::Witness, 0, tally.clone()));
         endpoints.push(Arc::new(endpoint));
@@ -84,6 +90,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     tokio::select! {
         () = schedule => {}
+        Some(failure) = OptionFuture::from(writer.map(writer::Writer::run)) => return Err(failure),
         _ = tokio::signal::ctrl_c() => {}
     }
 

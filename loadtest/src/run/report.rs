@@ -14,7 +14,7 @@ pub struct Report {
     pub frames: u64,
     /// All that was read from the sockets, framing and pings included.
     pub bytes: u64,
-    /// Frames that did not follow from the one before.
+    /// Frames that did not decode, or did not follow from the one before.
     pub gaps: u64,
     /// Rebuilt boards that differed from another viewer's, or the server's, of the same version.
     pub mismatches: u64,
@@ -22,10 +22,14 @@ pub struct Report {
     /// Full frames in place of diffs, as a viewer gets after lagging.
     pub skips: u64,
     pub disconnects: u64,
+    /// The most time that one diff spanned. On a board that changes each tick, more than a tick means merged ticks.
+    pub longest_step_ms: u64,
     /// From dialling to the first frame.
     pub connect_ms: Option<Percentiles>,
     /// From the start of a version's tick to its arrival. Right only if both machines' clocks agree.
     pub latency_ms: Option<Percentiles>,
+    /// From each of the load tester's own writes to its arrival.
+    pub write_latency_ms: Option<Percentiles>,
     /// Why connections failed or ended, and how often.
     pub errors: BTreeMap<String, u64>,
 }
@@ -68,6 +72,9 @@ impl fmt::Display for Report {
         writeln!(out, "viewers held  {} of {}, {} disconnects", self.viewers_held, self.viewers, self.disconnects)?;
         writeln!(out, "connect       {}", spread(self.connect_ms))?;
         writeln!(out, "latency       {}", spread(self.latency_ms))?;
+        if self.write_latency_ms.is_some() {
+            writeln!(out, "from ZADD     {}", spread(self.write_latency_ms))?;
+        }
         let (frames, seconds, bytes) = (self.frames, self.seconds, self.bytes_per_frame());
         writeln!(out, "frames        {frames} in {seconds:.1} s, {bytes:.1} bytes each, {} skips", self.skips)?;
         writeln!(out, "gaps          {}", self.gaps)?;

@@ -23,6 +23,7 @@ struct Counts {
     measuring_since: Instant,
     connect_us: Histogram<u64>,
     latency_us: Histogram<u64>,
+    write_latency_us: Histogram<u64>,
     /// The first board reported for each version, board and limit.
     boards: BTreeMap<(Version, String, usize), Vec<RankedRow>>,
 }
@@ -35,6 +36,7 @@ impl Default for Tally {
             measuring_since: Instant::now(),
             connect_us: histogram(),
             latency_us: histogram(),
+            write_latency_us: histogram(),
             boards: BTreeMap::new(),
         }))
     }
@@ -44,7 +46,9 @@ impl Tally {
     pub fn begin_measuring(&self) {
         let mut counts = self.0.lock();
         (counts.report.frames, counts.report.bytes, counts.measuring_since) = (0, 0, Instant::now());
+        counts.report.longest_step_ms = 0;
         counts.latency_us.reset();
+        counts.write_latency_us.reset();
     }
 
     pub fn connected(&self, took: Duration) {
@@ -65,13 +69,18 @@ impl Tally {
         self.0.lock().report.bytes += bytes as u64;
     }
 
-    pub fn frame(&self, latency: Option<Duration>, is_skip: bool) {
+    pub fn frame(&self, latency: Option<Duration>, step_ms: u64, is_skip: bool) {
         let mut counts = self.0.lock();
+        counts.report.longest_step_ms = counts.report.longest_step_ms.max(step_ms);
         counts.report.frames += 1;
         counts.report.skips += u64::from(is_skip);
         if let Some(latency) = latency {
             counts.latency_us.saturating_record(latency.as_micros() as u64);
         }
+    }
+
+    pub fn write_arrived(&self, latency: Duration) {
+        self.0.lock().write_latency_us.saturating_record(latency.as_micros() as u64);
     }
 
     pub fn gap(&self) {
@@ -100,6 +109,7 @@ impl Tally {
             seconds: counts.measuring_since.elapsed().as_secs_f64(),
             connect_ms: Percentiles::of_microseconds(&counts.connect_us),
             latency_ms: Percentiles::of_microseconds(&counts.latency_us),
+            write_latency_ms: Percentiles::of_microseconds(&counts.write_latency_us),
             ..counts.report.clone()
         }
     }

@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use super::{
-    decoder::{Decoder, Item, Refused, pong},
+    decoder::{Decoder, Ended, Item, Refused, pong},
     endpoint::Endpoint,
     tally::Tally,
 };
@@ -45,6 +45,16 @@ struct Outline<'a> {
     heartbeat_ms: Option<u64>,
     reason: Option<String>,
     retry_ms: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Scores {
+    changes: Vec<Scored>,
+}
+
+#[derive(Deserialize)]
+struct Scored {
+    score: Option<f64>,
 }
 
 struct Connection<'a> {
@@ -133,13 +143,17 @@ impl Connection<'_> {
                 if self.role != Role::Witness {
                     self.tally.received(bytes.len());
                 }
-                decoder.push(bytes, &mut |item| match item {
+                let decoded = decoder.push(bytes, &mut |item| match item {
                     Item::Frame(json) => self.check(json),
                     Item::Ping(payload) => {
                         answer = pong(payload);
                         Ok(())
                     }
-                })
+                });
+                if decoded.as_ref().is_err_and(|error| decoder.has_begun() && !error.is::<Ended>()) {
+                    self.tally.gap();
+                }
+                decoded
             };
             tokio::select! {
                 biased;
@@ -152,10 +166,13 @@ impl Connection<'_> {
     }
 
     fn check(&mut self, json: &[u8]) -> anyhow::Result<()> {
-        let frame: Outline = serde_json::from_slice(json).map_err(|_| self.gap("a frame is not the stream's JSON"))?;
+        let frame: Outline = serde_json::from_slice(json).context("a frame is not the stream's JSON")?;
         if frame.r#type == "bye" {
             self.retry_ms = frame.retry_ms;
-            bail!("turned away: {:?}", frame.reason.unwrap_or_default());
+            bail!(Ended(format!("turned away: {:?}", frame.reason.unwrap_or_default())));
+        }
+        if !["full", "diff", "status"].contains(&frame.r#type) {
+            return Ok(());
         }
         let held = std::mem::replace(&mut self.version, frame.version);
         let continues = match frame.r#type {
@@ -164,7 +181,7 @@ impl Connection<'_> {
             _ => held.is_some() && frame.version == held,
         };
         if !continues {
-            return Err(self.gap("a frame does not follow from the one before"));
+            bail!("a frame does not follow from the one before");
         }
         if let Some(heartbeat_ms) = frame.heartbeat_ms {
             self.silence_allowed = 2 * Duration::from_millis(heartbeat_ms) + Duration::from_secs(1);
@@ -174,28 +191,32 @@ impl Connection<'_> {
             let whole = serde_json::from_slice::<Frame>(json).ok().filter(|whole| follower.take(whole).is_ok());
             match (whole, follower.board()) {
                 (Some(_), Some(board)) => self.tally.compare(board),
-                _ => return Err(self.gap("a frame does not fit the board")),
+                _ => bail!("a frame does not fit the board"),
             }
         }
         if self.role != Role::Witness {
-            self.count(&frame, held.is_none());
+            self.count(&frame, json, held.is_none());
         }
         Ok(())
     }
 
-    fn count(&mut self, frame: &Outline, is_first: bool) {
+    fn count(&mut self, frame: &Outline, json: &[u8], is_first: bool) {
         if is_first {
             self.held_since = Some(Instant::now());
             return self.tally.connected(self.dialled_at.elapsed());
         }
-        let published = Duration::from_millis(frame.version.map_or(0, |version| version.0)) + self.endpoint.delay;
-        let latency = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(published);
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let since = |unix_ms| now.saturating_sub(Duration::from_millis(unix_ms) + self.endpoint.delay);
+        let latency = since(frame.version.map_or(0, |version| version.0));
+        let step_ms = frame.version.zip(frame.base).map_or(0, |(version, base)| version.0.saturating_sub(base.0));
         let is_skip = frame.r#type == "full" && !self.endpoint.only_full_frames;
-        self.tally.frame((frame.r#type != "status").then_some(latency), is_skip);
-    }
-
-    fn gap(&self, cause: &'static str) -> anyhow::Error {
-        self.tally.gap();
-        anyhow!(cause)
+        self.tally.frame((frame.r#type != "status").then_some(latency), step_ms, is_skip);
+        if self.endpoint.scores_are_times {
+            let changes = serde_json::from_slice::<Scores>(json).map(|scores| scores.changes).unwrap_or_default();
+            changes
+                .iter()
+                .filter_map(|change| change.score)
+                .for_each(|score| self.tally.write_arrived(since(score as u64)));
+        }
     }
 }

@@ -44,9 +44,11 @@ fn interrupted(cause: impl ToString) -> anyhow::Result<Interruption> {
 pub async fn run(Options { mut url }: Options) -> anyhow::Result<()> {
     url.set_scheme(&url.scheme().replace("http", "ws")).ok().context("the URL cannot be used for a WebSocket")?;
     let mut screen = Screen::open()?;
+    let is_terminal = screen.is_terminal;
     let outcome = tokio::select! {
         failure = watch(&url, &mut screen) => failure,
-        stopped = tokio::signal::ctrl_c() => Ok(stopped?),
+        // Only a terminal needs restoring. In a pipe, Ctrl-C must also end a write that is blocked.
+        stopped = tokio::signal::ctrl_c(), if is_terminal => Ok(stopped?),
     };
     // A reader such as `head` has seen enough.
     outcome.or_else(|error| match error.downcast_ref::<io::Error>() {
@@ -90,6 +92,7 @@ async fn follow(url: &Url, screen: &mut Screen, live_since: &mut Option<Instant>
         };
         match serde_json::from_str(&json).context("the address does not give a Grandstand stream")? {
             Frame::Bye(bye) => return Ok(Interruption { cause: bye.reason, retry_ms: Some(bye.retry_ms) }),
+            Frame::Unknown => continue,
             frame => {
                 if let Err(fault) = follower.take(&frame) {
                     return interrupted(fault);

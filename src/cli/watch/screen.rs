@@ -14,7 +14,7 @@ use crate::frame::FullFrame;
 const NAME_WIDTH: usize = 28;
 
 pub struct Screen {
-    is_terminal: bool,
+    pub is_terminal: bool,
     board: Option<FullFrame>,
 }
 

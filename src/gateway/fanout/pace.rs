@@ -1,7 +1,7 @@
 //! One viewer's place in its view, and what it should get next. No sockets and no clock.
 //!
-//! There is no queue. A viewer that holds the update before the current one gets the step; any other gets the
-//! whole board. So lag, recovery and a first connect are all the same case.
+//! There is no queue. A viewer that holds the update before the current one gets the step; any other gets one
+//! frame that brings it to the newest board.
 
 use std::time::Duration;
 
@@ -105,14 +105,14 @@ impl Pace {
         match current.wrapping_sub(self.held) {
             0 => None,
             1 => Some(Delivery { variant: Variant::Next { streak: self.streak }, with_ping }),
-            _ => Some(Delivery { variant: Variant::Full, with_ping }),
+            behind => Some(Delivery { variant: Variant::After { missed: behind - 1 }, with_ping }),
         }
     }
 
     /// The socket took at least the start of a delivery, so the rest will follow before anything else.
     pub fn delivered(&mut self, current: u32, delivery: Delivery, now: Now) {
         self.held = current;
-        self.streak = if delivery.variant == Variant::Full { 0 } else { self.streak.saturating_add(1) };
+        self.streak = if let Variant::Next { .. } = delivery.variant { self.streak.saturating_add(1) } else { 0 };
         if delivery.with_ping {
             self.phase = Phase::PingedAt(now.time);
         }
@@ -174,11 +174,11 @@ mod tests {
     }
 
     #[test]
-    fn a_skip_brings_a_full_frame_and_restarts_the_streak() {
+    fn a_skip_brings_one_frame_and_restarts_the_streak() {
         let mut pace = Pace::new(0, false, 0.0, second(0));
         let variants = [1, 2, 2, 4, 5].map(|number| offer(&mut pace, number).map(|delivery| delivery.variant));
         let next = |streak| Some(Variant::Next { streak });
-        assert_eq!(variants, [next(0), next(1), None, Some(Variant::Full), next(0)]);
+        assert_eq!(variants, [next(0), next(1), None, Some(Variant::After { missed: 1 }), next(0)]);
     }
 
     #[test]
@@ -204,7 +204,7 @@ mod tests {
         assert_eq!((1..60).filter_map(|number| offer(&mut pace, number)).count(), 10);
         assert!(!pace.has_timed_out(second(60)) && pace.has_timed_out(second(61)));
         pace.pong(second(60));
-        assert_eq!(offer(&mut pace, 60).unwrap().variant, Variant::Full);
+        assert_eq!(offer(&mut pace, 60).unwrap().variant, Variant::After { missed: 49 });
     }
 
     #[test]

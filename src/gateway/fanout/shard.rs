@@ -23,6 +23,8 @@ use crate::gateway::{clock, platform, wire::Update};
 
 /// Viewers per turn of a sweep, and commands per turn of the inbox: a millisecond or two.
 const SLICE: usize = 256;
+/// Sending to this many costs more than encoding for them.
+const CROWD: usize = 32;
 const WAKER: Token = Token(usize::MAX);
 /// A token is a room's key above a viewer's.
 const VIEWER_BITS: u32 = usize::BITS * 5 / 8;
@@ -67,6 +69,12 @@ struct Room {
     sweep: Option<(usize, flume::Sender<()>)>,
 }
 
+impl Room {
+    fn queue(&self) -> usize {
+        usize::from(self.viewers.len() < CROWD)
+    }
+}
+
 pub struct Shard {
     poll: Poll,
     inbox: flume::Receiver<Command>,
@@ -74,8 +82,9 @@ pub struct Shard {
     patience: Patience,
     rooms: Slab<Room>,
     room_of_audience: HashMap<u64, usize>,
-    /// Exactly the rooms that have a sweep, in turn order.
-    sweeping: VecDeque<usize>,
+    /// Exactly the rooms that have a sweep, in turn order. Crowds queue apart from small rooms, of which there may
+    /// be thousands, and the two queues take turns.
+    sweeping: [VecDeque<usize>; 2],
     read_buffer: Box<[u8]>,
 }
 
@@ -92,7 +101,7 @@ impl Shard {
             patience,
             rooms: Slab::new(),
             room_of_audience: HashMap::new(),
-            sweeping: VecDeque::new(),
+            sweeping: Default::default(),
             read_buffer: vec![0; 8192].into(),
         };
         std::thread::Builder::new().name(name).spawn(move || shard.run())?;
@@ -102,7 +111,7 @@ impl Shard {
     fn run(mut self) {
         let mut events = Events::with_capacity(1024);
         loop {
-            let has_work = !self.sweeping.is_empty() || !self.inbox.is_empty();
+            let has_work = self.sweeping.iter().any(|queue| !queue.is_empty()) || !self.inbox.is_empty();
             if let Err(error) = self.poll.poll(&mut events, has_work.then_some(Duration::ZERO)) {
                 assert_eq!(error.kind(), io::ErrorKind::Interrupted, "polling the viewers' sockets failed: {error}");
             }
@@ -118,8 +127,10 @@ impl Shard {
                     Err(_) => break,
                 }
             }
-            if let Some(room_key) = self.sweeping.pop_front() {
-                self.sweep_slice(room_key, now);
+            for queue in 0..self.sweeping.len() {
+                if let Some(room_key) = self.sweeping[queue].pop_front() {
+                    self.sweep_slice(room_key, now);
+                }
             }
         }
     }
@@ -170,7 +181,7 @@ impl Shard {
         let room = &mut self.rooms[room_key];
         room.update = update;
         if room.sweep.replace((0, done)).is_none() {
-            self.sweeping.push_back(room_key);
+            self.sweeping[room.queue()].push_back(room_key);
         }
     }
 
@@ -190,7 +201,7 @@ impl Shard {
         }
         if next < room.viewers.capacity() {
             room.sweep = Some((next, done));
-            self.sweeping.push_back(room_key);
+            self.sweeping[room.queue()].push_back(room_key);
         }
         for viewer_key in gone {
             self.remove(room_key, viewer_key);
@@ -205,7 +216,7 @@ impl Shard {
         if viewers.is_empty() {
             let room = self.rooms.remove(room_key);
             self.room_of_audience.remove(&room.audience.id);
-            self.sweeping.retain(|&key| key != room_key);
+            self.sweeping.iter_mut().for_each(|queue| queue.retain(|&key| key != room_key));
             room.audience.unsubscribe(&self.mailbox);
         }
     }

@@ -142,6 +142,17 @@ mod tests {
     }
 
     #[test]
+    fn up_to_eight_missed_updates_are_merged_into_one_diff() {
+        let mut projection = Projection::new(ViewOptions::default(), &live(1, "a1 b1"), 0);
+        (2..=20).for_each(|version| drop(projection.advance(&live(version, &format!("a{version} b1")), 0)));
+        let after = |missed| parsed(projection.latest(), Variant::After { missed });
+        assert!(
+            matches!(after(8), Frame::Diff(merged) if merged.base == Version(11) && merged.diff.changes.len() == 1)
+        );
+        assert!(matches!(after(9), Frame::Full(_)));
+    }
+
+    #[test]
     fn after_a_rollback_comes_a_full_frame_above_the_last_version() {
         let mut projection = Projection::new(ViewOptions::default(), &live(9, "a9"), 0);
         let frame = next(&mut projection, &live(7, "a7"), 0);
@@ -160,8 +171,8 @@ mod tests {
         #![proptest_config(seeded(300))]
 
         #[test]
-        fn viewers_in_step_and_newcomers_hold_the_true_board(
-            steps in prop::collection::vec((1..40u64, any_rows(), any::<bool>()), 1..20),
+        fn viewers_in_step_newcomers_and_laggards_hold_the_true_board(
+            steps in prop::collection::vec((1..40u64, any_rows(), prop::bool::weighted(0.9)), 1..20),
             limit in 1..14usize,
             only_full_frames: bool,
         ) {
@@ -169,12 +180,20 @@ mod tests {
             let mut projection = Projection::new(options, &live(1, ""), 0);
             let mut follower = Follower::default();
             follower.take(&parsed(projection.latest(), Variant::Full)).unwrap();
+            let mut boards_so_far = Vec::new();
             for (version, rows, is_live) in steps {
                 let moment = moment(version, rows, if is_live { State::Live } else { State::Stale });
                 while let Some(frame) = next(&mut projection, &moment, 0) {
                     follower.take(&frame).unwrap();
                     let held = Frame::Full(follower.board().unwrap().clone());
-                    prop_assert_eq!(held, parsed(projection.latest(), Variant::Full));
+                    prop_assert_eq!(&held, &parsed(projection.latest(), Variant::Full));
+                    for (missed, old) in (0..).zip(boards_so_far.iter().rev()).skip(1) {
+                        let (mut laggard, recovery) = (Follower::default(), parsed(projection.latest(), Variant::After { missed }));
+                        laggard.take(old).and_then(|()| laggard.take(&recovery)).unwrap();
+                        prop_assert_eq!(laggard.board(), follower.board());
+                        prop_assert!(!only_full_frames || matches!(recovery, Frame::Full(_)));
+                    }
+                    boards_so_far.push(held);
                 }
                 let board = follower.board().unwrap();
                 prop_assert_eq!(&board.entries, &ranked(moment.snapshot.top(limit)).collect::<Vec<_>>());

@@ -3,23 +3,31 @@
 //! A compressed frame uses the frames before it as its dictionary. A wrong dictionary decodes to garbage with no
 //! error, so a viewer only gets a form that reaches back no further than its own unbroken run of frames.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
 use super::{Compression, Encoding, deflate, sse, websocket};
-use crate::frame::{Frame, FullFrame};
+use crate::frame::{DiffFrame, Frame, FullFrame};
 
 /// How many earlier frames each compressed form may refer to.
 const DEPTHS: [u8; 5] = [0, 1, 4, 16, 64];
 const DEEPEST: usize = DEPTHS[DEPTHS.len() - 1] as usize;
 
+/// How many updates a viewer may have missed and still get a diff. Without such diffs, a link too slow to take a
+/// full frame within a tick would be behind again after each one, and never get anything else.
+const MERGED: usize = 8;
+/// The whole board, then a merged diff for each distance.
+const RECOVERIES: usize = 1 + MERGED;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Variant {
-    /// The whole board, for a viewer that is new or has skipped. It is not part of the chain.
+    /// The whole board, for a newcomer. It is not part of the chain.
     Full,
     /// The step itself, for a viewer that has just received the last `streak` steps.
     Next { streak: u8 },
+    /// One frame for a viewer that `missed` the updates before this one. It is not part of the chain either.
+    After { missed: u32 },
 }
 
 /// A WebSocket frame without and with a ping behind it, or an event without and with its chunk framing.
@@ -34,40 +42,71 @@ pub struct Update {
     step: Bytes,
     /// The steps before this one that deflate can reach, oldest first.
     earlier: Vec<Bytes>,
-    full: Frame,
-    full_json: OnceLock<Bytes>,
-    /// By transport, then by compression, then by depth with the full frame last.
-    forms: [[[OnceLock<Form>; DEPTHS.len() + 1]; 2]; 2],
+    board: Arc<FullFrame>,
+    /// The boards before this one that only diffs separate from it, newest first.
+    earlier_boards: Vec<Arc<FullFrame>>,
+    recoveries: [OnceLock<Bytes>; RECOVERIES],
+    /// By transport, then by compression, then by depth and recovery.
+    forms: [[[OnceLock<Form>; DEPTHS.len() + RECOVERIES]; 2]; 2],
 }
 
 impl Update {
     /// Nobody is in step with a view's first update, so it is only ever sent in full.
-    pub fn first(full: FullFrame) -> Self {
-        Self::new(0, Bytes::new(), Vec::new(), full)
-    }
-
-    pub fn followed_by(&self, step: &Frame, full: FullFrame) -> Self {
-        let mut earlier = Vec::new();
-        let mut reach = 0;
-        for json in self.earlier.iter().chain([&self.step]).rev().take(DEEPEST) {
-            if reach >= deflate::WINDOW {
-                break;
-            }
-            reach += json.len();
-            earlier.push(json.clone());
+    pub fn first(board: FullFrame) -> Self {
+        Self {
+            number: 0,
+            step: Bytes::new(),
+            earlier: Vec::new(),
+            board: Arc::new(board),
+            earlier_boards: Vec::new(),
+            recoveries: Default::default(),
+            forms: Default::default(),
         }
-        earlier.reverse();
-        Self::new(self.number.wrapping_add(1), step.to_json().into(), earlier, full)
     }
 
-    fn new(number: u32, step: Bytes, earlier: Vec<Bytes>, full: FullFrame) -> Self {
-        Self { number, step, earlier, full: Frame::Full(full), full_json: OnceLock::new(), forms: Default::default() }
+    pub fn followed_by(&self, step: &Frame, board: FullFrame) -> Self {
+        let mut reach = 0;
+        let is_in_reach = |json: &&Bytes| {
+            let distance = reach;
+            reach += json.len();
+            distance < deflate::WINDOW
+        };
+        let mut earlier: Vec<Bytes> =
+            self.earlier.iter().chain([&self.step]).rev().take(DEEPEST).take_while(is_in_reach).cloned().collect();
+        earlier.reverse();
+
+        let is_same_status = (board.state, board.around_me) == (self.board.state, self.board.around_me);
+        let mergeable = if is_same_status && !matches!(step, Frame::Full(_)) { 1 + MERGED } else { 0 };
+        let earlier_boards = [&self.board].into_iter().chain(&self.earlier_boards).take(mergeable).cloned().collect();
+        Self {
+            number: self.number.wrapping_add(1),
+            step: step.to_json().into(),
+            earlier,
+            earlier_boards,
+            ..Self::first(board)
+        }
     }
 
     pub fn json(&self, variant: Variant) -> &Bytes {
+        let Some(recovery) = self.recovery(variant) else { return &self.step };
+        self.recoveries[recovery].get_or_init(|| {
+            let frame = match recovery {
+                0 => Frame::Full((*self.board).clone()),
+                missed => Frame::Diff(DiffFrame::between(&self.earlier_boards[missed], &self.board)),
+            };
+            frame.to_json().into()
+        })
+    }
+
+    /// 0 for the whole board, else how many missed updates to merge. `None` for the step.
+    fn recovery(&self, variant: Variant) -> Option<usize> {
         match variant {
-            Variant::Full => self.full_json.get_or_init(|| self.full.to_json().into()),
-            Variant::Next { .. } => &self.step,
+            Variant::Next { .. } => None,
+            Variant::Full => Some(0),
+            Variant::After { missed } => {
+                let held = self.earlier_boards.get(missed as usize);
+                Some(if held.is_some_and(|held| held.version < self.board.version) { missed as usize } else { 0 })
+            }
         }
     }
 
@@ -81,9 +120,8 @@ impl Update {
         };
         let is_compressed = compression != Compression::Off;
         let (slot, depth) = match variant {
-            Variant::Full => (DEPTHS.len(), 0),
             Variant::Next { streak } if compression == Compression::Chained => self.deepest_within(streak),
-            Variant::Next { .. } => (0, 0),
+            _ => (self.recovery(variant).map_or(0, |recovery| DEPTHS.len() + recovery), 0),
         };
         let form = self.forms[usize::from(is_sse)][usize::from(is_compressed)][slot].get_or_init(|| {
             let dictionary = is_compressed.then(|| &self.earlier[self.earlier.len() - depth..]);

@@ -6,7 +6,7 @@ mod bare;
 use std::{
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use grandstand::{
@@ -22,7 +22,7 @@ use super::workload::{Frames, TICK, Workload, next_tick};
 
 const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
-#[derive(Clone, Copy, clap::ValueEnum, Serialize)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Bare,
@@ -34,9 +34,11 @@ pub enum Kind {
 pub struct Options {
     kind: Kind,
     changes: u8,
+    /// When in each second to send.
+    phase_ms: u64,
 }
 
-pub async fn run(Options { kind, changes }: Options) -> anyhow::Result<()> {
+pub async fn run(Options { kind, changes, phase_ms }: Options) -> anyhow::Result<()> {
     // A benchmark that is killed must leave nothing behind.
     std::thread::spawn(|| {
         std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).ok();
@@ -44,12 +46,11 @@ pub async fn run(Options { kind, changes }: Options) -> anyhow::Result<()> {
     });
     let limits = Limits::for_descriptors(raise_descriptor_limit()?);
     let workload = Workload::new(changes);
+    let phase = Duration::from_millis(phase_ms);
     match kind {
-        Kind::Grandstand => grandstand(workload, limits).await,
-        Kind::Bare => bare::serve(listen()?, Frames::new(workload).await?, Duration::from_millis(300)).await,
-        Kind::Axum => {
-            axum_tungstenite::serve(listen()?, Frames::new(workload).await?, Duration::from_millis(600)).await
-        }
+        Kind::Grandstand => grandstand(workload, limits, phase).await,
+        Kind::Bare => bare::serve(listen()?, Frames::new(workload).await?, phase).await,
+        Kind::Axum => axum_tungstenite::serve(listen()?, Frames::new(workload).await?, phase).await,
     }
 }
 
@@ -60,12 +61,13 @@ fn listen() -> anyhow::Result<TcpListener> {
 }
 
 /// What `grandstand demo` runs, both publishers included, with the benchmark's board.
-async fn grandstand(mut workload: Workload, limits: Limits) -> anyhow::Result<()> {
-    let log = Arc::new(MemoryLog::default());
+async fn grandstand(mut workload: Workload, limits: Limits, phase: Duration) -> anyhow::Result<()> {
+    // Its ticks follow the log's clock, so that is set back by the phase.
+    let log = Arc::new(MemoryLog::starting_at(SystemTime::UNIX_EPOCH.elapsed()? - phase));
     let node = Node::start(Setup { listen: ANY_PORT, log, sources: vec![workload.source()], tick: TICK, limits })?;
     println!("{}", node.address);
     loop {
-        next_tick(TICK / 2).await;
+        next_tick(phase + TICK / 2).await;
         workload.score();
     }
 }
