@@ -12,5 +12,9 @@ pub mod gateway;
 pub mod publisher;
 pub mod store;
 
+// Here, so that the benchmark measures what the binary runs. With many boards, glibc's took a third of the CPU.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[cfg(test)]
 mod testing;
