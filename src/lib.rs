@@ -9,8 +9,10 @@ pub mod cli;
 pub mod client;
 pub mod frame;
 pub mod gateway;
+pub mod metrics;
 pub mod publisher;
 pub mod store;
+pub mod token;
 
 // Here, so that the benchmark measures what the binary runs. With many boards, glibc's took a third of the CPU.
 #[global_allocator]

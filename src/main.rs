@@ -1,14 +1,13 @@
 use std::process::ExitCode;
 
-use clap::Parser;
-use grandstand::cli::Cli;
+use grandstand::cli::{Cli, redacted};
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match Cli::parse().run().await {
+    match Cli::from_environment().run().await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", redacted(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }

@@ -251,11 +251,13 @@ export class BoardStream extends EventTarget {
     if (fallback && attempt.frames === 0 && hintMs === undefined) return this.#connect(fallback);
 
     this.#hangUp();
-    if (attempt.frames > 0 && performance.now() - attempt.firstFrameAt >= SETTLED_MS) this.#failures = 0;
+    const wasSettled = attempt.frames > 0 && performance.now() - attempt.firstFrameAt >= SETTLED_MS;
+    // A server that gives a hint is working, and a deploy may send a viewer on several times in a row.
+    if (wasSettled || hintMs !== undefined) this.#failures = 0;
     const ceiling = Math.min(FIRST_CEILING_MS * 2 ** this.#failures, LAST_CEILING_MS);
     this.#failures += 1;
     // Something in between may also let a transport start and then cut it.
-    const keepsFailing = this.#failures >= FAILURES_BEFORE_FALLBACK && hintMs === undefined;
+    const keepsFailing = this.#failures >= FAILURES_BEFORE_FALLBACK;
     this.#timer = setTimeout(
       () => this.#connect(keepsFailing ? fallback : undefined),
       hintMs ?? Math.random() * ceiling,

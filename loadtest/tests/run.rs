@@ -6,10 +6,7 @@ use grandstand::{
     board::{Rules, Standing},
     cli::{Node, Setup},
     gateway::Limits,
-    store::{
-        frame_log::MemoryLog,
-        ranking::{MemoryRanking, Source},
-    },
+    store::ranking::{MemoryRanking, Source},
 };
 use serde_json::{Value, json};
 use tokio::{
@@ -22,16 +19,15 @@ const STREAM: &str = "/v2/boards/g/m/current";
 
 fn gateway(viewers: usize) -> Node {
     let ranking = Arc::new(MemoryRanking::new(Rules::default()));
-    let sources = vec![Source { id: "g/m".parse().unwrap(), rules: Rules::default(), ranking: ranking.clone() }];
+    let source = Source { id: "g/m".parse().unwrap(), rules: Rules::default(), ranking: ranking.clone() };
     tokio::spawn(async move {
         for score in 0.. {
             ranking.set([Standing { player_id: format!("p{}", score % 7), score, ..Standing::default() }]);
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     });
-    let (listen, log) = ("127.0.0.1:0".parse().unwrap(), Arc::new(MemoryLog::default()));
-    let limits = Limits { viewers, ..Limits::for_descriptors(1000) };
-    Node::start(Setup { listen, log, sources, tick: Duration::from_millis(50), limits }).unwrap()
+    Node::start(Setup::new(source, Duration::from_millis(50), Limits { viewers, ..Limits::for_descriptors(1000) }))
+        .unwrap()
 }
 
 /// Sends everyone an empty board at version 1 and then `diff`, but says that version 2 is empty too.

@@ -1,51 +1,32 @@
-//! Accepts connections and serves HTTP on each, until a stream request takes the bare socket away.
+//! Accepts connections, and keeps those that are still speaking HTTP from using up the process's descriptors.
 
-use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::Router;
-use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use socket2::{Domain, Socket, Type};
-use tokio::{
-    io::AsyncWriteExt,
-    time::{sleep, timeout},
-};
-use tower_service::Service;
+use tokio::{task::JoinHandle, time::sleep};
 
-use super::socket::LazySocket;
+use super::{connection, tls::Certificates};
 use crate::gateway::{
-    Arrival, Audience, Gateway, Patience,
+    Gateway, Patience,
     platform::{self, Listener},
-    wire::Encoding,
 };
 
 /// The kernel cuts this to its own maximum.
 const BACKLOG: i32 = 65_535;
-const MAX_REQUEST_HEAD: usize = 32 << 10;
-const FAREWELL_WAIT: Duration = Duration::from_secs(2);
 const ACCEPTS_PER_TURN: u8 = 32;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const MOST_PUBLIC_CONVERSATIONS: usize = 20_000;
+const MOST_PRIVATE_CONVERSATIONS: usize = 32;
 
-pub enum Handover {
-    Park { audience: Arc<Audience>, encoding: Encoding, greeting: Vec<u8> },
-    Farewell(Vec<u8>),
-}
-
-/// Lets a handler end HTTP on its connection.
-#[derive(Clone)]
-pub struct Takeover(flume::Sender<Handover>);
-
-impl Takeover {
-    /// Never returns: the connection's task drops the handler along with hyper's state.
-    pub async fn take(self, handover: Handover) -> Infallible {
-        self.0.send(handover).ok();
-        std::future::pending().await
-    }
-}
-
-/// Accepted sockets inherit the options, which saves a system call for each.
-pub fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+/// Accepted sockets inherit the options, which saves a system call for each. An IPv6 address also takes IPv4 unless
+/// `is_only_v6`.
+pub fn bind(address: SocketAddr, is_only_v6: bool) -> io::Result<std::net::TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(is_only_v6)?;
+    }
     // On Windows this option would let another program take the port.
     socket.set_reuse_address(cfg!(unix))?;
     socket.set_tcp_nodelay(true)?;
@@ -56,75 +37,75 @@ pub fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     Ok(socket.into())
 }
 
-pub async fn serve(listener: Listener, gateway: Arc<Gateway>) {
-    let router = super::router(gateway.clone());
-    let mut is_failing = false;
-    for turn in (0..ACCEPTS_PER_TURN).cycle() {
-        if turn == 0 {
-            // In a storm, connections wait in the kernel's backlog until those before them are parked.
-            tokio::task::yield_now().await;
-            gateway.ready_for_more().await;
-        }
-        match listener.accept().await {
-            Ok((socket, _)) => {
-                is_failing = false;
-                tokio::spawn(connection(LazySocket::new(socket), router.clone(), gateway.clone()));
-            }
-            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-            Err(error) => {
-                if !std::mem::replace(&mut is_failing, true) {
-                    tracing::warn!("cannot accept connections: {error}");
+/// What one or more listeners serve.
+pub struct Site {
+    pub(super) router: Router,
+    /// `None` where there are no streams.
+    pub(super) gateway: Option<Arc<Gateway>>,
+    /// The connections that are still speaking HTTP, oldest first, and the next one's number.
+    conversations: Mutex<(BTreeMap<u64, JoinHandle<()>>, u64)>,
+}
+
+impl Site {
+    pub(super) fn new(router: Router, gateway: Option<Arc<Gateway>>) -> Arc<Self> {
+        Arc::new(Self { router, gateway, conversations: Mutex::default() })
+    }
+
+    pub async fn serve(self: Arc<Self>, listener: Listener, tls: Option<Arc<Certificates>>) {
+        let mut is_failing = false;
+        for turn in (0..ACCEPTS_PER_TURN).cycle() {
+            if turn == 0 {
+                // In a storm, connections wait in the kernel's backlog until those before them are parked.
+                tokio::task::yield_now().await;
+                if let Some(gateway) = &self.gateway {
+                    gateway.ready_for_more().await;
                 }
-                // Out of descriptors, the listener stays readable, and trying again at once would spin.
-                sleep(ACCEPT_RETRY).await;
+            }
+            match listener.accept().await {
+                Ok((socket, peer)) => {
+                    is_failing = false;
+                    let tls = tls.as_ref().map(|certificates| certificates.acceptor());
+                    self.make_room().await;
+                    self.begin(connection::run(socket, peer.ip().to_canonical(), tls, self.clone()));
+                }
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    if !std::mem::replace(&mut is_failing, true) {
+                        tracing::warn!("cannot accept connections: {error}");
+                    }
+                    // Out of descriptors, the listener stays readable, and trying again at once would spin.
+                    sleep(ACCEPT_RETRY).await;
+                }
             }
         }
     }
-}
 
-async fn connection(mut socket: LazySocket, router: Router, gateway: Arc<Gateway>) {
-    // Until its first byte a connection costs only this small task, not hyper's buffers.
-    if let Ok(Ok(())) = timeout(gateway.limits().request_time, socket.first_byte()).await {
-        Box::pin(converse(socket, router, &gateway)).await.ok();
+    /// When there is no room, the oldest conversation makes way: it is idle or slow, and the newest may be a probe.
+    async fn make_room(&self) {
+        let room = self.gateway.as_ref().map_or(MOST_PRIVATE_CONVERSATIONS, |gateway| {
+            gateway.limits().sockets.saturating_sub(gateway.viewers()).min(MOST_PUBLIC_CONVERSATIONS)
+        });
+        let oldest = {
+            let (open, _) = &mut *self.conversations.lock();
+            if open.len() >= room { open.pop_first() } else { None }
+        };
+        if let Some((_, task)) = oldest {
+            task.abort();
+            // Its descriptor is free only once it has ended.
+            task.await.ok();
+        }
     }
-}
 
-async fn converse(socket: LazySocket, router: Router, gateway: &Gateway) -> io::Result<()> {
-    let (takeover, handovers) = flume::bounded(1);
-    let service = service_fn(move |mut request: Request<Incoming>| {
-        request.extensions_mut().insert(Takeover(takeover.clone()));
-        router.clone().call(request)
-    });
-    let mut http = http1::Builder::new()
-        .half_close(true)
-        .timer(TokioTimer::new())
-        .header_read_timeout(gateway.limits().request_time)
-        .max_header_size(MAX_REQUEST_HEAD)
-        .max_buf_size(MAX_REQUEST_HEAD)
-        .serve_connection(TokioIo::new(socket), service);
-    let handover = tokio::select! {
-        biased;
-        _ = &mut http => return Ok(()),
-        Ok(handover) = handovers.recv_async() => handover,
-    };
-
-    let http1::Parts { io, read_buf, .. } = http.into_parts();
-    let mut socket = io.into_inner();
-    match handover {
-        Handover::Park { audience, encoding, greeting } => {
-            // A copy, so that a queued newcomer does not keep hyper's whole buffer alive.
-            let early_input = read_buf.to_vec();
-            gateway.park(Arrival { socket: socket.into_std()?, audience, encoding, greeting, early_input });
-            Ok(())
-        }
-        Handover::Farewell(response) => {
-            let part = async {
-                socket.write_all(&response).await?;
-                socket.shutdown().await?;
-                // Closing with input unread would reset the connection, and could destroy the response.
-                tokio::io::copy(&mut socket, &mut tokio::io::sink()).await.map(drop)
-            };
-            timeout(FAREWELL_WAIT, part).await?
-        }
+    fn begin(self: &Arc<Self>, conversation: impl Future<Output = ()> + Send + 'static) {
+        let (open, next) = &mut *self.conversations.lock();
+        let (site, number) = (self.clone(), *next);
+        *next += 1;
+        // Boxed apart, or the task would hold the future twice.
+        let conversation = Box::pin(conversation);
+        let task = tokio::spawn(async move {
+            conversation.await;
+            site.conversations.lock().0.remove(&number);
+        });
+        open.insert(number, task);
     }
 }

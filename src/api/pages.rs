@@ -1,7 +1,5 @@
 //! The files of `web/`, compiled into the binary.
 
-use std::sync::Arc;
-
 use axum::{
     Router,
     extract::{Path, State, rejection::PathRejection},
@@ -11,7 +9,7 @@ use axum::{
 };
 
 use super::{Problem, Shared};
-use crate::{board::BoardId, gateway::Gateway};
+use crate::board::BoardId;
 
 const HTML: &str = "text/html; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -33,11 +31,11 @@ pub fn routes() -> Router<Shared> {
 }
 
 async fn watch(
-    State(gateway): State<Arc<Gateway>>,
+    State(shared): State<Shared>,
     path: Result<Path<(String, String)>, PathRejection>,
 ) -> Result<Response, Problem> {
     let Path((game, mode)) = path?;
-    gateway.check_board(&BoardId::new(&game, &mode)?)?;
+    shared.gateway.check_board(&BoardId::new(&game, &mode)?)?;
     Ok(file(HTML, include_str!("../../web/watch.html")))
 }
 
@@ -45,6 +43,8 @@ fn file(content_type: &'static str, body: &'static str) -> Response {
     let headers = [
         (header::CONTENT_TYPE, content_type),
         (header::CACHE_CONTROL, "public, max-age=60"),
+        // A page's address may hold a token.
+        (header::REFERRER_POLICY, "strict-origin"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CONTENT_SECURITY_POLICY, "script-src 'self'; object-src 'none'; base-uri 'none'"),
     ];

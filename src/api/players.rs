@@ -1,21 +1,19 @@
 //! `GET …/players/{id}/rank` and `…/around`: where one player stands.
 
-use std::sync::Arc;
-
 use axum::{
     Json,
     extract::{Path, State, rejection::PathRejection},
-    http::{Uri, header},
+    http::{header, request::Parts},
     response::{IntoResponse, Response},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Problem,
+    Problem, Shared,
     excerpt::{Entry, Label, entries},
     request::Query,
 };
-use crate::gateway::{Gateway, Target};
+use crate::gateway::Target;
 
 #[derive(Deserialize)]
 pub struct Player {
@@ -45,28 +43,28 @@ fn personal(answer: impl Serialize) -> Response {
 }
 
 pub async fn rank(
-    State(gateway): State<Arc<Gateway>>,
+    State(shared): State<Shared>,
     target: Target,
     path: Result<Path<Player>, PathRejection>,
-    uri: Uri,
+    request: Parts,
 ) -> Result<Response, Problem> {
-    Query::parse(&uri, &["token"])?;
-    let Path(Player { player }) = path?;
-    let ((excerpt, index), total) =
-        tokio::try_join!(gateway.around(&target, &player, 0), gateway.total_players(&target))?;
+    let caller = shared.policy.caller(&request, &Query::parse(&request.uri, &["token"])?, false)?;
+    let (excerpt, index) = shared.gateway.around(&target, &caller, &path?.player, 0).await?;
+    let total = shared.gateway.total_players(&target).await?;
     let me = entries(&excerpt)[index];
     // The count is a read of its own, and may be from just before the player joined.
     Ok(personal(Rank { label: Label::of(&excerpt), precision: "exact", me, total_players: total.max(me.rank) }))
 }
 
 pub async fn around(
-    State(gateway): State<Arc<Gateway>>,
+    State(shared): State<Shared>,
     target: Target,
     path: Result<Path<Player>, PathRejection>,
-    uri: Uri,
+    request: Parts,
 ) -> Result<Response, Problem> {
-    let radius = Query::parse(&uri, &["radius", "token"])?.number("radius", 0..=10, 5)?;
-    let (excerpt, index) = gateway.around(&target, &path?.player, radius).await?;
+    let query = Query::parse(&request.uri, &["radius", "token"])?;
+    let (radius, caller) = (query.number("radius", 0..=10, 5)?, shared.policy.caller(&request, &query, false)?);
+    let (excerpt, index) = shared.gateway.around(&target, &caller, &path?.player, radius).await?;
     let entries = entries(&excerpt);
     Ok(personal(Around { label: Label::of(&excerpt), me: entries[index], entries }))
 }

@@ -8,7 +8,8 @@ use axum::{
 
 use crate::{
     board::InvalidId,
-    gateway::{Refusal, wire::HandshakeError},
+    gateway::{Busy, Refusal, wire::HandshakeError},
+    token::TokenError,
 };
 
 #[derive(Debug)]
@@ -27,6 +28,10 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }
 
+    pub fn unauthorized(detail: impl ToString) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, detail).with(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+    }
+
     fn with(mut self, name: HeaderName, value: impl Into<HeaderValue>) -> Self {
         self.headers.push((name, value.into()));
         self
@@ -39,10 +44,18 @@ impl From<Refusal> for Problem {
             Refusal::UnknownBoard(_) | Refusal::UnknownSeason { .. } | Refusal::UnknownPlayer(_) => {
                 Self::new(StatusCode::NOT_FOUND, refusal)
             }
-            Refusal::Busy(_) => {
-                Self::new(StatusCode::SERVICE_UNAVAILABLE, refusal).with(header::RETRY_AFTER, fastrand::u32(1..=5))
+            Refusal::TooOften(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, refusal).with(header::RETRY_AFTER, 1),
+            Refusal::Busy(busy) => {
+                let seconds = if busy == Busy::ReadsShed { 10..=30 } else { 1..=5 };
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, refusal).with(header::RETRY_AFTER, fastrand::u32(seconds))
             }
         }
+    }
+}
+
+impl From<TokenError> for Problem {
+    fn from(error: TokenError) -> Self {
+        Self::unauthorized(error)
     }
 }
 

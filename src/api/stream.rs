@@ -1,6 +1,6 @@
 //! `GET /v2/boards/{game}/{mode}/{season}`: checks the request, then leaves HTTP behind.
 
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
 use axum::{
     Extension,
@@ -10,24 +10,21 @@ use axum::{
 };
 
 use super::{
-    Problem,
-    listener::{Handover, Takeover},
+    Problem, Shared,
+    connection::{Handover, Peer},
     request::Query,
 };
-use crate::{
-    frame::Bye,
-    gateway::{
-        Gateway, Refusal, Target, ViewOptions,
-        wire::{Handshake, SSE_HEADERS},
-    },
+use crate::gateway::{
+    Refusal, Target, ViewOptions,
+    wire::{Handshake, SSE_HEADERS},
 };
 
-/// Each viewer is given its own wait, so that a crowd does not return in the same second.
+/// Each plain `EventSource` is given its own wait, so that a crowd that is cut off does not return in the same second.
 const RETRY_MS: Range<u64> = 1000..6000;
 
 pub async fn open(
-    State(gateway): State<Arc<Gateway>>,
-    Extension(takeover): Extension<Takeover>,
+    State(shared): State<Shared>,
+    Extension(peer): Extension<Peer>,
     target: Target,
     request: Parts,
 ) -> Result<Response, Problem> {
@@ -35,20 +32,18 @@ pub async fn open(
     let only_full_frames = query.switch("frames", "diff", "full")?;
     let options = ViewOptions { limit: query.limit()?, only_full_frames, delay: query.delay()? };
     let handshake = Handshake::new(request.version, &request.headers, !query.switch("compress", "on", "off")?)?;
+    let (gateway, caller) = (&shared.gateway, shared.policy.caller(&request, &query, true)?);
     if request.method == Method::HEAD {
         gateway.moment(&target, options.delay).await?;
         return Ok(SSE_HEADERS.into_response());
     }
 
-    let retry_ms = fastrand::u64(RETRY_MS);
-    let handover = match gateway.admit(&target, options).await {
-        Ok(audience) => {
-            Handover::Park { audience, encoding: handshake.encoding, greeting: handshake.greeting(retry_ms) }
+    let handover = match gateway.admit(&target, &caller, options).await {
+        Ok(seat) => {
+            Handover::Park { seat, encoding: handshake.encoding, greeting: handshake.greeting(fastrand::u64(RETRY_MS)) }
         }
-        Err(Refusal::Busy(busy)) => {
-            Handover::Farewell(handshake.farewell(Bye { reason: busy.reason().into(), retry_ms }))
-        }
+        Err(Refusal::Busy(busy)) => Handover::Farewell(handshake.farewell(busy, gateway.turn_away(busy))),
         Err(refusal) => return Err(refusal.into()),
     };
-    match takeover.take(handover).await {}
+    match peer.hand_over(handover).await {}
 }

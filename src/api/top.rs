@@ -97,7 +97,8 @@ pub async fn read(State(shared): State<Shared>, target: Target, parts: Parts) ->
     let page = if offset + limit <= TOP || moment.snapshot.rows.len() < TOP {
         shared.rendered_tops.get(Request { target, offset, limit, delay }, moment)
     } else if delay.is_zero() {
-        Arc::new(render(shared.gateway.page(&target, offset, limit).await?))
+        let caller = shared.policy.caller(&parts, &query, false)?;
+        Arc::new(render(shared.gateway.page(&target, &caller, offset, limit).await?))
     } else {
         return Err(Problem::bad_request(format!(
             "only the top {TOP} has a history: with delay, offset + limit must be at most {TOP}"

@@ -58,7 +58,7 @@ impl Calendar {
     pub fn find(&self, id: &SeasonId) -> Option<Season> {
         let season = match self {
             Self::AllTime => self.current(0),
-            Self::Periodic(period, zone) => period.season(period.first_day(id.as_str())?, zone)?,
+            Self::Periodic(period, zone) => period.season(period.a_day_of(id.as_str())?, zone)?,
             Self::Custom(seasons) => seasons.iter().find(|season| season.id == *id)?.into(),
         };
         (season.id == *id).then_some(season)
@@ -95,12 +95,13 @@ impl Period {
         })
     }
 
-    fn first_day(self, id: &str) -> Option<Date> {
+    /// For a week this is its Thursday, the one day whose calendar year is always the week's own.
+    fn a_day_of(self, id: &str) -> Option<Date> {
         match self {
             Self::Daily => id.parse().ok(),
             Self::Weekly => {
                 let (year, week) = id.split_once("-w")?;
-                Some(ISOWeekDate::new(year.parse().ok()?, week.parse().ok()?, Weekday::Monday).ok()?.date())
+                Some(ISOWeekDate::new(year.parse().ok()?, week.parse().ok()?, Weekday::Thursday).ok()?.date())
             }
             Self::Monthly => format!("{id}-01").parse().ok(),
         }

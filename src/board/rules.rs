@@ -1,8 +1,9 @@
 //! How a board orders and shows its scores.
 
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use super::Calendar;
+use super::{Calendar, Season};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -43,4 +44,14 @@ pub struct Rules {
     pub decimals: u8,
     pub ties: Ties,
     pub calendar: Calendar,
+    /// A season that ended longer than this before the current one began cannot be read. `None` keeps all.
+    pub history: Option<SignedDuration>,
+}
+
+impl Rules {
+    /// Whether `season` has begun, and is not too old, while `current` is on.
+    pub fn offers(&self, season: &Season, current: &Season) -> bool {
+        season.start <= current.start
+            && self.history.is_none_or(|history| current.start.duration_since(season.end) <= history)
+    }
 }

@@ -45,14 +45,25 @@ pub struct Catalog {
     links: Vec<Link>,
     has_own_source: bool,
     texts: Vec<Bytes>,
-    /// For each board in the gateway, since when it has not been announced.
-    missing_since: HashMap<BoardId, Option<Instant>>,
+    /// Each board in the gateway.
+    known: HashMap<BoardId, Known>,
 }
+
+struct Known {
+    board: BoardConfig,
+    /// Why its set must not be read, if so.
+    objection: Option<&'static str>,
+    missing_since: Option<Instant>,
+}
+
+const ELSEWHERE: &str = "its set is in another Redis than the frame log; set source_redis";
+const DISPUTED: &str = "its publishers have different settings, so reads are off until they agree";
+const WITHDRAWN: &str = "no publisher announces it any more";
 
 impl Catalog {
     /// `links` lead to the sorted sets; `has_own_source` says that they were set apart from the frame log's.
     pub fn new(gateway: Arc<Gateway>, log: Arc<dyn FrameLog>, links: Vec<Link>, has_own_source: bool) -> Self {
-        Self { gateway, log, links, has_own_source, texts: Vec::new(), missing_since: HashMap::new() }
+        Self { gateway, log, links, has_own_source, texts: Vec::new(), known: HashMap::new() }
     }
 
     pub async fn keep_refreshing(mut self) {
@@ -67,39 +78,58 @@ impl Catalog {
     }
 
     fn take(&mut self, texts: Vec<Bytes>) {
-        if texts != self.texts {
-            self.missing_since.values_mut().for_each(|since| *since = since.or(Some(Instant::now())));
-            let mut newest = HashMap::new();
-            for text in &texts {
-                match serde_json::from_slice::<Announcement>(text) {
-                    Ok(Announcement { has_own_source, boards }) => {
-                        newest.extend(boards.into_iter().map(|board| (board.id.clone(), (board, has_own_source))));
-                    }
-                    Err(error) if !self.texts.contains(text) => {
-                        tracing::error!("cannot read a publisher's list of boards; upgrade gateways first: {error}");
-                    }
-                    Err(_) => {}
-                }
+        if !(texts.len() == self.texts.len() && texts.iter().all(|text| self.texts.contains(text))) {
+            let mut announced = self.read(&texts);
+            for (id, known) in &self.known {
+                // With nothing announced at all, it is Redis that was emptied.
+                let objection = if texts.is_empty() { known.objection } else { Some(WITHDRAWN) };
+                let missing_since = known.missing_since.or(Some(Instant::now()));
+                announced.entry(id.clone()).or_insert_with(|| Known {
+                    board: known.board.clone(),
+                    objection,
+                    missing_since,
+                });
             }
-            newest.into_values().for_each(|(board, has_own_source)| self.add(&board, has_own_source));
+            announced.into_values().for_each(|known| self.serve(known));
             self.texts = texts;
         }
-        self.missing_since.retain(|id, since| {
-            let is_gone = since.is_some_and(|since| since.elapsed() > FORGET_AFTER);
-            if is_gone {
-                self.gateway.remove_board(id);
-            }
-            !is_gone
-        });
+        let is_gone =
+            |_: &BoardId, known: &mut Known| known.missing_since.is_some_and(|since| since.elapsed() > FORGET_AFTER);
+        self.known.extract_if(is_gone).for_each(|(id, _)| self.gateway.remove_board(&id));
     }
 
-    fn add(&mut self, board: &BoardConfig, has_own_source: bool) {
-        let is_new = self.missing_since.insert(board.id.clone(), None).is_none();
-        match board.source(if has_own_source && !self.has_own_source { &[] } else { &self.links }) {
-            Ok(source) => self.gateway.add_board(source),
-            Err(error) if is_new => tracing::error!("cannot serve an announced board: {error:#}"),
-            Err(_) => {}
+    fn read(&self, texts: &[Bytes]) -> HashMap<BoardId, Known> {
+        let mut announced: HashMap<BoardId, Known> = HashMap::new();
+        let complain =
+            |error: &_| tracing::error!("cannot read a publisher's list of boards; upgrade gateways first: {error}");
+        for Announcement { has_own_source, boards } in
+            texts.iter().flat_map(|text| serde_json::from_slice(text).inspect_err(complain))
+        {
+            for board in boards {
+                let objection = match announced.get(&board.id) {
+                    Some(other) if !other.board.reads_like(&board) => Some(DISPUTED),
+                    other => other
+                        .and_then(|other| other.objection)
+                        .or((has_own_source && !self.has_own_source).then_some(ELSEWHERE)),
+                };
+                announced.insert(board.id.clone(), Known { board, objection, missing_since: None });
+            }
         }
+        announced
+    }
+
+    fn serve(&mut self, next: Known) {
+        let id = next.board.id.clone();
+        if self.known.get(&id).is_none_or(|known| (&known.board, known.objection) != (&next.board, next.objection)) {
+            if next.objection == Some(DISPUTED) {
+                tracing::error!(board = %id, "{DISPUTED}");
+            }
+            match next.board.source(next.objection.map_or(Ok(&self.links), Err)) {
+                Ok(source) => self.gateway.add_board(source),
+                Err(error) => tracing::error!("cannot serve an announced board: {error:#}"),
+            }
+        }
+        self.known.insert(id, next);
     }
 }
 
@@ -111,7 +141,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_board_outlasts_a_flush_and_is_forgotten_only_long_after_its_last_announcement() {
         let log = Arc::new(MemoryLog::default());
-        let gateway = Arc::new(Gateway::start(log.clone(), Limits::for_descriptors(100)).unwrap());
+        let gateway = Gateway::start(log.clone(), Limits::for_descriptors(100)).unwrap();
         let mut catalog = Catalog::new(gateway.clone(), log, Vec::new(), false);
         let board = |id: &str| {
             let mut board = BoardConfig::new(id.parse().unwrap());

@@ -1,16 +1,19 @@
 //! The commands, and the only place that wires the parts together.
 
 mod catalog;
-mod config;
+pub mod config;
 mod demo;
 mod init;
+mod listeners;
 mod node;
 mod serve;
+mod shutdown;
+mod token;
 mod watch;
 
 use std::{io::IsTerminal, time::Duration};
 
-use clap::{Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use node::{Node, Setup, raise_descriptor_limit};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
@@ -22,6 +25,15 @@ use crate::frame::Tick;
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How to write the log on standard error
+    #[arg(long, global = true, env = "GRANDSTAND_LOG_FORMAT", default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -35,23 +47,54 @@ enum Command {
     /// Flags override GRANDSTAND_* variables, which override the configuration file.
     #[command(after_help = "Example:\n  grandstand serve --redis redis://127.0.0.1:6379 --zset g1/m03=lb:key")]
     Serve(Box<config::Flags>),
+    /// Print a token for a player or a stream overlay.
+    Token(token::Options),
     /// Show a live board in the terminal.
     Watch(watch::Options),
 }
 
+/// Hides the password of any URL that was typed in the wrong place and is quoted back.
+pub fn redacted(message: &str) -> String {
+    let line = |line: &str| match line.find("://").zip(line.rfind('@')).filter(|(scheme, at)| scheme < at) {
+        Some((scheme, at)) if !line[scheme..].starts_with("://:PASSWORD@") => {
+            format!("{}://…{}", &line[..scheme], &line[at..])
+        }
+        _ => line.to_owned(),
+    };
+    message.split_inclusive('\n').map(line).collect()
+}
+
 impl Cli {
+    /// Like `parse`, but an empty variable counts as unset, as Compose and Kubernetes mean it.
+    pub fn from_environment() -> Self {
+        let unset_if_empty = |argument: Arg| match argument.get_env().and_then(std::env::var_os) {
+            Some(value) if value.is_empty() => argument.env(None),
+            _ => argument,
+        };
+        let command =
+            Self::command().mut_args(unset_if_empty).mut_subcommands(|command| command.mut_args(unset_if_empty));
+        command.try_get_matches().and_then(|matches| Self::from_arg_matches(&matches)).unwrap_or_else(|error| {
+            if !error.use_stderr() {
+                error.exit();
+            }
+            eprint!("{}", redacted(&error.to_string()));
+            std::process::exit(error.exit_code())
+        })
+    }
+
     pub async fn run(self) -> anyhow::Result<()> {
         let filter =
             EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("GRANDSTAND_LOG");
-        tracing_subscriber::fmt()
-            .with_env_filter(filter.from_env()?)
-            .with_writer(std::io::stderr)
-            .with_ansi(std::io::stderr().is_terminal())
-            .init();
+        let log = tracing_subscriber::fmt().with_env_filter(filter.from_env()?).with_writer(std::io::stderr);
+        match self.log_format {
+            LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
+            LogFormat::Json => log.json().flatten_event(true).init(),
+        }
         match self.command {
             Command::Demo(options) => demo::run(options).await,
             Command::Init(options) => init::run(&options),
             Command::Serve(flags) => serve::run(config::Config::load(*flags)?).await,
+            Command::Token(options) => token::run(options),
             Command::Watch(options) => watch::run(options).await,
         }
     }

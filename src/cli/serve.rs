@@ -1,20 +1,21 @@
 //! `grandstand serve`: connects to the stores, fails early on what can be seen to be wrong, and starts each role.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use futures_util::{StreamExt, stream};
-use tokio::task::JoinSet;
+use tokio::{task::JoinSet, time::sleep};
 
 use super::{
     catalog::{self, Catalog},
     config::{BoardConfig, Config},
-    node::{bind, origin},
+    listeners::{Listeners, counted},
     raise_descriptor_limit,
+    shutdown::{Signals, Stop},
 };
 use crate::{
-    api,
-    gateway::{Gateway, Limits, clock, platform::Listener},
+    api::{self, Admin, Readiness},
+    gateway::{Gateway, clock},
     publisher::Publisher,
     store::{
         frame_log::{FrameLog, MemoryLog, RedisLog},
@@ -23,10 +24,11 @@ use crate::{
     },
 };
 
-const LINKS_PRINTED: usize = 10;
+const ADMIN_LEVEL_EVERY: Duration = Duration::from_millis(500);
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
-    let listener = config.listen.map(bind).transpose()?;
+    let mut signals = Signals::listen()?;
+    let listeners = Listeners::bind(&config)?;
     let log: Arc<dyn FrameLog> = match &config.redis {
         Some(url) => Arc::new(RedisLog::connect(url, &config.key_prefix).await.context("redis")?),
         None => Arc::new(MemoryLog::default()),
@@ -35,20 +37,32 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     if config.is_publisher {
         start_publishers(&config, &log, &mut tasks).await?;
     }
-    match listener {
-        Some(listener) if config.is_gateway => {
-            let gateway = start_gateway(&config, &log, &mut tasks).await?;
-            print_links(origin(listener.local_addr()?), &gateway);
-            tasks.spawn(api::serve(Listener::new(listener)?, gateway));
-        }
-        Some(listener) => {
-            println!("Answering probes at http://{}/healthz", origin(listener.local_addr()?));
-            let probes = axum::serve(tokio::net::TcpListener::from_std(listener)?, api::probes());
-            tasks.spawn(async { drop(probes.await) });
-        }
-        None => {}
+    let gateway = if config.is_gateway { Some(start_gateway(&config, &log, &mut tasks).await?) } else { None };
+
+    let readiness = Readiness::default();
+    let public = match &gateway {
+        Some(gateway) => api::public_site(gateway.clone(), config.policy.clone(), readiness.clone()),
+        None => api::probe_site(readiness.clone()),
+    };
+    let admin = Admin { token: config.admin_token.clone(), log, gateway: gateway.clone() }.site(readiness.clone());
+    listeners.print_links(gateway.as_deref())?;
+    let accepting = listeners.serve(&public, &admin, &mut tasks)?;
+
+    let (Stop::Gracefully, Some(gateway)) = (signals.next().await, gateway) else { return Ok(()) };
+    let drain = async {
+        readiness.fail();
+        tracing::info!(viewers = gateway.viewers(), "draining; a second signal stops at once");
+        // A load balancer goes on sending newcomers until it has seen the probe fail.
+        sleep(config.drain_delay).await;
+        // Refused, a proxy tries another gateway at once.
+        drop(accepting);
+        gateway.drain(config.drain_window).await;
+    };
+    tokio::select! {
+        () = drain => {}
+        _ = signals.next() => {}
     }
-    Ok(tokio::signal::ctrl_c().await?)
+    Ok(())
 }
 
 /// Each role has a connection of its own, so that a flood of reads cannot hold up a tick.
@@ -64,7 +78,7 @@ async fn link_to_sets(config: &Config, purpose: &'static str) -> anyhow::Result<
 
 async fn start_publishers(config: &Config, log: &Arc<dyn FrameLog>, tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
     let links = [link_to_sets(config, "sorted sets").await?];
-    let sources: Vec<Source> = config.boards.iter().map(|board| board.source(&links)).collect::<Result<_, _>>()?;
+    let sources: Vec<Source> = config.boards.iter().map(|board| board.source(Ok(&links))).collect::<Result<_, _>>()?;
     let probes = stream::iter(config.boards.iter().zip(&sources)).map(|(board, source)| probe(board, source));
     let mut failures: Vec<_> = probes.buffered(64).filter_map(async |probed| probed.err()).collect().await;
     // Publishers report a broken board and go on with the others. With no other, this is a mistake in the settings.
@@ -86,6 +100,9 @@ async fn start_publishers(config: &Config, log: &Arc<dyn FrameLog>, tasks: &mut 
 
 async fn probe(board: &BoardConfig, source: &Source) -> anyhow::Result<()> {
     let season = source.rules.calendar.current(clock::unix_ms());
+    if board.lacks_seasons() {
+        tracing::warn!(board = %board.id, "{{season}} in the key stands for \"all\"; for dated keys, set seasons in a [[board]]");
+    }
     if source.page(&season, 0, 1).await.with_context(|| format!("board {}", board.id))?.rows.is_empty() {
         let key = board.parts()?.1.zset.key(&season);
         tracing::info!(board = %board.id, "the key {key:?} does not exist, so the board is empty until it does");
@@ -106,28 +123,25 @@ async fn start_gateway(
         }
         links.insert(0, replica);
     }
-    let gateway = Arc::new(Gateway::start(log.clone(), Limits::for_descriptors(raise_descriptor_limit()?))?);
+    let gateway = Gateway::start(log.clone(), config.limits.limits(raise_descriptor_limit()?)?)?;
     let mut catalog = Catalog::new(gateway.clone(), log.clone(), links, config.source_redis.is_some());
     catalog.refresh().await.context("redis: cannot read the list of boards")?;
     tasks.spawn(catalog.keep_refreshing());
+    gateway.set_admin_level(log.admin_level().await.context("redis: cannot read the shed level")?);
+    tasks.spawn(follow_admin_level(log.clone(), gateway.clone()));
     Ok(gateway)
 }
 
-fn print_links(address: SocketAddr, gateway: &Gateway) {
-    let boards = gateway.boards();
-    println!(
-        "Serving {} at http://{address}/ with room for {} viewers.",
-        counted(boards.len()),
-        gateway.limits().viewers
-    );
-    for source in boards.iter().take(LINKS_PRINTED) {
-        println!("  http://{address}/watch/{}", source.id);
+/// While the store is away the last level stays.
+async fn follow_admin_level(log: Arc<dyn FrameLog>, gateway: Arc<Gateway>) {
+    loop {
+        sleep(ADMIN_LEVEL_EVERY).await;
+        let before = gateway.shed_levels().admin_level;
+        // An answer that set out before this gateway's own admin spoke is out of date.
+        if let Ok(level) = log.admin_level().await
+            && gateway.shed_levels().admin_level == before
+        {
+            gateway.set_admin_level(level);
+        }
     }
-    if boards.is_empty() {
-        println!("Boards appear when a publisher with the same redis and key_prefix announces them.");
-    }
-}
-
-fn counted(boards: usize) -> String {
-    format!("{boards} board{}", if boards == 1 { "" } else { "s" })
 }

@@ -15,7 +15,8 @@ pub struct Backoff {
 impl Backoff {
     /// The server's hint, or else a random part (`fraction`, 0 to 1) of a ceiling that doubles with each failure.
     pub fn wait(&mut self, lasted: Duration, hint_ms: Option<u64>, fraction: f64) -> Duration {
-        if lasted >= SETTLED {
+        // A server that gives a hint is working, and a deploy may send a viewer on several times in a row.
+        if lasted >= SETTLED || hint_ms.is_some() {
             self.failures = 0;
         }
         let ceiling = FIRST_CEILING.saturating_mul(2u32.saturating_pow(self.failures)).min(LAST_CEILING);
@@ -35,5 +36,7 @@ mod tests {
         assert_eq!((&waits[..5], waits[99]), (&[1, 2, 4, 8, 15][..], 15));
         assert_eq!(backoff.wait(SETTLED, None, 0.5).as_secs(), 1);
         assert_eq!(backoff.wait(SETTLED, Some(7312), 0.5).as_millis(), 7312);
+        (0..9).for_each(|_| assert!(backoff.wait(Duration::ZERO, Some(0), 0.5).is_zero()));
+        assert_eq!(backoff.wait(Duration::ZERO, None, 0.5).as_secs(), 2);
     }
 }

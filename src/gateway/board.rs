@@ -22,7 +22,6 @@ use crate::{
 
 /// No publisher follows a past season, and a game may still correct it, so it is read again this often.
 const PAST_SEASON_LIFE: Millis = 5000;
-const PAST_SEASONS_KEPT: usize = 32;
 
 pub struct Board {
     pub id: BoardId,
@@ -53,16 +52,20 @@ impl Board {
         self.feed.get_or_init(|| Feed::start(self.log.clone(), self.id.clone()))
     }
 
+    pub fn followed(&self) -> Option<&Feed> {
+        self.feed.get()
+    }
+
     /// A season, or else the current one, as it was `delay` ago.
     pub async fn moment(&self, season: Option<&SeasonId>, delay: Duration) -> Result<Moment, Refusal> {
-        let shown = self.feed().moment(delay).await.ok_or(Refusal::Busy(Busy::NotPublished))?;
+        let shown = self.feed().moment(delay).await.ok_or(Busy::NotPublished)?;
         let Some(asked) = season.filter(|&asked| *asked != shown.snapshot.header.season) else { return Ok(shown) };
 
         let source = self.source();
-        let live = self.feed().moment(Duration::ZERO).await.ok_or(Refusal::Busy(Busy::NotPublished))?;
+        let live = self.feed().moment(Duration::ZERO).await.ok_or(Busy::NotPublished)?;
         let calendar = &source.rules.calendar;
         let current = calendar.current(live.as_of);
-        let Some(season) = calendar.find(asked).filter(|season| season.start <= current.start) else {
+        let Some(season) = calendar.find(asked).filter(|season| source.rules.offers(season, &current)) else {
             return Err(Refusal::UnknownSeason { board: self.id.clone(), asked: asked.clone(), current: current.id });
         };
         let header = Arc::new(Header::new(self.id.clone(), asked.clone(), &source.rules));
@@ -83,7 +86,7 @@ impl Board {
     ) -> Result<Moment, Refusal> {
         let mut past = self.past.lock().await;
         past.retain(|_, (read_at, _)| clock::now() - *read_at < PAST_SEASON_LIFE);
-        if !past.contains_key(&season.id) && past.len() < PAST_SEASONS_KEPT {
+        if !past.contains_key(&season.id) {
             let window = source.page(season, 0, TOP).await.map_err(|error| self.unreadable(error)).ok();
             let moment = window.map(|window| {
                 let version = Version(season.end.as_millisecond().try_into().unwrap_or(1));
@@ -92,17 +95,16 @@ impl Board {
             });
             past.insert(season.id.clone(), (clock::now(), moment));
         }
-        let (_, moment) = past.get(&season.id).ok_or(Refusal::Busy(Busy::TooManyReads))?;
-        moment.clone().ok_or(Refusal::Busy(Busy::Unreadable))
+        past[&season.id].1.clone().ok_or(Refusal::Busy(Busy::Unreadable))
     }
 
     /// The cause names hosts and keys, so it goes to the log, once, and not to the client.
-    pub fn unreadable(&self, error: StoreError) -> Refusal {
+    pub fn unreadable(&self, error: StoreError) -> Busy {
         if let StoreError::Refused(cause) = error
             && std::mem::replace(&mut *self.last_refusal.lock(), cause.clone()) != cause
         {
             tracing::error!(board = %self.id, "cannot read the ranking: {cause}");
         }
-        Refusal::Busy(Busy::Unreadable)
+        Busy::Unreadable
     }
 }

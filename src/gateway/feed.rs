@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::watch, time::timeout};
 
 use super::{
-    clock,
+    clock::{self, Millis},
     timeline::{Moment, Timeline},
 };
 use crate::{
@@ -45,6 +45,11 @@ impl Feed {
         let mut receiver = self.0.clone();
         timeout(FIRST_ENTRY_WAIT, receiver.wait_for(|timeline| timeline.head().is_some())).await.ok()?.ok()?;
         delayed()
+    }
+
+    /// How long ago a publisher was last heard, and how long ago the board last changed.
+    pub fn ages(&self) -> Option<[Millis; 2]> {
+        self.0.borrow().ages(clock::now())
     }
 
     /// Returns when the timeline has grown since this clone last waited.

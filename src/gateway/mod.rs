@@ -2,61 +2,62 @@
 //!
 //! A gateway keeps nothing that it cannot read again, so any gateway can serve any viewer.
 
+mod admission;
 mod board;
 pub mod clock;
 mod fanout;
 mod feed;
+mod limits;
 pub mod platform;
+mod read_cache;
 mod reads;
 mod refusal;
+mod shed;
 mod timeline;
 mod view;
 pub mod wire;
 
-use std::{io, num::NonZeroUsize, sync::Arc, time::Duration};
+use std::{
+    io,
+    num::NonZeroUsize,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
+use admission::Admission;
+pub use admission::{Caller, Pass};
 use board::Board;
 use dashmap::{DashMap, Entry};
 use fanout::Fanout;
-pub use fanout::{Arrival, Audience, Patience};
+pub use fanout::{Arrival, Patience, Seat};
+pub use limits::Limits;
+use read_cache::ReadCache;
 pub use reads::Excerpt;
 pub use refusal::{Busy, Refusal};
+use shed::Shed;
+pub use shed::{HIGHEST_LEVEL, Levels};
 pub use timeline::Moment;
-use tokio::sync::Semaphore;
-use view::Views;
+use tokio::{sync::Semaphore, time::sleep};
 pub use view::{Projection, ViewOptions};
+use view::{ViewKey, Views};
 
 use crate::{
     board::{BoardId, Calendar, SeasonId},
+    metrics::METRICS,
     store::{frame_log::FrameLog, ranking::Source},
 };
 
 /// Reads that may be waiting for the ranking.
-const READS_AT_ONCE: usize = 1024;
-/// Descriptors kept back from viewers for requests, stores and probes.
-const SPARE_DESCRIPTORS: usize = 512;
+const READS_AT_ONCE: usize = 8192;
+const SAMPLE_EVERY: Duration = Duration::from_millis(500);
+/// With more boards than this, only those that someone has asked for are followed and have metrics.
+const BOARDS_ALWAYS_MEASURED: usize = 100;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub viewers: usize,
-    /// Views with a season, `limit`, `frames` or `delay` of their own.
-    pub custom_views: usize,
-    /// How long a client may take to send a request, or leave a connection idle.
-    pub request_time: Duration,
-    pub patience: Patience,
-}
-
-impl Limits {
-    /// The defaults for a process that may open this many files.
-    pub fn for_descriptors(descriptors: u64) -> Self {
-        let descriptors = usize::try_from(descriptors).unwrap_or(usize::MAX);
-        Self {
-            viewers: descriptors - SPARE_DESCRIPTORS.min(descriptors / 4),
-            custom_views: 2000,
-            request_time: Duration::from_secs(10),
-            patience: Patience::default(),
-        }
-    }
+fn cores() -> NonZeroUsize {
+    std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
 }
 
 /// Which board a request names.
@@ -72,21 +73,68 @@ pub struct Gateway {
     boards: DashMap<BoardId, Arc<Board>>,
     views: Arc<Views>,
     fanout: Fanout,
-    reads: Semaphore,
+    admission: Admission,
+    shed: Arc<Shed>,
+    read_cache: ReadCache,
+    reads_in_flight: Semaphore,
+    is_draining: AtomicBool,
     limits: Limits,
 }
 
 impl Gateway {
-    pub fn start(log: Arc<dyn FrameLog>, limits: Limits) -> io::Result<Self> {
-        let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        Ok(Self {
+    pub fn start(log: Arc<dyn FrameLog>, limits: Limits) -> io::Result<Arc<Self>> {
+        let shed = Arc::new(Shed::default());
+        let gateway = Arc::new(Self {
             log,
             boards: DashMap::new(),
-            views: Views::new(limits.custom_views),
-            fanout: Fanout::start(cores, limits.patience)?,
-            reads: Semaphore::new(READS_AT_ONCE),
+            views: Views::new(limits.custom_views, shed.clone()),
+            fanout: Fanout::start(cores(), limits.patience)?,
+            admission: Admission::new(&limits),
+            shed,
+            read_cache: ReadCache::default(),
+            reads_in_flight: Semaphore::new(READS_AT_ONCE),
+            is_draining: AtomicBool::new(false),
             limits,
-        })
+        });
+        tokio::spawn(Self::keep_house(Arc::downgrade(&gateway)));
+        Ok(gateway)
+    }
+
+    async fn keep_house(gateway: Weak<Self>) {
+        for turn in (0..20).cycle() {
+            sleep(SAMPLE_EVERY).await;
+            let Some(gateway) = gateway.upgrade() else { return };
+            let Limits { read_budget, viewers, .. } = gateway.limits;
+            gateway.shed.sample(read_budget.get(), gateway.viewers() as f64 / viewers as f64);
+            gateway.read_cache.forget_old();
+            if turn == 0 {
+                gateway.admission.forget_idle();
+            }
+        }
+    }
+
+    pub fn shed_levels(&self) -> Levels {
+        self.shed.levels()
+    }
+
+    pub fn set_admin_level(&self, level: Option<u8>) {
+        self.shed.set_admin_level(level);
+    }
+
+    /// Sets the metrics that are read off, not counted.
+    pub fn measure(&self) {
+        METRICS.viewers.set(self.viewers() as i64);
+        METRICS.viewer_limit.set(self.limits.viewers as i64);
+        METRICS.shed_level.set(self.shed.levels().level.into());
+        let families = [&METRICS.board_age, &METRICS.board_unchanged];
+        families.iter().for_each(|family| family.clear());
+        let measures_all = self.boards.len() <= BOARDS_ALWAYS_MEASURED;
+        for board in &self.boards {
+            let Some(feed) = board.followed().or_else(|| measures_all.then(|| board.feed())) else { continue };
+            for (family, age) in families.iter().zip(feed.ages().into_iter().flatten()) {
+                family.get_or_create(&[("board", board.id.to_string())]).set(age as f64 / 1000.0);
+            }
+        }
     }
 
     pub fn limits(&self) -> &Limits {
@@ -130,26 +178,50 @@ impl Gateway {
         self.board(&target.board)?.moment(target.season.as_ref(), delay).await
     }
 
-    /// The audience that a newcomer may join.
-    pub async fn admit(&self, target: &Target, options: ViewOptions) -> Result<Arc<Audience>, Refusal> {
+    pub async fn admit(&self, target: &Target, caller: &Caller, options: ViewOptions) -> Result<Seat, Refusal> {
         let board = self.board(&target.board)?;
         let moment = board.moment(target.season.as_ref(), options.delay).await?;
-        if self.viewers() >= self.limits.viewers {
-            return Err(Refusal::Busy(Busy::TooManyViewers));
+        let pass = caller.holder.as_ref().and_then(|holder| self.admission.pass(holder));
+        let room = self.limits.viewers + if pass.is_some() { self.limits.reserved_streams } else { 0 };
+        if self.is_draining.load(Ordering::Relaxed) {
+            return Err(Busy::Draining.into());
+        }
+        if self.viewers() >= room {
+            return Err(Busy::TooManyViewers.into());
+        }
+        if pass.is_none() {
+            if self.shed.levels().level == HIGHEST_LEVEL {
+                return Err(Busy::NewcomersShed.into());
+            }
+            self.admission.connect(caller.address)?;
         }
         // A season that never ends is always the current one, so both names share a view.
         let season = target.season.clone().filter(|_| board.source().rules.calendar != Calendar::AllTime);
-        self.views.audience(board, season, options, moment).ok_or(Refusal::Busy(Busy::TooManyViews))
+        let key = ViewKey { board: board.id.clone(), season, options, role: pass.as_ref().map(Pass::role) };
+        Ok(Seat { audience: self.views.audience(key, board, moment).ok_or(Busy::TooManyViews)?, pass })
+    }
+
+    /// Counts a newcomer as turned away, and says how long it should wait.
+    pub fn turn_away(&self, busy: Busy) -> u64 {
+        METRICS.turn_aways.get_or_create(&[("reason", busy.reason())]).inc();
+        self.admission.retry_ms(busy)
+    }
+
+    /// Takes no more viewers, and sends the others away evenly over `window`, overlays last.
+    pub async fn drain(&self, window: Duration) {
+        self.is_draining.store(true, Ordering::Relaxed);
+        self.fanout.drain(window).await;
     }
 
     /// Waits while many newcomers are still on their way to a shard.
     pub async fn ready_for_more(&self) {
         while self.fanout.is_congested() {
-            tokio::time::sleep(Duration::from_millis(1)).await;
+            sleep(Duration::from_millis(1)).await;
         }
     }
 
     pub fn park(&self, arrival: Arrival) {
+        METRICS.connects.inc();
         self.fanout.park(arrival);
     }
 }

@@ -10,8 +10,10 @@ pub enum Refusal {
     UnknownSeason { board: BoardId, asked: SeasonId, current: SeasonId },
     #[error("player {0:?} is not on this board")]
     UnknownPlayer(String),
+    #[error("too many reads from this {0}")]
+    TooOften(&'static str),
     #[error(transparent)]
-    Busy(Busy),
+    Busy(#[from] Busy),
 }
 
 /// Why a correct request should come back later.
@@ -23,19 +25,33 @@ pub enum Busy {
     Unreadable,
     #[error("too many reads are waiting for the ranking")]
     TooManyReads,
+    #[error("ranks, \"around me\" and pages below the top 100 are off for viewers while the load is high")]
+    ReadsShed,
+    #[error("the gateway takes no new viewers while the load is high")]
+    NewcomersShed,
     #[error("the gateway is full")]
     TooManyViewers,
     #[error("too many different views are being watched")]
     TooManyViews,
+    #[error("too many viewers are connecting at once")]
+    ConnectRate,
+    #[error("too many viewers are connecting from this address")]
+    AddressRate,
+    #[error("the gateway is shutting down")]
+    Draining,
 }
 
 impl Busy {
-    /// As a `bye` frame gives it.
+    /// As a `bye` frame and the metrics give it.
     pub fn reason(self) -> &'static str {
         match self {
             Self::NotPublished | Self::Unreadable | Self::TooManyReads => "unavailable",
+            Self::ReadsShed | Self::NewcomersShed => "overloaded",
             Self::TooManyViewers => "full",
             Self::TooManyViews => "too_many_views",
+            Self::ConnectRate => "busy",
+            Self::AddressRate => "address_rate",
+            Self::Draining => "draining",
         }
     }
 }

@@ -46,6 +46,12 @@ impl Timeline {
         self.points.back().map(|point| &point.head)
     }
 
+    pub fn ages(&self, now: Millis) -> Option<[Millis; 2]> {
+        let Point { head, since } = self.points.back()?;
+        let quiet_before = head.position.ms.saturating_sub(head.snapshot.version.0);
+        Some([now - since, (now - since).saturating_add_unsigned(quiet_before)])
+    }
+
     pub fn push(&mut self, head: Head, since: Millis) {
         let since = self.points.back().map_or(since, |last| since.max(last.since));
         self.points.push_back(Point { head, since });

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::{
     frame::{Head, Header, Position, TOP, Tick, WHOLE_EVERY},
+    metrics::METRICS,
     store::{
         StoreError,
         frame_log::{Append, FrameLog},
@@ -19,6 +20,9 @@ use crate::{
     },
 };
 
+const LATE_TICKS_TO_WARN: u32 = 3;
+/// JavaScript must read versions exactly.
+const LARGEST_VERSION: u64 = 1 << 52;
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
 
 pub struct Publisher {
@@ -31,12 +35,23 @@ pub struct Publisher {
     floor_ms: u64,
     /// Whether the newest entry is ours.
     is_leading: bool,
+    /// Ticks in a row that were over before their entry reached the store.
+    late_ticks: u32,
     retention: Retention,
 }
 
 impl Publisher {
     pub fn new(source: Source, log: Arc<dyn FrameLog>, tick: Duration) -> Self {
-        Self { source, log, tick, head: None, floor_ms: 0, is_leading: false, retention: Retention::default() }
+        Self {
+            source,
+            log,
+            tick,
+            head: None,
+            floor_ms: 0,
+            is_leading: false,
+            late_ticks: 0,
+            retention: Retention::default(),
+        }
     }
 
     pub async fn run(mut self) {
@@ -51,6 +66,7 @@ impl Publisher {
                     if self.is_leading { next_tick } else { next_tick + self.tick / 40 }
                 }
                 Err(error) => {
+                    METRICS.publisher_errors.inc();
                     if let StoreError::Refused(cause) = error
                         && refusal.replace(cause.clone()).is_none_or(|earlier| earlier != cause)
                     {
@@ -72,17 +88,30 @@ impl Publisher {
             return Ok(next_tick);
         }
 
+        let after_ms = after.map_or(0, |position| position.ms);
+        if after_ms >= LARGEST_VERSION {
+            return Err(StoreError::Refused(
+                "its frame log ends with an entry that is not ours; delete that key".into(),
+            ));
+        }
+
         let season = self.source.rules.calendar.current(now_ms);
         let rows = self.source.page(&season, 0, TOP).await?.rows;
         let header = Arc::new(Header::new(self.source.id.clone(), season.id, &self.source.rules));
-        let (head, record) = Head::write(self.head.as_ref(), &header, rows, tick, self.floor_ms);
+        let (head, record) = Head::write(self.head.as_ref(), &header, rows, tick, self.floor_ms.max(after_ms));
         let keep = self.retention.keep(&record, tick);
         let append = Append { after, during_ms: tick.span(), record: record.clone(), keep };
         self.is_leading = self.log.append(&self.source.id, append).await?;
         if self.is_leading {
+            METRICS.publisher_wins.inc();
             self.retention.note(&record);
             self.floor_ms = head.position.ms;
             self.head = Some(head);
+        }
+        self.late_ticks =
+            if !self.is_leading && Instant::now() >= next_tick { self.late_ticks.saturating_add(1) } else { 0 };
+        if self.late_ticks == LATE_TICKS_TO_WARN {
+            tracing::warn!(board = %self.source.id, "publishing takes longer than a tick; lengthen tick, or publish fewer boards here");
         }
         Ok(next_tick)
     }
@@ -95,7 +124,6 @@ impl Publisher {
             let tail = self.log.tail(&self.source.id, count).await?;
             let newest = tail.records.last().map(|record| record.position);
             reading = (tail.now_ms, newest);
-            self.floor_ms = self.floor_ms.max(newest.map_or(0, |position| position.ms));
 
             let held = self.head.as_ref().map(|head| head.position);
             if held == newest {
@@ -104,7 +132,8 @@ impl Publisher {
             self.is_leading = false;
             let unseen = tail.records.rsplit(|record| Some(record.position) == held).next().unwrap_or_default();
             let head = Head::replay(self.head.clone(), unseen).last().filter(|head| Some(head.position) == newest);
-            if head.is_some() {
+            if let Some(Head { position, .. }) = &head {
+                self.floor_ms = self.floor_ms.max(position.ms);
                 unseen.iter().for_each(|record| self.retention.note(record));
                 self.head = head;
                 return Ok(reading);

@@ -56,8 +56,13 @@ fn flags_beat_variables_which_beat_the_file_and_no_password_is_printed() {
     std::fs::write(&file, "redis = 'redis://:hunter2@127.0.0.1:1'").unwrap();
     let complaint = |variable: &str, flags: &[&str]| {
         let mut serve = grandstand(&["serve", "--listen", "127.0.0.1:0", "--zset", "a/b=key"]);
-        let output =
-            serve.args(flags).env("GRANDSTAND_CONFIG", file.path()).env("GRANDSTAND_REDIS", variable).output().unwrap();
+        let output = serve
+            .args(flags)
+            .env("GRANDSTAND_CONFIG", file.path())
+            .env("GRANDSTAND_REDIS", variable)
+            .env("GRANDSTAND_TICK", "")
+            .output()
+            .unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert!(!text.contains("hunter2"), "{text}");
         text
@@ -66,5 +71,8 @@ fn flags_beat_variables_which_beat_the_file_and_no_password_is_printed() {
     assert!(complaint("", &[]).contains("redis: cannot use Redis at 127.0.0.1:1:"));
     assert!(complaint(variable, &[]).contains("127.0.0.1:2:"));
     assert!(complaint(variable, &["--redis", "redis://:hunter2@127.0.0.1:3"]).contains("127.0.0.1:3:"));
+    for misplaced in [&[variable][..], &["--zset", variable], &["--config", variable]] {
+        assert!(complaint("", misplaced).contains("redis://…@127.0.0.1:2"));
+    }
     assert!(complaint(variable, &["--help"]).contains("GRANDSTAND_REDIS"));
 }

@@ -10,11 +10,6 @@ use crate::demo;
 const STALLED: usize = 10_000;
 const TICK_MS: u64 = 200;
 
-fn resident_kb(pid: u32) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim_end_matches("kB").trim().parse().ok()).unwrap()
-}
-
 fn stalled_viewer(address: SocketAddr, is_websocket: bool) -> Socket {
     let mut socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
     socket.set_recv_buffer_size(2048).unwrap();
@@ -34,6 +29,7 @@ fn stalled_viewer(address: SocketAddr, is_websocket: bool) -> Socket {
 
 #[test]
 fn ten_thousand_viewers_that_never_read_leave_memory_flat_and_others_on_time() {
+    let _alone = crate::ONE_CROWD_AT_A_TIME.lock();
     let descriptors = grandstand::cli::raise_descriptor_limit().unwrap();
     assert!(descriptors > 11_000, "this test needs a hard limit of more than 11,000 open files (ulimit -Hn)");
     let (server, address) = demo(&format!("{TICK_MS}ms"));
@@ -52,14 +48,14 @@ fn ten_thousand_viewers_that_never_read_leave_memory_flat_and_others_on_time() {
         lateness.collect::<Vec<u64>>()
     };
     lateness_of_frames(5);
-    let resident_before = resident_kb(server.id());
+    let resident_before = server.resident_kb();
     let mut lateness = lateness_of_frames(40);
 
     // Queueing these frames for the crowd would take 4 GB; even a pointer to each, 3 MB.
-    let growth_kb = resident_kb(server.id()).saturating_sub(resident_before);
+    let growth_kb = server.resident_kb().saturating_sub(resident_before);
     assert!(growth_kb < 2500, "memory grew by {growth_kb} kB");
     lateness.sort_unstable();
     assert!(lateness[20] < TICK_MS, "most frames missed their tick: {lateness:?}");
-    let open_files = std::fs::read_dir(format!("/proc/{}/fd", server.id())).unwrap().count();
+    let open_files = server.open_files();
     assert!(open_files > STALLED, "the crowd was dropped, so this proved nothing");
 }

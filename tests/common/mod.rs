@@ -1,11 +1,13 @@
 //! What the test programs share. Each uses a part of it.
 #![allow(dead_code, unused_imports)]
 
+mod identity;
 mod process;
 mod wire;
 
 use std::time::Duration;
 
+pub use identity::Identity;
 pub use process::{Process, grandstand};
 pub use wire::{Response, Socket, UPGRADE, masked};
 

@@ -26,17 +26,37 @@ impl Process {
         self.child.id()
     }
 
+    pub fn resident_kb(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim_end_matches("kB").trim().parse().ok()).unwrap()
+    }
+
+    pub fn open_files(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
+    }
+
     pub fn line_with(&mut self, text: &str) -> String {
         self.stdout.by_ref().take(10_000).map(Result::unwrap).find(|line| line.contains(text)).expect(text)
     }
 
     /// The address in the next link that it prints.
     pub fn address(&mut self) -> std::net::SocketAddr {
-        self.line_with("http://").split('/').nth(2).unwrap().parse().unwrap()
+        self.line_with("://").split('/').nth(2).unwrap().parse().unwrap()
     }
 
     pub fn signal(&self, name: &str) {
         assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]).status().unwrap().success());
+    }
+
+    pub fn exit_status(&mut self) -> std::process::ExitStatus {
+        let since = std::time::Instant::now();
+        loop {
+            match self.child.try_wait().unwrap() {
+                Some(status) => return status,
+                None => assert!(since.elapsed() < super::DEADLINE, "the process goes on"),
+            }
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
     }
 
     pub fn kill(&mut self) {

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, io, net::SocketAddr};
 
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{TcpSocket, TcpStream},
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
+    net::TcpSocket,
     time::timeout,
 };
 
@@ -30,7 +30,11 @@ impl Response {
     }
 }
 
-pub struct Socket(BufReader<TcpStream>);
+trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
+
+pub struct Socket(BufReader<Box<dyn Duplex>>);
 
 async fn in_time<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     timeout(DEADLINE, work).await.expect("the server sent nothing")
@@ -38,7 +42,8 @@ async fn in_time<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> 
 
 impl Socket {
     pub async fn connect(address: SocketAddr) -> Self {
-        Self::connect_from(TcpSocket::new_v4().unwrap(), address).await
+        Self::connect_from(if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }.unwrap(), address)
+            .await
     }
 
     /// With a tiny receive buffer, as a stand-in for a link that holds little.
@@ -50,11 +55,18 @@ impl Socket {
 
     async fn connect_from(socket: TcpSocket, address: SocketAddr) -> Self {
         socket.set_nodelay(true).unwrap();
-        Self(BufReader::new(socket.connect(address).await.unwrap()))
+        Self(BufReader::new(Box::new(socket.connect(address).await.unwrap())))
+    }
+
+    /// Goes on with TLS, trusting only this identity.
+    pub async fn secured(self, identity: &super::Identity) -> io::Result<Self> {
+        let stream = identity.connector().connect("localhost".try_into().unwrap(), self.0.into_inner()).await?;
+        Ok(Self(BufReader::new(Box::new(stream))))
     }
 
     pub async fn send(&mut self, bytes: &[u8]) {
         self.0.write_all(bytes).await.unwrap();
+        self.0.flush().await.unwrap();
     }
 
     pub async fn finish(&mut self) {

@@ -1,10 +1,13 @@
 //! The gateway and its publishers behind real sockets, on a board that each test controls.
 
+mod access;
 #[path = "../common/mod.rs"]
 mod common;
 mod compression;
 mod conformance;
+mod drain;
 mod http;
 mod lag;
 mod stream;
 mod support;
+mod tls;

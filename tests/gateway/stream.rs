@@ -166,8 +166,10 @@ async fn a_full_gateway_accepts_says_when_to_return_and_closes() {
     let mut socket = Socket::connect(stage.node.address).await;
     assert_eq!(socket.request(STREAM, "").await.status, 200);
     let retry = String::from_utf8(socket.chunk().await).unwrap();
-    let bye =
-        format!("data: {{\"type\":\"bye\",\"reason\":\"full\",\"retry_ms\":{}}}\n\n", retry["retry: ".len()..].trim());
+    let bye = format!(
+        "{retry}data: {{\"type\":\"bye\",\"reason\":\"full\",\"retry_ms\":{}}}\n\n",
+        retry["retry: ".len()..].trim()
+    );
     assert_eq!((socket.chunk().await, socket.chunk().await), (bye.into_bytes(), vec![]));
 
     drop(holder);

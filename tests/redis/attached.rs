@@ -175,7 +175,7 @@ async fn current_rolls_over_on_the_same_connection_and_a_named_season_ends() {
     let redis = Redis::start("");
     redis.run("ZADD lb:s1 1 first");
     redis.run("ZADD lb:s2 2 second");
-    let turn = Timestamp::now() + Duration::from_secs(8);
+    let turn = Timestamp::now() + Duration::from_secs(10);
     let settings = format!(
         "zset = 'lb:{{season}}'\nseasons = [{{ id = 's1', start = 2020-01-01T00:00:00Z, end = {turn} }},
             {{ id = 's2', start = {turn}, end = 2999-01-01T00:00:00Z }}]"
@@ -187,7 +187,7 @@ async fn current_rolls_over_on_the_same_connection_and_a_named_season_ends() {
     current.shows(&[("second".into(), 2.0)]).await;
     let fulls = current.history().into_iter().filter(|(frame, _)| matches!(frame, Frame::Full(_)));
     assert_eq!(fulls.map(|(_, board)| board.board).collect::<Vec<_>>(), ["g1:m03:s1", "g1:m03:s2"]);
-    for (query, expected) in [("current?delay=5", vec![("first".into(), 1.0)]), ("s2?delay=5", vec![])] {
+    for (query, expected) in [("current?delay=4", vec![("first".into(), 1.0)]), ("s2?delay=4", vec![])] {
         assert_eq!(scores(&gateway.spectator(&format!("g1/m03/{query}")).await.boards()[0]), expected, "{query}");
     }
 

@@ -117,6 +117,21 @@ async fn a_shard_that_hangs_stalls_only_its_own_boards() {
     cluster.0[hung].process.signal("STOP");
     broken.until("it is stale", |board| board.state == grandstand::frame::State::Stale).await;
     healthy.sees_versions(8).await;
+    service.logs("cannot use the Cluster node").await;
     let versions: Vec<u64> = healthy.boards().iter().skip(1).map(|board| board.version.0).collect();
     assert!(versions.windows(2).all(|pair| pair[1] - pair[0] == 1000), "{versions:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replica_that_has_lost_its_master_takes_no_reads() {
+    let cluster = Cluster::start("").await;
+    let master = &cluster.0[cluster.find(KEY).unwrap()];
+    let replica = cluster.0.iter().find(|node| node.info("master_port") == master.port.to_string()).unwrap();
+    let service = Service::start(&format!("--redis {0} --replica-redis {0} --zset g1/m03={KEY}", master.url()), "");
+    eventually("the replica answers", async || replica.serves_reads_of(&service).await).await;
+    master.run("ACL SETUSER default -psync -sync");
+    master.run("CLIENT KILL TYPE replica");
+    eventually("the master answers", async || master.serves_reads_of(&service).await).await;
+    master.run("ACL SETUSER default +@all");
+    eventually("the replica answers again", async || replica.serves_reads_of(&service).await).await;
 }

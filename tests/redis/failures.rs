@@ -107,4 +107,9 @@ async fn a_foreign_entry_in_the_log_is_written_past() {
     let id = format!("{}-99999999999", grandstand::gateway::clock::unix_ms() + 500);
     redis.run(&format!("XADD grandstand:{{log}}:frames:g1/m03 {id} not ours"));
     fleet.recovers_to(&redis.crown("after")).await;
+
+    redis.run(&format!("XADD grandstand:{{log}}:frames:g1/m03 {}-0 not ours", u64::MAX));
+    fleet.publishers[0].logs("delete that key").await;
+    redis.run("DEL grandstand:{log}:frames:g1/m03");
+    fleet.recovers_to(&redis.crown("last")).await;
 }

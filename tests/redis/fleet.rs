@@ -168,14 +168,53 @@ async fn reads_use_a_replica_only_while_it_is_in_touch() {
     primary.crown("a");
     let service =
         Service::start(&format!("--redis {} --replica-redis {} --zset g1/m03={KEY}", primary.url(), replica.url()), "");
-    let rank_of =
-        async |player: &str| service.get(&format!("{SEASON}/players/{player}/rank")).await.json()["rank"].as_u64();
-    eventually("the replica answers", async || {
-        rank_of("a").await == Some(1) && !replica.info("cmdstat_zrevrank").is_empty()
-    })
-    .await;
+    eventually("the replica answers", async || replica.serves_reads_of(&service).await).await;
+    for estranged in [format!("127.0.0.1 {}", free_port()), "NO ONE".to_owned()] {
+        replica.run(&format!("REPLICAOF {estranged}"));
+        eventually("the primary answers", async || primary.serves_reads_of(&service).await).await;
+        replica.run(&format!("REPLICAOF 127.0.0.1 {}", primary.port));
+        eventually("the replica answers again", async || replica.serves_reads_of(&service).await).await;
+    }
+}
 
-    replica.run(&format!("REPLICAOF 127.0.0.1 {}", free_port()));
-    primary.crown("b");
-    eventually("the primary answers", async || rank_of("b").await == Some(1)).await;
+#[tokio::test(flavor = "multi_thread")]
+async fn a_set_is_not_read_while_publishers_dispute_it_or_after_they_have_dropped_it() {
+    let redis = Redis::start("");
+    let (mut old, gateway) = (Service::publisher(&redis.url(), "1s"), Service::gateway(&redis.url()));
+    let reads_give =
+        async |status| eventually("reads change", async || gateway.ask_the_ranking().await == status).await;
+    reads_give(404).await;
+    let new = Service::start(&format!("--roles publisher --redis {} --zset g1/m03=other", redis.url()), "");
+    reads_give(503).await;
+    gateway.logs("publishers have different settings").await;
+    old.process.kill();
+    reads_give(404).await;
+
+    drop(new);
+    let _unrelated = Service::start(&format!("--roles publisher --redis {} --zset g1/next=next", redis.url()), "");
+    reads_give(503).await;
+    assert_eq!(Service::gateway(&redis.url()).get("/v2/boards").await.json()["boards"].as_array().unwrap().len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_board_too_large_for_the_network_is_named_and_stalls_no_other() {
+    let redis = Redis::start("");
+    redis.churn();
+    let network = Network::to(redis.port).await;
+    let service = Service::start(
+        &format!("--redis redis://127.0.0.1:{} --zset g1/m03={KEY} --zset g1/big=big", network.port),
+        "",
+    );
+    let viewer = service.spectator("g1/m03/current").await;
+    // Ten of these pass the network in time, and a hundred never do.
+    redis.send(
+        redis::cmd("EVAL")
+            .arg("for n = 1, 100 do redis.call('ZADD', 'big', n, string.rep('x', 300000) .. n) end")
+            .arg(0),
+    );
+    service.logs("\"big\" take over 1 MiB").await;
+    viewer.sees_versions(2).await;
+    let settled = viewer.boards().len();
+    viewer.sees_versions(6).await;
+    assert_every_tick_is_there_and_fresh(&viewer.boards()[settled..], 1000);
 }

@@ -26,6 +26,7 @@ async fn assert_least_rights_suffice(url: &str, truth: &[(String, f64)]) {
         "",
     );
     gateway.spectator("g1/m03/current").await.shows(truth).await;
+    assert_eq!(gateway.ask_the_ranking().await, 404);
     let rank = format!("{SEASON}/players/{}/rank", truth[1].0);
     eventually("a rank is read", async || gateway.get(&rank).await.json()["rank"] == 2).await;
     tokio::time::sleep(std::time::Duration::from_millis(1200)).await;

@@ -80,8 +80,11 @@ async fn reads_go_to_a_replica_and_everything_outlasts_the_sentinels() {
     let service = Service::start(&format!("--redis {0} --replica-redis {0} --zset g1/m03={KEY}", group.url()), "");
     let viewer = service.spectator("g1/m03/current").await;
     viewer.shows(&truth).await;
-    assert_eq!(service.get(&format!("{SEASON}/players/a/rank")).await.status, 200);
-    assert_eq!([&group.master, &group.replica].map(|redis| redis.info("cmdstat_zrevrank").is_empty()), [true, false]);
+    eventually("the replica answers", async || group.replica.serves_reads_of(&service).await).await;
+    group.replica.process.kill();
+    eventually("the master answers", async || group.master.serves_reads_of(&service).await).await;
+    group.replica.start_again();
+    eventually("the replica answers again", async || group.replica.serves_reads_of(&service).await).await;
 
     let flags = format!("--roles gateway --redis {}", group.url().replace("/main", "/other"));
     assert!(startup_error(&flags).contains("No such master"), "{}", startup_error(&flags));
@@ -92,4 +95,30 @@ async fn reads_go_to_a_replica_and_everything_outlasts_the_sentinels() {
     group.sentinels.clear();
     group.master.run("CLIENT KILL TYPE normal");
     viewer.shows(&group.master.crown("b")).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sentinel_that_missed_a_failover_does_not_lead_back_to_the_old_master() {
+    let (old, new) = (Redis::start(""), Redis::start(""));
+    let acl =
+        include_str!("../../docs/redis.md").lines().find(|line| line.starts_with("user grandstand-sentinel")).unwrap();
+    let watching = |master: &Redis, epoch| {
+        let users = format!("{}\nuser default off", acl.replace("PASSWORD", "hunter2"));
+        Redis::sentinel(&format!(
+            "{users}\nsentinel monitor main 127.0.0.1 {} 2\nsentinel config-epoch main {epoch}",
+            master.port
+        ))
+    };
+    let (outdated, informed) = (watching(&old, 0), watching(&new, 5));
+    old.crown("old");
+    let hosts = format!("127.0.0.1:{},127.0.0.1:{}", outdated.port, informed.port);
+    let url = format!("redis+sentinel://{hosts}/main?sentinel_user=grandstand-sentinel&sentinel_password=hunter2");
+    let service = Service::whole(&url, "");
+    let viewer = service.spectator("g1/m03/current").await;
+    viewer.shows(&new.crown("a")).await;
+
+    drop(informed);
+    new.run("CLIENT KILL TYPE normal");
+    viewer.shows(&new.crown("b")).await;
+    assert_eq!(old.ask::<u32>("DBSIZE"), 1);
 }

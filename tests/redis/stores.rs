@@ -60,6 +60,12 @@ async fn frame_log_contract(log: &dyn FrameLog) {
     tokio::time::sleep(Duration::from_millis(1100)).await;
     log.announce(&new).await.unwrap();
     assert_eq!(log.announcements().await.unwrap(), [old, new]);
+
+    assert_eq!(log.admin_level().await, Ok(None));
+    for level in [Some(2), Some(0), None] {
+        log.set_admin_level(level).await.unwrap();
+        assert_eq!(log.admin_level().await, Ok(level));
+    }
 }
 
 #[tokio::test]
@@ -129,7 +135,7 @@ async fn both_rankings_agree_with_a_sorted_list() {
 
             let (zset, score_divisor) = (KeyPattern::new("set", None).unwrap(), divisor.map(i64::cast_unsigned));
             let attachment = Attachment { zset, order, names: None, meta: vec![], score_divisor };
-            ranking_contract(Arc::new(AttachedRanking::new(attachment, vec![link.clone()])), &rules, &sorted).await;
+            ranking_contract(Arc::new(AttachedRanking::new(attachment, Ok(vec![link.clone()]))), &rules, &sorted).await;
         }
     }
 }

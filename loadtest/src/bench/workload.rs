@@ -70,7 +70,7 @@ pub struct Frames {
 
 impl Frames {
     pub async fn new(workload: Workload) -> anyhow::Result<Self> {
-        let projection = Projection::new(ViewOptions::default(), &moment(&workload, Version(1)).await?, 0);
+        let projection = Projection::new(ViewOptions::default(), &moment(&workload, Version(1)).await?, true, 0);
         Ok(Self { workload, projection })
     }
 
@@ -80,7 +80,7 @@ impl Frames {
 
     pub async fn advance(&mut self, version: Version) -> anyhow::Result<()> {
         self.workload.score();
-        self.projection.advance(&moment(&self.workload, version).await?, 0);
+        self.projection.advance(&moment(&self.workload, version).await?, true, 0);
         Ok(())
     }
 }

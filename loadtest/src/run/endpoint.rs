@@ -49,6 +49,11 @@ impl Endpoint {
         Self::new(url, self.address)
     }
 
+    pub fn is_same_stream(&self, other: &Self) -> bool {
+        (self.url.scheme(), &self.url[Position::BeforePath..])
+            == (other.url.scheme(), &other.url[Position::BeforePath..])
+    }
+
     pub fn request(&self) -> String {
         let transport = if self.url.scheme() == "ws" {
             format!(

@@ -68,10 +68,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         let mut endpoint = Endpoint::resolve(url).await?;
         endpoint.scores_are_times = writer.is_some();
         viewer::probe(&endpoint).await?;
-        crowd.spawn(viewer::watch(Arc::new(endpoint.with_full_frames()), Role::Witness, 0, tally.clone()));
+        crowd.spawn(viewer::watch(vec![Arc::new(endpoint.with_full_frames())], Role::Witness, 0, tally.clone()));
         endpoints.push(Arc::new(endpoint));
     }
 
+    let gateways: Vec<Vec<_>> = (0..endpoints.len())
+        .map(|first| {
+            let in_turn = endpoints[first..].iter().chain(&endpoints[..first]);
+            in_turn.filter(|other| other.is_same_stream(&endpoints[first])).cloned().collect()
+        })
+        .collect();
     let ramp = options.ramp.unwrap_or(Duration::from_secs_f64(viewers as f64 / DEFAULT_CONNECTS_PER_SECOND));
     let start = Instant::now();
     let schedule = async {
@@ -80,9 +86,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             if due > Instant::now() {
                 sleep_until(due).await;
             }
-            let (turn, endpoint) = (number / endpoints.len(), endpoints[number % endpoints.len()].clone());
+            let (turn, first) = (number / endpoints.len(), number % endpoints.len());
             let role = if turn.is_multiple_of(SAMPLE_EVERY) { Role::Sampled } else { Role::Plain };
-            crowd.spawn(viewer::watch(endpoint, role, number, tally.clone()));
+            crowd.spawn(viewer::watch(gateways[first].clone(), role, number, tally.clone()));
         }
         sleep_until(start + ramp + options.warm_up).await;
         tally.begin_measuring();

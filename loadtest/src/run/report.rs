@@ -26,6 +26,8 @@ pub struct Report {
     pub longest_step_ms: u64,
     /// From dialling to the first frame.
     pub connect_ms: Option<Percentiles>,
+    /// From losing a connection to the first frame of the next.
+    pub outage_ms: Option<Percentiles>,
     /// From the start of a version's tick to its arrival. Right only if both machines' clocks agree.
     pub latency_ms: Option<Percentiles>,
     /// From each of the load tester's own writes to its arrival.
@@ -71,6 +73,9 @@ impl fmt::Display for Report {
         };
         writeln!(out, "viewers held  {} of {}, {} disconnects", self.viewers_held, self.viewers, self.disconnects)?;
         writeln!(out, "connect       {}", spread(self.connect_ms))?;
+        if self.outage_ms.is_some() {
+            writeln!(out, "outage        {}", spread(self.outage_ms))?;
+        }
         writeln!(out, "latency       {}", spread(self.latency_ms))?;
         if self.write_latency_ms.is_some() {
             writeln!(out, "from ZADD     {}", spread(self.write_latency_ms))?;

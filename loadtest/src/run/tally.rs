@@ -22,6 +22,7 @@ struct Counts {
     report: Report,
     measuring_since: Instant,
     connect_us: Histogram<u64>,
+    outage_us: Histogram<u64>,
     latency_us: Histogram<u64>,
     write_latency_us: Histogram<u64>,
     /// The first board reported for each version, board and limit.
@@ -35,6 +36,7 @@ impl Default for Tally {
             report: Report::default(),
             measuring_since: Instant::now(),
             connect_us: histogram(),
+            outage_us: histogram(),
             latency_us: histogram(),
             write_latency_us: histogram(),
             boards: BTreeMap::new(),
@@ -51,8 +53,11 @@ impl Tally {
         counts.write_latency_us.reset();
     }
 
-    pub fn connected(&self, took: Duration) {
+    pub fn connected(&self, took: Duration, outage: Option<Duration>) {
         let mut counts = self.0.lock();
+        if let Some(outage) = outage {
+            counts.outage_us.saturating_record(outage.as_micros() as u64);
+        }
         counts.report.viewers_held += 1;
         counts.report.frames += 1;
         counts.connect_us.saturating_record(took.as_micros() as u64);
@@ -110,6 +115,7 @@ impl Tally {
             connect_ms: Percentiles::of_microseconds(&counts.connect_us),
             latency_ms: Percentiles::of_microseconds(&counts.latency_us),
             write_latency_ms: Percentiles::of_microseconds(&counts.write_latency_us),
+            outage_ms: Percentiles::of_microseconds(&counts.outage_us),
             ..counts.report.clone()
         }
     }

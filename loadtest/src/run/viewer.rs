@@ -61,6 +61,8 @@ struct Connection<'a> {
     endpoint: &'a Endpoint,
     role: Role,
     tally: &'a Tally,
+    /// When an earlier connection ended.
+    lost_at: Option<Instant>,
     dialled_at: Instant,
     /// Since the first frame.
     held_since: Option<Instant>,
@@ -86,11 +88,13 @@ pub async fn probe(endpoint: &Endpoint) -> anyhow::Result<()> {
     }
 }
 
-pub async fn watch(endpoint: Arc<Endpoint>, role: Role, number: usize, tally: Arc<Tally>) {
-    let mut backoff = Backoff::default();
-    loop {
+/// `gateways` serve one stream. After each loss the viewer tries the next, as a load balancer would have it.
+pub async fn watch(gateways: Vec<Arc<Endpoint>>, role: Role, number: usize, tally: Arc<Tally>) {
+    let (mut backoff, mut lost_at) = (Backoff::default(), None);
+    for endpoint in gateways.iter().cycle() {
         let mut connection = Connection {
-            endpoint: &endpoint,
+            endpoint,
+            lost_at,
             role,
             tally: &tally,
             dialled_at: Instant::now(),
@@ -104,6 +108,7 @@ pub async fn watch(endpoint: Arc<Endpoint>, role: Role, number: usize, tally: Ar
         if role != Role::Witness {
             tally.lost(connection.held_since.is_some(), cause.to_string());
         }
+        lost_at = connection.held_since.map(|_| Instant::now()).or(lost_at);
         let lasted = connection.held_since.map_or(Duration::ZERO, |since| since.elapsed());
         sleep(backoff.wait(lasted, connection.retry_ms, fastrand::f64())).await;
     }
@@ -203,7 +208,7 @@ impl Connection<'_> {
     fn count(&mut self, frame: &Outline, json: &[u8], is_first: bool) {
         if is_first {
             self.held_since = Some(Instant::now());
-            return self.tally.connected(self.dialled_at.elapsed());
+            return self.tally.connected(self.dialled_at.elapsed(), self.lost_at.map(|lost_at| lost_at.elapsed()));
         }
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let since = |unix_ms| now.saturating_sub(Duration::from_millis(unix_ms) + self.endpoint.delay);

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use anyhow::{Context, bail, ensure};
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
@@ -17,6 +17,7 @@ use crate::{
     },
 };
 
+const HISTORY: SignedDuration = SignedDuration::from_hours(400 * 24);
 const DEFAULT_META: [&str; 3] = ["team", "country", "avatar"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,10 +55,23 @@ impl BoardConfig {
         serde_json::from_value(serde_json::json!({ "id": id })).expect("every other setting has a default")
     }
 
-    /// Checks the settings. Reads go to the first of `links` that answers.
-    pub fn source(&self, links: &[Link]) -> anyhow::Result<Source> {
+    /// Checks the settings. Reads go to the first of `links` that answers, or fail with the given cause.
+    pub fn source(&self, links: Result<&[Link], &'static str>) -> anyhow::Result<Source> {
         let (rules, attachment) = self.parts().with_context(|| format!("board {}", self.id))?;
-        Ok(Source { id: self.id.clone(), rules, ranking: Arc::new(AttachedRanking::new(attachment, links.to_vec())) })
+        Ok(Source {
+            id: self.id.clone(),
+            rules,
+            ranking: Arc::new(AttachedRanking::new(attachment, links.map(<[Link]>::to_vec))),
+        })
+    }
+
+    /// Whether both would give the same answer to any read.
+    pub fn reads_like(&self, other: &Self) -> bool {
+        *self == Self { title: self.title.clone(), format: self.format, decimals: self.decimals, ..other.clone() }
+    }
+
+    pub fn lacks_seasons(&self) -> bool {
+        self.seasons.is_empty() && self.parts().is_ok_and(|(_, attachment)| attachment.zset.has_season())
     }
 
     pub fn parts(&self) -> anyhow::Result<(Rules, Attachment)> {
@@ -84,9 +98,12 @@ impl BoardConfig {
         let zset = pattern(key.context("set zset to the key of its sorted set, such as zset = \"lb:key\"")?)?;
         let calendar = self.calendar()?;
         self.check_keys(&calendar, &zset)?;
+        // A key without the year comes round again, and would show a new season under an old one's name.
+        let history = matches!(calendar, Calendar::Periodic(..))
+            .then(|| if zset.names_the_year() { HISTORY } else { SignedDuration::ZERO });
         let attachment =
             Attachment { zset, order, names: self.names.as_deref().map(pattern).transpose()?, meta, score_divisor };
-        Ok((Rules { title, order, subscores: Vec::new(), format, decimals, ties, calendar }, attachment))
+        Ok((Rules { title, order, subscores: Vec::new(), format, decimals, ties, calendar, history }, attachment))
     }
 
     fn calendar(&self) -> anyhow::Result<Calendar> {

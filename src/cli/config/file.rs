@@ -1,17 +1,40 @@
 //! The configuration file. An error gives the line and the setting, and never quotes the line, which may hold a secret.
 
-use std::{net::SocketAddr, path::Path};
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, anyhow};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{BoardConfig, Role};
+use super::{
+    BoardConfig, Role,
+    gateway::{LimitsConfig, Range},
+};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct File {
-    #[serde(default, deserialize_with = "address")]
-    pub listen: Option<SocketAddr>,
+    #[serde(default, deserialize_with = "addresses")]
+    pub listen: Vec<SocketAddr>,
+    #[serde(default, deserialize_with = "addresses")]
+    pub tls_listen: Vec<SocketAddr>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    #[serde(default, deserialize_with = "addresses")]
+    pub admin_listen: Vec<SocketAddr>,
+    pub admin_token: Option<Secret>,
+    pub token_secret: Option<Secret>,
+    #[serde(default)]
+    pub token_public_keys: Vec<PathBuf>,
+    #[serde(default)]
+    pub trusted_proxies: Vec<Range>,
+    pub allowed_origins: Option<Vec<String>>,
+    pub drain_delay: Option<String>,
+    pub drain_window: Option<String>,
+    #[serde(default)]
+    pub limits: LimitsConfig,
     pub roles: Option<Vec<Role>>,
     pub tick: Option<String>,
     pub redis: Option<Secret>,
@@ -38,9 +61,14 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
-fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SocketAddr>, D::Error> {
-    let address = SocketAddr::deserialize(deserializer);
-    address.map(Some).map_err(|_| D::Error::custom("expected an IP address and a port, such as \"127.0.0.1:8080\""))
+fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<SocketAddr>, D::Error> {
+    let addresses = match toml::Value::deserialize(deserializer)? {
+        list @ toml::Value::Array(_) => list.try_into(),
+        one => one.try_into().map(|address| vec![address]),
+    };
+    addresses.map_err(|_| {
+        D::Error::custom("expected an IP address and a port, such as \"127.0.0.1:8080\", or a list of them")
+    })
 }
 
 impl File {

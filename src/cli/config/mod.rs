@@ -2,21 +2,24 @@
 
 mod board;
 mod file;
+mod gateway;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::SocketAddr,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 pub use board::BoardConfig;
-use file::{File, Secret};
+pub use file::File;
+use file::Secret;
+use gateway::{LimitsConfig, secret};
 use serde::Deserialize;
 
 use super::parse_tick;
-use crate::{board::BoardId, store::redis::RedisUrl};
+use crate::{api::Policy, board::BoardId, store::redis::RedisUrl};
 
 pub const DEFAULT_FILE: &str = "grandstand.toml";
 const MAX_BOARDS: usize = 10_000;
@@ -37,9 +40,27 @@ pub struct Flags {
     /// The configuration file [default: grandstand.toml, if there is one]
     #[arg(long, value_name = "FILE", env = "GRANDSTAND_CONFIG")]
     config: Option<PathBuf>,
-    /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:8080]
-    #[arg(long, value_name = "ADDR", env = "GRANDSTAND_LISTEN")]
-    listen: Option<SocketAddr>,
+    /// Addresses for http:// and ws://; port 0 picks a free one [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR", env = "GRANDSTAND_LISTEN", value_delimiter = ',')]
+    listen: Vec<SocketAddr>,
+    /// Addresses for https:// and wss://
+    #[arg(long, value_name = "ADDR", env = "GRANDSTAND_TLS_LISTEN", value_delimiter = ',')]
+    tls_listen: Vec<SocketAddr>,
+    /// The certificate chain, in PEM
+    #[arg(long, value_name = "FILE", env = "GRANDSTAND_TLS_CERT")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, value_name = "FILE", env = "GRANDSTAND_TLS_KEY")]
+    tls_key: Option<PathBuf>,
+    /// Addresses for /metrics and /admin [default: none]
+    #[arg(long, value_name = "ADDR", env = "GRANDSTAND_ADMIN_LISTEN", value_delimiter = ',')]
+    admin_listen: Vec<SocketAddr>,
+    /// After SIGTERM, how long to go on accepting [default: 5s]
+    #[arg(long, value_name = "TIME", env = "GRANDSTAND_DRAIN_DELAY")]
+    drain_delay: Option<String>,
+    /// How long to take to send the viewers away after that [default: 15s]
+    #[arg(long, value_name = "TIME", env = "GRANDSTAND_DRAIN_WINDOW")]
+    drain_window: Option<String>,
     /// What this process does [default: everything]
     #[arg(long, env = "GRANDSTAND_ROLES", value_delimiter = ',')]
     roles: Option<Vec<Role>>,
@@ -70,8 +91,15 @@ fn parse_zset(text: &str) -> anyhow::Result<(BoardId, String)> {
 }
 
 pub struct Config {
-    /// `None` for a publisher that was given no address of its own.
-    pub listen: Option<SocketAddr>,
+    /// Empty for a publisher that was given no address of its own.
+    pub listen: Vec<SocketAddr>,
+    pub tls: Option<Tls>,
+    pub admin_listen: Vec<SocketAddr>,
+    pub admin_token: Option<String>,
+    pub policy: Policy,
+    pub limits: LimitsConfig,
+    pub drain_delay: Duration,
+    pub drain_window: Duration,
     pub is_publisher: bool,
     pub is_gateway: bool,
     pub tick: Duration,
@@ -82,31 +110,79 @@ pub struct Config {
     pub boards: Vec<BoardConfig>,
 }
 
+pub struct Tls {
+    pub listen: Vec<SocketAddr>,
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+fn default_file() -> Option<PathBuf> {
+    Some(PathBuf::from(DEFAULT_FILE)).filter(|path| path.exists())
+}
+
+/// Secrets have no flag, which other users of the machine could read.
+fn variable(setting: &str) -> Option<Secret> {
+    std::env::var(format!("GRANDSTAND_{}", setting.to_uppercase())).ok().filter(|value| !value.is_empty()).map(Secret)
+}
+
+pub fn token_secret(path: Option<PathBuf>) -> anyhow::Result<Option<String>> {
+    let file = path.or_else(default_file).as_deref().map(File::read).transpose()?.unwrap_or_default();
+    secret("token_secret", variable("token_secret"), file.token_secret)
+}
+
+fn drain_time(setting: &str, text: Option<&String>, default_seconds: u64) -> anyhow::Result<Duration> {
+    let time = text.map_or(Some(Duration::from_secs(default_seconds)), |text| humantime::parse_duration(text).ok());
+    time.filter(|time| *time <= Duration::from_hours(1))
+        .with_context(|| format!("{setting} must be a time up to 1h, such as 10s"))
+}
+
 impl Config {
     pub fn load(flags: Flags) -> anyhow::Result<Self> {
-        let path = flags.config.clone().or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|path| path.exists()));
+        let path = flags.config.clone().or_else(default_file);
         let file = path.as_deref().map(File::read).transpose()?;
-        if let Some(path) = path {
+        if let Some(path) = &path {
             tracing::info!("using the settings in {}", path.display());
         }
-        Self::merge(flags, file.unwrap_or_default())
+        Self::merge(flags, file.unwrap_or_default(), path.as_deref().and_then(Path::parent).unwrap_or(Path::new("")))
     }
 
-    fn merge(flags: Flags, file: File) -> anyhow::Result<Self> {
+    /// Paths in the file are relative to `folder`.
+    pub fn merge(flags: Flags, file: File, folder: &Path) -> anyhow::Result<Self> {
+        let token_secret = secret("token_secret", variable("token_secret"), file.token_secret.clone())?;
+        let policy = gateway::policy(&file, token_secret.as_deref(), folder)?;
         let roles = flags.roles.or(file.roles);
         let has = |role| roles.as_ref().is_none_or(|roles| roles.contains(&role));
         let file_tick = file.tick.as_deref().map(parse_tick).transpose().map_err(|error| anyhow!("tick: {error}"))?;
-        let url = |setting: &str, flag: Option<Secret>, written: Option<Secret>| {
-            // An empty variable is how many tools say "not set".
-            let text = flag.filter(|Secret(text)| !text.is_empty()).or(written);
-            text.map(|Secret(text)| RedisUrl::parse(&text))
+        let url = |setting: &str, flag: Option<Secret>, written| {
+            flag.or(written)
+                .map(|Secret(text)| RedisUrl::parse(&text))
                 .transpose()
                 .context(format!("{setting} is not a usable URL"))
         };
-        // Publishers often share a file with a gateway on the same machine, and must not take its port.
-        let gateway_address = file.listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 8080)));
+        let either = |flag: Vec<SocketAddr>, written| if flag.is_empty() { written } else { flag };
+        // Publishers often share a file with a gateway on the same machine, and must not take its ports.
+        let public = |flag, written| either(flag, if has(Role::Gateway) { written } else { Vec::new() });
+        let (mut listen, tls_listen) = (public(flags.listen, file.listen), public(flags.tls_listen, file.tls_listen));
+        if has(Role::Gateway) && listen.is_empty() && tls_listen.is_empty() {
+            listen.push(([127, 0, 0, 1], 8080).into());
+        }
+        let path = |flag: Option<PathBuf>, written: Option<PathBuf>| flag.or(written.map(|path| folder.join(path)));
+        let tls = match (tls_listen.is_empty(), path(flags.tls_cert, file.tls_cert), path(flags.tls_key, file.tls_key))
+        {
+            (false, Some(cert), Some(key)) => Some(Tls { listen: tls_listen, cert, key }),
+            (true, None, None) => None,
+            (true, ..) if !has(Role::Gateway) => None,
+            _ => bail!("tls_listen, tls_cert and tls_key go together; set all three"),
+        };
         let config = Self {
-            listen: flags.listen.or(has(Role::Gateway).then_some(gateway_address)),
+            listen,
+            tls,
+            admin_listen: either(flags.admin_listen, file.admin_listen),
+            admin_token: secret("admin_token", variable("admin_token"), file.admin_token)?,
+            policy,
+            limits: file.limits,
+            drain_delay: drain_time("drain_delay", flags.drain_delay.or(file.drain_delay).as_ref(), 5)?,
+            drain_window: drain_time("drain_window", flags.drain_window.or(file.drain_window).as_ref(), 15)?,
             is_publisher: has(Role::Publisher),
             is_gateway: has(Role::Gateway),
             tick: flags.tick.or(file_tick).unwrap_or(Duration::from_secs(1)),
@@ -142,7 +218,12 @@ impl Config {
             !self.key_prefix.contains("{}"),
             "key_prefix must not contain {{}}, which turns off Cluster's hash tags"
         );
-        self.boards.iter().try_for_each(|board| board.source(&[]).map(drop))
+        let sets = self.source_redis.as_ref().or(self.redis.as_ref()).map(RedisUrl::database);
+        ensure!(
+            self.replica_redis.as_ref().is_none_or(|replica| Some(replica.database()) == sets),
+            "replica_redis must name the same database as its primary, as in redis://HOST:6379/2"
+        );
+        self.boards.iter().try_for_each(|board| board.source(Ok(&[])).map(drop))
     }
 }
 

@@ -15,6 +15,7 @@ fn config(flags: &str, file: &str) -> anyhow::Result<Config> {
     Config::merge(
         Serve::try_parse_from(["serve"].into_iter().chain(flags.split_whitespace()))?.flags,
         File::parse(file)?,
+        Path::new(""),
     )
 }
 
@@ -22,7 +23,7 @@ fn config(flags: &str, file: &str) -> anyhow::Result<Config> {
 fn flags_override_the_file_and_keep_the_rest_of_a_board() {
     let file = format!("tick = '2s'\nlisten = '0.0.0.0:1'\n{BOARD}title = 'Final'\nzset = 'old'");
     let config = config("--tick 50ms --zset g/m=new=key --zset a/b=other", &file).unwrap();
-    assert_eq!((config.tick.as_millis(), config.listen.unwrap().port()), (50, 1));
+    assert_eq!((config.tick.as_millis(), config.listen[0].port()), (50, 1));
     let boards = config.boards.iter().map(|board| (board.parts().unwrap().0.title, board.zset.clone().unwrap()));
     assert_eq!(boards.collect::<Vec<_>>(), [("a/b".into(), "other".into()), ("Final".into(), "new=key".into())]);
 }
@@ -30,8 +31,8 @@ fn flags_override_the_file_and_keep_the_rest_of_a_board() {
 #[test]
 fn a_publisher_does_not_take_the_gateways_port() {
     let file = format!("listen = '0.0.0.0:1'\n{BOARD}zset = 'key'");
-    assert_eq!(config("--roles publisher", &file).unwrap().listen, None);
-    assert!(config("--roles publisher --listen 127.0.0.1:2", &file).unwrap().listen.is_some());
+    assert_eq!(config("--roles publisher", &file).unwrap().listen, []);
+    assert_eq!(config("--roles publisher --listen 127.0.0.1:2,[::1]:2", &file).unwrap().listen.len(), 2);
 }
 
 #[test]
@@ -45,8 +46,21 @@ fn custom_seasons_take_dates_with_or_without_quotes_and_survive_an_announcement(
 }
 
 #[test]
+fn past_seasons_reach_back_400_days_or_only_one_season_if_keys_come_round_again() {
+    for (format, expected) in [("%y%m%d", 402), ("%m%d", 2)] {
+        let file = format!("{BOARD}zset = 'lb:{{season}}'\nseasons = ['daily']\nseason_format = '{format}'");
+        let rules = config("", &file).unwrap().boards[0].parts().unwrap().0;
+        let current = rules.calendar.current(1_800_000_000_000);
+        assert_eq!(
+            rules.calendar.backwards(1_800_000_000_000).take_while(|season| rules.offers(season, &current)).count(),
+            expected
+        );
+    }
+}
+
+#[test]
 fn the_file_that_init_writes_works_with_every_example_turned_on() {
-    let template = crate::cli::init::TEMPLATE;
+    let template = &crate::cli::init::fresh_settings().unwrap();
     assert_eq!(config("", template).unwrap().boards.len(), 1);
     let is_example = |line: &&str| line.split(' ').nth(1) == Some("=");
     let lines = template.lines().map(|line| line.strip_prefix("# ").filter(is_example).unwrap_or(line));
@@ -67,6 +81,7 @@ fn each_mistake_names_its_setting_and_no_password() {
         ("--source-redis redis://host --roles gateway", String::new(), "separate processes"),
         ("--redis redis://host --roles api", String::new(), "roles must include"),
         ("--zset a/b=x --zset a/b=y", board(""), "a/b twice"),
+        ("--replica-redis redis://host/2", board(""), "the same database"),
         ("--key-prefix a{}", board(""), "key_prefix"),
         ("", "\nredis = redis://:hunter2@host".into(), "line 2, redis:"),
         ("", "redis = 'redis://:hunter2@host".into(), "line 1, redis:"),
@@ -75,6 +90,15 @@ fn each_mistake_names_its_setting_and_no_password() {
         ("", "reddis = 'redis://:hunter2@host'".into(), "unknown field `reddis`"),
         ("", "listen = 'localhost'".into(), "such as \"127.0.0.1:8080\""),
         ("", "tick = '1'".into(), "tick: a tick is from 20ms"),
+        ("", "tls_cert = 'a.pem'".into(), "go together"),
+        ("", "admin_token = '...'".into(), "admin_token is not filled in"),
+        ("", "token_secret = ['hunter2']".into(), "line 1, token_secret:"),
+        ("", "token_public_keys = ['Cargo.toml']".into(), "must be an RSA, ECDSA or Ed25519 public key"),
+        ("", "trusted_proxies = ['proxy']".into(), "\"proxy\" must be an IP address"),
+        ("", "allowed_origins = ['example.com']".into(), "must be one origin"),
+        ("", "allowed_origins = ['https://*.example.com']".into(), "must be one origin"),
+        ("", "drain_window = '15'".into(), "drain_window must be a time"),
+        ("", "[limits]\nviewers = 0".into(), "line 2, viewers:"),
         ("", BOARD.into(), "board g/m: set zset"),
         ("", board("[[board]]\nid = 'g/m'"), "two [[board]] sections"),
         ("", board("order = 'up'"), "line 5, order: unknown variant `up`, expected `desc` or `asc`"),

@@ -11,10 +11,7 @@ use super::{Node, Setup, node::origin, parse_tick, raise_descriptor_limit};
 use crate::{
     board::Rules,
     gateway::Limits,
-    store::{
-        frame_log::MemoryLog,
-        ranking::{MemoryRanking, Source},
-    },
+    store::ranking::{MemoryRanking, Source},
 };
 
 #[derive(clap::Args)]
@@ -33,10 +30,10 @@ pub async fn run(Options { listen, tick }: Options) -> anyhow::Result<()> {
     let mut contest = Contest::new(fastrand::Rng::new());
     ranking.set(contest.standings());
 
-    let sources = vec![Source { id: "demo/finals".parse()?, rules, ranking: ranking.clone() }];
+    let source = Source { id: "demo/finals".parse()?, rules, ranking: ranking.clone() };
     let limits = Limits::for_descriptors(raise_descriptor_limit()?);
-    let node = Node::start(Setup { listen, log: Arc::new(MemoryLog::default()), sources, tick, limits })?;
-    print_links(origin(node.address), limits.viewers);
+    let node = Node::start(Setup { listen, ..Setup::new(source, tick, limits) })?;
+    print_links(origin(node.address), node.gateway.limits().viewers);
 
     // Twice a tick, so that no tick is empty wherever its edges fall.
     let mut rounds = interval_at(Instant::now(), tick / 2);

@@ -1,5 +1,6 @@
 //! Parked sockets, sharded over threads. A viewer has no task and no buffer, and costs one `send` per update.
 
+mod conduit;
 mod pace;
 mod shard;
 mod viewer;
@@ -12,18 +13,35 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
+    time::Duration,
 };
 
 pub use pace::Patience;
 use parking_lot::Mutex;
+use rustls::ServerConnection;
 use shard::{Command, Mailbox, Shard};
+use tokio::time::{Instant, sleep};
 
-use super::wire::{Encoding, Update};
+use super::{
+    Pass,
+    wire::{Encoding, Update},
+};
+
+const DRAIN_STEP: Duration = Duration::from_millis(50);
+/// For the last viewers to take their `bye`.
+const DRAIN_GRACE: Duration = Duration::from_secs(2);
+
+/// A newcomer's place.
+pub struct Seat {
+    pub(super) audience: Arc<Audience>,
+    pub(super) pass: Option<Pass>,
+}
 
 /// A connection whose request has been read and not yet answered.
 pub struct Arrival {
     pub socket: TcpStream,
-    pub audience: Arc<Audience>,
+    pub tls: Option<Box<ServerConnection>>,
+    pub seat: Seat,
     pub encoding: Encoding,
     pub greeting: Vec<u8>,
     /// What the client sent right behind its request.
@@ -55,6 +73,21 @@ impl Fanout {
         shard.viewers.fetch_add(1, Ordering::Relaxed);
         shard.post(Command::Park(arrival));
     }
+
+    pub async fn drain(&self, window: Duration) {
+        let start = Instant::now();
+        let mut plans: Vec<_> =
+            self.shards.iter().map(|shard| (shard, shard.viewers.load(Ordering::Relaxed), 0)).collect();
+        while self.viewers() > 0 && start.elapsed() < window + DRAIN_GRACE {
+            for (shard, total, dismissed) in &mut plans {
+                let due = (*total as f64 * start.elapsed().div_duration_f64(window)).ceil() as usize;
+                let count = if start.elapsed() < window { due.saturating_sub(*dismissed) } else { usize::MAX };
+                *dismissed = due;
+                shard.post(Command::Dismiss(count));
+            }
+            sleep(DRAIN_STEP).await;
+        }
+    }
 }
 
 impl Drop for Fanout {
@@ -66,15 +99,17 @@ impl Drop for Fanout {
 /// The viewers of one view, on whichever shards they are.
 pub struct Audience {
     id: u64,
+    /// Swept before all others.
+    goes_first: bool,
     /// One lock for both, so that a shard gets every update after the one that it subscribed at.
     latest_and_shards: Mutex<(Arc<Update>, Vec<Arc<Mailbox>>)>,
 }
 
 impl Audience {
-    pub fn new(first: Arc<Update>) -> Arc<Self> {
+    pub fn new(first: Arc<Update>, goes_first: bool) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Self { id, latest_and_shards: Mutex::new((first, Vec::new())) })
+        Arc::new(Self { id, goes_first, latest_and_shards: Mutex::new((first, Vec::new())) })
     }
 
     /// Returns once every viewer has been offered the update.

@@ -15,16 +15,18 @@ use mio::{Events, Interest, Poll, Token, Waker, event::Event, net::TcpStream};
 use slab::Slab;
 
 use super::{
-    Arrival, Audience,
+    Arrival, Audience, Seat,
+    conduit::Conduit,
     pace::{Now, Patience},
-    viewer::{Gone, Viewer},
+    viewer::{self, Gone, Viewer},
 };
-use crate::gateway::{clock, platform, wire::Update};
+use crate::gateway::{Pass, clock, platform, wire::Update};
 
 /// Viewers per turn of a sweep, and commands per turn of the inbox: a millisecond or two.
 const SLICE: usize = 256;
 /// Sending to this many costs more than encoding for them.
 const CROWD: usize = 32;
+const FIRST: usize = 0;
 const WAKER: Token = Token(usize::MAX);
 /// A token is a room's key above a viewer's.
 const VIEWER_BITS: u32 = usize::BITS * 5 / 8;
@@ -37,6 +39,8 @@ pub enum Command {
         update: Arc<Update>,
         done: flume::Sender<()>,
     },
+    /// Says `bye` to this many viewers.
+    Dismiss(usize),
     Stop,
 }
 
@@ -65,13 +69,15 @@ struct Room {
     audience: Arc<Audience>,
     update: Arc<Update>,
     viewers: Slab<Viewer>,
+    /// By viewer. Kept here so that the many without a token do not pay for a field.
+    passes: HashMap<usize, Pass>,
     /// The next viewer to visit, and the view's receipt, while a sweep is under way.
     sweep: Option<(usize, flume::Sender<()>)>,
 }
 
 impl Room {
     fn queue(&self) -> usize {
-        usize::from(self.viewers.len() < CROWD)
+        if self.audience.goes_first { FIRST } else { 1 + usize::from(self.viewers.len() < CROWD) }
     }
 }
 
@@ -82,9 +88,9 @@ pub struct Shard {
     patience: Patience,
     rooms: Slab<Room>,
     room_of_audience: HashMap<u64, usize>,
-    /// Exactly the rooms that have a sweep, in turn order. Crowds queue apart from small rooms, of which there may
-    /// be thousands, and the two queues take turns.
-    sweeping: [VecDeque<usize>; 2],
+    /// Exactly the rooms that have a sweep, in turn order: overlays, crowds, and small rooms. Overlays go before all
+    /// others. Crowds take turns with the small rooms, of which there may be thousands.
+    sweeping: [VecDeque<usize>; 3],
     read_buffer: Box<[u8]>,
 }
 
@@ -123,15 +129,18 @@ impl Shard {
                 match self.inbox.try_recv() {
                     Ok(Command::Park(arrival)) => self.park(arrival, now),
                     Ok(Command::Sweep { audience, update, done }) => self.begin_sweep(audience, update, done),
+                    Ok(Command::Dismiss(count)) => self.dismiss(count, now),
                     Ok(Command::Stop) => return,
                     Err(_) => break,
                 }
             }
-            for queue in 0..self.sweeping.len() {
+            let queues = if self.sweeping[FIRST].is_empty() { self.sweeping.len() } else { 1 };
+            for queue in 0..queues {
                 if let Some(room_key) = self.sweeping[queue].pop_front() {
                     self.sweep_slice(room_key, now);
                 }
             }
+            viewer::report_traffic();
         }
     }
 
@@ -152,28 +161,45 @@ impl Shard {
     }
 
     fn park(&mut self, arrival: Arrival, now: Now) {
-        let Arrival { socket, audience, encoding, greeting, early_input } = arrival;
+        let Arrival { socket, tls, seat: Seat { audience, pass }, encoding, greeting, early_input } = arrival;
         let room_key = *self.room_of_audience.entry(audience.id).or_insert_with(|| {
             let update = audience.subscribe(self.mailbox.clone());
-            self.rooms.insert(Room { audience, update, viewers: Slab::new(), sweep: None })
+            self.rooms.insert(Room { audience, update, viewers: Slab::new(), passes: HashMap::new(), sweep: None })
         });
         let room = &mut self.rooms[room_key];
-        let viewer_key =
-            room.viewers.insert(Viewer::new(TcpStream::from_std(socket), encoding, &greeting, &room.update, now));
-        let viewer = &mut room.viewers[viewer_key];
+        let viewer_key = room.viewers.vacant_key();
+        room.passes.extend(pass.map(|pass| (viewer_key, pass)));
 
         // Readiness is edge-triggered, so a socket that never fills never reports that it is writable again.
-        let token = Token(room_key << VIEWER_BITS | viewer_key);
-        let started = platform::expose_lag(viewer.socket())
-            .and_then(|()| {
-                self.poll.registry().register(viewer.socket(), token, Interest::READABLE | Interest::WRITABLE)
-            })
+        let (mut socket, token) = (TcpStream::from_std(socket), Token(room_key << VIEWER_BITS | viewer_key));
+        let registered = platform::expose_lag(&socket)
+            .and_then(|()| self.poll.registry().register(&mut socket, token, Interest::READABLE | Interest::WRITABLE));
+        // TLS may hold input that it has already taken from the socket, and that no event will announce.
+        let may_hold_input = tls.is_some();
+        room.viewers.insert(Viewer::new(Conduit::new(socket, tls, encoding), &greeting, &room.update, now));
+        let viewer = &mut room.viewers[viewer_key];
+        let started = registered
             .map_err(|_| Gone)
             .and_then(|()| viewer.write(&room.update, now))
-            .and_then(|()| viewer.take_input(&early_input, now));
+            .and_then(|()| viewer.take_input(&early_input, now))
+            .and_then(|()| if may_hold_input { viewer.read(&mut self.read_buffer, false, now) } else { Ok(()) });
         if started.is_err() {
             self.remove(room_key, viewer_key);
         }
+    }
+
+    fn dismiss(&mut self, count: usize, now: Now) {
+        let mut rooms: Vec<_> = self.rooms.iter_mut().collect();
+        rooms.sort_by_key(|(_, room)| room.audience.goes_first);
+        let viewers = rooms
+            .into_iter()
+            .flat_map(|(room_key, room)| room.viewers.iter_mut().map(move |viewer| (room_key, viewer)));
+        let staying = viewers.filter(|(_, (_, viewer))| !viewer.is_closing());
+        let gone: Vec<_> = staying
+            .take(count)
+            .filter_map(|(room_key, (key, viewer))| viewer.dismiss(now).err().map(|Gone| (room_key, key)))
+            .collect();
+        gone.into_iter().for_each(|(room_key, viewer_key)| self.remove(room_key, viewer_key));
     }
 
     fn begin_sweep(&mut self, audience: u64, update: Arc<Update>, done: flume::Sender<()>) {
@@ -210,8 +236,9 @@ impl Shard {
 
     /// Dropping the socket also takes it out of the poll.
     fn remove(&mut self, room_key: usize, viewer_key: usize) {
-        let viewers = &mut self.rooms[room_key].viewers;
+        let Room { viewers, passes, .. } = &mut self.rooms[room_key];
         viewers.remove(viewer_key);
+        passes.remove(&viewer_key);
         self.mailbox.viewers.fetch_sub(1, Ordering::Relaxed);
         if viewers.is_empty() {
             let room = self.rooms.remove(room_key);

@@ -1,60 +1,73 @@
 //! One parked socket. It owns a buffer only while a frame is half written or half read.
 
-use std::{
-    io::{ErrorKind, Read},
-    net::Shutdown,
-    time::Duration,
-};
+use std::{cell::Cell, io::ErrorKind, ops::Range};
 
 use bytes::{Buf, Bytes};
-use mio::net::TcpStream;
-use socket2::SockRef;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
-use super::pace::{Now, Pace};
-use crate::gateway::{
-    platform,
-    wire::{self, Compression, Encoding, Inbound, Received, Update, Variant},
+use super::{
+    conduit::Conduit,
+    pace::{Now, Pace},
 };
+use crate::{
+    gateway::{
+        Busy,
+        wire::{self, Compression, Encoding, Inbound, Received, Update, Variant},
+    },
+    metrics::METRICS,
+};
+
+/// The closes of a drain are spread already, so each viewer may return almost at once.
+const DISMISSED_RETRY_MS: Range<u64> = 100..1100;
+
+thread_local! {
+    // Counted per thread and reported in batches, so that cores do not fight over a counter with each send.
+    static FRAMES: Cell<u64> = const { Cell::new(0) };
+    static BYTES: Cell<u64> = const { Cell::new(0) };
+}
+
+pub fn report_traffic() {
+    METRICS.frames.inc_by(FRAMES.take());
+    METRICS.sent_bytes.inc_by(BYTES.take());
+}
 
 /// The connection is over and its viewer should be dropped.
 pub struct Gone;
 
 pub struct Viewer {
-    socket: TcpStream,
-    encoding: Encoding,
+    conduit: Conduit,
     pace: Pace,
     unsent: Option<Box<Unsent>>,
     inbound: Option<Box<Inbound>>,
 }
 
-const _: () = assert!(size_of::<Viewer>() - size_of::<TcpStream>() <= 48, "a million viewers pay for each byte");
+const _: () = assert!(size_of::<Viewer>() - size_of::<Conduit>() <= 40, "a million viewers pay for each byte");
 
 #[derive(Default)]
 struct Unsent {
     /// The end of a frame that has been begun. It goes out before anything else.
     rest: Bytes,
-    /// A pong or a close. A newer one replaces it, as RFC 6455 allows.
+    /// A pong, a close or a `bye`. A newer one replaces it, as RFC 6455 allows.
     control: Bytes,
 }
 
 impl Viewer {
     /// A viewer whose first write is `greeting` and then the whole board.
-    pub fn new(socket: TcpStream, encoding: Encoding, greeting: &[u8], update: &Update, now: Now) -> Self {
+    pub fn new(conduit: Conduit, greeting: &[u8], update: &Update, now: Now) -> Self {
+        let encoding = conduit.encoding;
         let rest = [greeting, update.bytes(encoding, Variant::Full, false)].concat().into();
         let pace = Pace::new(update.number, matches!(encoding, Encoding::WebSocket(_)), fastrand::f32(), now);
-        Self { socket, encoding, pace, unsent: Some(Box::new(Unsent { rest, control: Bytes::new() })), inbound: None }
+        Self { conduit, pace, unsent: Some(Box::new(Unsent { rest, control: Bytes::new() })), inbound: None }
     }
 
-    pub fn socket(&mut self) -> &mut TcpStream {
-        &mut self.socket
+    pub fn is_closing(&self) -> bool {
+        self.pace.is_closing()
     }
 
     /// The viewer's turn in a sweep, which is also its only timer. A stalled viewer costs no system call.
     pub fn visit(&mut self, update: &Update, now: Now) -> Result<(), Gone> {
         if self.pace.has_timed_out(now) {
-            // A reset frees the kernel's buffers now; a plain close would keep trying to deliver them.
-            SockRef::from(&self.socket).set_linger(Some(Duration::ZERO)).ok();
+            self.conduit.reset_when_dropped();
             return Err(Gone);
         }
         if self.pace.is_blocked() { Ok(()) } else { self.write(update, now) }
@@ -66,10 +79,14 @@ impl Viewer {
             return Ok(());
         }
         let Some(delivery) = self.pace.due(update.number, now) else { return Ok(()) };
-        let bytes = update.bytes(self.encoding, delivery.variant, delivery.with_ping);
+        let bytes = update.bytes(self.conduit.encoding, delivery.variant, delivery.with_ping);
         let sent = self.send(bytes, now)?;
         if sent > 0 {
             self.pace.delivered(update.number, delivery, now);
+            FRAMES.set(FRAMES.get() + 1);
+            if let Variant::After { missed } = delivery.variant {
+                METRICS.lag_skips.inc_by(missed.into());
+            }
             if sent < bytes.len() {
                 self.unsent.get_or_insert_default().rest = bytes.slice(sent..);
             }
@@ -79,7 +96,10 @@ impl Viewer {
 
     /// Says whether the way is clear for a new frame.
     fn finish_unsent(&mut self, now: Now) -> Result<bool, Gone> {
-        let Some(mut unsent) = self.unsent.take() else { return Ok(true) };
+        if self.unsent.is_none() && !self.conduit.has_unsent() {
+            return Ok(true);
+        }
+        let mut unsent = self.unsent.take().unwrap_or_default();
         unsent.rest.advance(self.send(&unsent.rest, now)?);
         if unsent.rest.is_empty() && !unsent.control.is_empty() {
             let sent = self.send(&unsent.control, now)?;
@@ -87,42 +107,36 @@ impl Viewer {
                 unsent.rest = std::mem::take(&mut unsent.control).slice(sent..);
             }
         }
-        if !unsent.rest.is_empty() || !unsent.control.is_empty() {
+        if self.pace.is_blocked() {
             self.unsent = Some(unsent);
             return Ok(false);
         }
         if self.pace.is_closing() {
-            // Closing outright with input unread would reset the connection, and could destroy the close frame.
-            self.socket.shutdown(Shutdown::Write).map_err(|_| Gone)?;
+            // Closing outright with input unread would reset the connection, and could destroy the last frame.
+            self.conduit.finish().map_err(|_| Gone)?;
         }
         Ok(true)
     }
 
     /// Sends until done or refused, and returns how much was taken.
     fn send(&mut self, bytes: &[u8], now: Now) -> Result<usize, Gone> {
-        let mut sent = 0;
-        while sent < bytes.len() {
-            match platform::send(&self.socket, &bytes[sent..]) {
-                Ok(count) => sent += count,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-                Err(_) => return Err(Gone),
-            }
-        }
-        self.pace.wrote(sent > 0, sent < bytes.len(), now);
-        Ok(sent)
+        let (taken, written) = self.conduit.send(bytes).map_err(|_| Gone)?;
+        BYTES.set(BYTES.get() + written as u64);
+        self.pace.wrote(written > 0, taken < bytes.len() || self.conduit.has_unsent(), now);
+        Ok(taken)
     }
 
     /// Reads what has arrived. Call `write` afterwards: there may be something to answer.
     pub fn read(&mut self, buffer: &mut [u8], has_hung_up: bool, now: Now) -> Result<(), Gone> {
         // Once closing, input is left in the kernel, where it soon stops a flood. After a hang-up it is finite.
         while has_hung_up || !self.pace.is_closing() {
-            let count = match self.socket.read(buffer) {
+            let count = match self.conduit.read(buffer) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 Ok(0) | Err(_) => return Err(Gone),
                 Ok(count) => count,
             };
             self.take_input(&buffer[..count], now)?;
-            if platform::SHORT_READ_MEANS_EMPTY && count < buffer.len() && !has_hung_up {
+            if self.conduit.short_read_means_empty() && count < buffer.len() && !has_hung_up {
                 break;
             }
         }
@@ -130,7 +144,7 @@ impl Viewer {
     }
 
     pub fn take_input(&mut self, bytes: &[u8], now: Now) -> Result<(), Gone> {
-        let Encoding::WebSocket(compression) = self.encoding else {
+        let Encoding::WebSocket(compression) = self.conduit.encoding else {
             return if self.pace.allows_input(now) { Ok(()) } else { Err(Gone) };
         };
         let mut inbound = self.inbound.take().map_or_else(Inbound::default, |inbound| *inbound);
@@ -150,6 +164,12 @@ impl Viewer {
             self.inbound = Some(Box::new(inbound));
         }
         Ok(())
+    }
+
+    /// Tells the viewer to go to another gateway.
+    pub fn dismiss(&mut self, now: Now) -> Result<(), Gone> {
+        self.pace.close(now);
+        self.send_control(wire::goodbye(self.conduit.encoding, Busy::Draining, fastrand::u64(DISMISSED_RETRY_MS)), now)
     }
 
     fn close(&mut self, code: Option<CloseCode>, reason: &str, now: Now) -> Result<(), Gone> {

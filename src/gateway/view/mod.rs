@@ -20,11 +20,14 @@ use super::{
     board::Board,
     clock::{self, Millis},
     fanout::Audience,
+    shed::Shed,
     timeline::Moment,
 };
 use crate::{
     board::{BoardId, SeasonId},
     frame::{State, TOP},
+    metrics::METRICS,
+    token::Role,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,11 +44,13 @@ impl Default for ViewOptions {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct ViewKey {
-    board: BoardId,
+pub struct ViewKey {
+    pub board: BoardId,
     /// `None` follows the rollover.
-    season: Option<SeasonId>,
-    options: ViewOptions,
+    pub season: Option<SeasonId>,
+    pub options: ViewOptions,
+    /// Token holders have views of their own, which are never shed and never wait for the crowd's sweep.
+    pub role: Option<Role>,
 }
 
 impl ViewKey {
@@ -59,32 +64,37 @@ pub struct Views {
     /// Default views are bounded by the number of boards, so only the others count.
     custom: AtomicUsize,
     max_custom: usize,
+    shed: Arc<Shed>,
 }
 
 impl Views {
-    pub fn new(max_custom: usize) -> Arc<Self> {
-        Arc::new(Self { open: DashMap::new(), custom: AtomicUsize::new(0), max_custom })
+    pub fn new(max_custom: usize, shed: Arc<Shed>) -> Arc<Self> {
+        Arc::new(Self { open: DashMap::new(), custom: AtomicUsize::new(0), max_custom, shed })
+    }
+
+    fn allows_around_me(&self, key: &ViewKey) -> bool {
+        key.role.is_some() || self.shed.levels().level == 0
     }
 
     /// Finds the view, or opens it at `moment`. `None` if there are too many.
-    pub fn audience(
-        self: &Arc<Self>,
-        board: Arc<Board>,
-        season: Option<SeasonId>,
-        options: ViewOptions,
-        moment: Moment,
-    ) -> Option<Arc<Audience>> {
-        let vacancy = match self.open.entry(ViewKey { board: board.id.clone(), season, options }) {
+    pub fn audience(self: &Arc<Self>, key: ViewKey, board: Arc<Board>, moment: Moment) -> Option<Arc<Audience>> {
+        let vacancy = match self.open.entry(key) {
             Entry::Occupied(view) => return Some(view.get().clone()),
             Entry::Vacant(vacancy) => vacancy,
         };
         let key = vacancy.key().clone();
         if key.is_custom() {
-            let one_more = |count| (count < self.max_custom).then_some(count + 1);
+            // Neither viewers nor players can use up the overlays' share.
+            let shares = match key.role {
+                None => 1,
+                Some(Role::Player) => 2,
+                Some(Role::Overlay) => 3,
+            };
+            let one_more = |count| (count < shares * self.max_custom).then_some(count + 1);
             self.custom.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
         }
-        let projection = Projection::new(options, &moment, clock::now());
-        let audience = Audience::new(projection.latest().clone());
+        let projection = Projection::new(key.options, &moment, self.allows_around_me(&key), clock::now());
+        let audience = Audience::new(projection.latest().clone(), key.role == Some(Role::Overlay));
         vacancy.insert(audience.clone());
         tokio::spawn(self.clone().run(key, board, projection, moment, audience.clone()));
         Some(audience)
@@ -98,17 +108,23 @@ impl Views {
         mut moment: Moment,
         audience: Arc<Audience>,
     ) {
-        let mut feed = board.feed().clone();
+        let (mut feed, mut levels, mut last_sweep) = (board.feed().clone(), self.shed.subscribe(), 0);
         while !self.close_if_unwatched(&key, &audience) {
             let fresh = board.moment(key.season.as_ref(), key.options.delay).await;
             moment = fresh.unwrap_or(Moment { state: State::Stale, until: None, ..moment });
-            if let Some(update) = projection.advance(&moment, clock::now()) {
+            let now = clock::now();
+            if let Some(update) = projection.advance(&moment, self.allows_around_me(&key), now) {
                 audience.deliver(update).await;
+                let took = clock::now() - now;
+                METRICS.sweep.observe(took as f64 / 1000.0);
+                // One slow sweep may be a hiccup of the machine; two in a row are load.
+                self.shed.note_sweep(took.min(std::mem::replace(&mut last_sweep, took)), moment.tick_ms);
                 continue;
             }
             let next_moment_at = moment.until.map_or(Millis::MAX, |until| until + clock::millis(key.options.delay));
             tokio::select! {
                 () = feed.changed() => {}
+                _ = levels.changed() => {}
                 () = clock::sleep_until(next_moment_at.min(projection.heartbeat_at())) => {}
             }
         }

@@ -23,9 +23,9 @@ pub struct Projection {
 }
 
 impl Projection {
-    pub fn new(options: ViewOptions, moment: &Moment, now: Millis) -> Self {
+    pub fn new(options: ViewOptions, moment: &Moment, around_me: bool, now: Millis) -> Self {
         let shown = cut(moment, options, moment.snapshot.version);
-        let (status, heartbeat_ms) = (status_of(moment, shown.version), heartbeat_of(moment));
+        let (status, heartbeat_ms) = (status_of(moment, around_me, shown.version), heartbeat_of(moment));
         let latest = Arc::new(Update::first(full_frame(&shown, &status, options, heartbeat_ms)));
         Self { options, shown, status, heartbeat_ms, latest, latest_at: now, owes_status: false }
     }
@@ -39,27 +39,27 @@ impl Projection {
     }
 
     /// The next update, if there is anything to say. Call again until there is not.
-    pub fn advance(&mut self, moment: &Moment, now: Millis) -> Option<Arc<Update>> {
+    pub fn advance(&mut self, moment: &Moment, around_me: bool, now: Millis) -> Option<Arc<Update>> {
         let is_reshaped = moment.snapshot.header != self.shown.header || heartbeat_of(moment) != self.heartbeat_ms;
         let has_moved = moment.snapshot.top(self.options.limit) != self.shown.rows;
-        let has_new_status = moment.state != self.status.state;
+        let has_new_status = (moment.state, around_me) != (self.status.state, self.status.around_me);
 
         let frame = if is_reshaped || (has_moved && !(has_new_status && self.owes_status)) {
-            self.next_board(moment, is_reshaped)
+            self.next_board(moment, around_me, is_reshaped)
         } else if has_new_status || now >= self.heartbeat_at() {
-            self.status = status_of(moment, self.shown.version);
+            self.status = status_of(moment, around_me, self.shown.version);
             Frame::Status(self.status.clone())
         } else {
             return None;
         };
-        self.owes_status = moment.state != self.status.state;
+        self.owes_status = (moment.state, around_me) != (self.status.state, self.status.around_me);
         let full = full_frame(&self.shown, &self.status, self.options, self.heartbeat_ms);
         self.latest = Arc::new(self.latest.followed_by(&frame, full));
         self.latest_at = now;
         Some(self.latest.clone())
     }
 
-    fn next_board(&mut self, moment: &Moment, is_reshaped: bool) -> Frame {
+    fn next_board(&mut self, moment: &Moment, around_me: bool, is_reshaped: bool) -> Frame {
         // A log that was rolled back can offer an old version; a connection must never see one.
         let version = moment.snapshot.version.max(Version(self.shown.version.0 + 1));
         let old = std::mem::replace(&mut self.shown, cut(moment, self.options, version));
@@ -68,7 +68,7 @@ impl Projection {
             let diff = Diff::between(&old.rows, &self.shown.rows, self.options.limit);
             return Frame::Diff(DiffFrame { board: board_name(&old.header), version, base: old.version, diff });
         }
-        (self.status, self.heartbeat_ms) = (status_of(moment, version), heartbeat_of(moment));
+        (self.status, self.heartbeat_ms) = (status_of(moment, around_me, version), heartbeat_of(moment));
         Frame::Full(full_frame(&self.shown, &self.status, self.options, self.heartbeat_ms))
     }
 }
@@ -77,8 +77,8 @@ fn cut(moment: &Moment, options: ViewOptions, version: Version) -> Snapshot {
     Snapshot { header: moment.snapshot.header.clone(), version, rows: moment.snapshot.top(options.limit).to_vec() }
 }
 
-fn status_of(moment: &Moment, version: Version) -> StatusFrame {
-    StatusFrame { version, as_of: moment.as_of, state: moment.state, around_me: true }
+fn status_of(moment: &Moment, around_me: bool, version: Version) -> StatusFrame {
+    StatusFrame { version, as_of: moment.as_of, state: moment.state, around_me }
 }
 
 fn heartbeat_of(moment: &Moment) -> u64 {
@@ -130,12 +130,13 @@ mod tests {
     }
 
     fn next(projection: &mut Projection, moment: &Moment, now: Millis) -> Option<Frame> {
-        projection.advance(moment, now).map(|update| parsed(&update, Variant::Next { streak: 0 }))
+        projection.advance(moment, true, now).map(|update| parsed(&update, Variant::Next { streak: 0 }))
     }
 
     #[test]
     fn a_change_below_the_limit_is_silent_until_the_heartbeat() {
-        let mut projection = Projection::new(ViewOptions { limit: 1, ..ViewOptions::default() }, &live(1, "a9 b1"), 0);
+        let mut projection =
+            Projection::new(ViewOptions { limit: 1, ..ViewOptions::default() }, &live(1, "a9 b1"), true, 0);
         assert_eq!(next(&mut projection, &live(2, "a9 b2"), 4999), None);
         let status = StatusFrame { version: Version(1), as_of: 2, state: State::Live, around_me: true };
         assert_eq!(next(&mut projection, &live(2, "a9 b2"), 5000), Some(Frame::Status(status)));
@@ -143,8 +144,8 @@ mod tests {
 
     #[test]
     fn up_to_eight_missed_updates_are_merged_into_one_diff() {
-        let mut projection = Projection::new(ViewOptions::default(), &live(1, "a1 b1"), 0);
-        (2..=20).for_each(|version| drop(projection.advance(&live(version, &format!("a{version} b1")), 0)));
+        let mut projection = Projection::new(ViewOptions::default(), &live(1, "a1 b1"), true, 0);
+        (2..=20).for_each(|version| drop(projection.advance(&live(version, &format!("a{version} b1")), true, 0)));
         let after = |missed| parsed(projection.latest(), Variant::After { missed });
         assert!(
             matches!(after(8), Frame::Diff(merged) if merged.base == Version(11) && merged.diff.changes.len() == 1)
@@ -154,14 +155,14 @@ mod tests {
 
     #[test]
     fn after_a_rollback_comes_a_full_frame_above_the_last_version() {
-        let mut projection = Projection::new(ViewOptions::default(), &live(9, "a9"), 0);
+        let mut projection = Projection::new(ViewOptions::default(), &live(9, "a9"), true, 0);
         let frame = next(&mut projection, &live(7, "a7"), 0);
         assert!(matches!(frame, Some(Frame::Full(FullFrame { version: Version(10), .. }))), "{frame:?}");
     }
 
     #[test]
     fn live_follows_the_fresh_rows_and_is_not_starved_by_more_of_them() {
-        let mut projection = Projection::new(ViewOptions::default(), &moment(1, rows("a1"), State::Stale), 0);
+        let mut projection = Projection::new(ViewOptions::default(), &moment(1, rows("a1"), State::Stale), true, 0);
         assert!(matches!(next(&mut projection, &live(2, "a2"), 0), Some(Frame::Diff(_))));
         assert!(matches!(next(&mut projection, &live(3, "a3"), 0), Some(Frame::Status(_))));
         assert!(matches!(next(&mut projection, &live(3, "a3"), 0), Some(Frame::Diff(_))));
@@ -177,7 +178,7 @@ mod tests {
             only_full_frames: bool,
         ) {
             let options = ViewOptions { limit, only_full_frames, ..ViewOptions::default() };
-            let mut projection = Projection::new(options, &live(1, ""), 0);
+            let mut projection = Projection::new(options, &live(1, ""), true, 0);
             let mut follower = Follower::default();
             follower.take(&parsed(projection.latest(), Variant::Full)).unwrap();
             let mut boards_so_far = Vec::new();

@@ -7,7 +7,10 @@ use hyper::{
 use tokio_tungstenite::tungstenite::{handshake::derive_accept_key, protocol::frame::coding::CloseCode};
 
 use super::{Compression, Encoding, deflate, extensions, sse, websocket};
-use crate::frame::{Bye, Frame};
+use crate::{
+    frame::{Bye, Frame},
+    gateway::Busy,
+};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum HandshakeError {
@@ -75,24 +78,15 @@ impl Handshake {
                 if gzip {
                     body = [&sse::GZIP_HEADER[..], &deflate::stored(&body)].concat();
                 }
-                event_stream(gzip, chunked, &[&body])
+                event_stream(gzip, chunked, &body)
             }
         }
     }
 
     /// A whole response that says when to come back. A page cannot see why a handshake was refused, and an
     /// `EventSource` never retries one, so the connection is accepted first.
-    pub fn farewell(&self, bye: Bye) -> Vec<u8> {
-        let json = Frame::Bye(bye.clone()).to_json();
-        match self.encoding {
-            Encoding::WebSocket(_) => {
-                let close = websocket::close_frame(Some(CloseCode::Again), &bye.reason);
-                [self.switching_protocols(), websocket::text_frame(&json), close].concat()
-            }
-            Encoding::Sse { chunked, .. } => {
-                event_stream(false, chunked, &[&sse::retry(bye.retry_ms), &sse::event(&json).concat(), b""])
-            }
-        }
+    pub fn farewell(&self, busy: Busy, retry_ms: u64) -> Vec<u8> {
+        [self.greeting(retry_ms), goodbye(self.encoding, busy, retry_ms)].concat()
     }
 
     fn switching_protocols(&self) -> Vec<u8> {
@@ -101,18 +95,30 @@ impl Handshake {
     }
 }
 
-fn event_stream(gzip: bool, chunked: bool, parts: &[&[u8]]) -> Vec<u8> {
+/// `bye` and the end of the stream. It refers to no earlier frame, so it may follow any.
+pub fn goodbye(encoding: Encoding, busy: Busy, retry_ms: u64) -> Vec<u8> {
+    let json = Frame::Bye(Bye { reason: busy.reason().to_owned(), retry_ms }).to_json();
+    match encoding {
+        Encoding::WebSocket(_) => {
+            let code = if busy == Busy::Draining { CloseCode::Restart } else { CloseCode::Again };
+            [websocket::text_frame(&json), websocket::close_frame(Some(code), busy.reason())].concat()
+        }
+        Encoding::Sse { gzip, chunked } => {
+            let text = [sse::retry(retry_ms), sse::event(&json).concat()].concat();
+            let body = if gzip { deflate::stored(&text) } else { text };
+            if chunked { [sse::chunk(&body), sse::chunk(b"")].concat() } else { body }
+        }
+    }
+}
+
+fn event_stream(gzip: bool, chunked: bool, body: &[u8]) -> Vec<u8> {
     let mut head = "HTTP/1.1 200 OK\r\nconnection: close\r\n".to_owned();
     let agreed = [gzip.then_some(("content-encoding", "gzip")), chunked.then_some(("transfer-encoding", "chunked"))];
     for (name, value) in sse::HEADERS.into_iter().chain(agreed.into_iter().flatten()) {
         head.extend([name, ": ", value, "\r\n"]);
     }
     head.push_str("\r\n");
-    let mut response = head.into_bytes();
-    for part in parts {
-        response.extend(if chunked { sse::chunk(part) } else { part.to_vec() });
-    }
-    response
+    [head.into_bytes(), if chunked { sse::chunk(body) } else { body.to_vec() }].concat()
 }
 
 pub fn accepts_gzip(headers: &HeaderMap) -> bool {

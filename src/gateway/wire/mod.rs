@@ -8,7 +8,7 @@ mod sse;
 mod update;
 mod websocket;
 
-pub use handshake::{Handshake, HandshakeError, accepts_gzip};
+pub use handshake::{Handshake, HandshakeError, accepts_gzip, goodbye};
 pub use inbound::{Inbound, Received};
 pub use sse::HEADERS as SSE_HEADERS;
 pub use update::{Update, Variant};

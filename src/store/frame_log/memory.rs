@@ -23,6 +23,7 @@ type Clock = Box<dyn Fn() -> Duration + Send + Sync>;
 pub struct MemoryLog {
     boards: DashMap<BoardId, Stream>,
     announcements: Mutex<Vec<Bytes>>,
+    admin_level: Mutex<Option<u8>>,
     since_epoch: Clock,
 }
 
@@ -35,7 +36,7 @@ struct Stream {
 impl Default for MemoryLog {
     fn default() -> Self {
         let since_epoch = Box::new(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        Self { boards: DashMap::new(), announcements: Mutex::default(), since_epoch }
+        Self { boards: DashMap::new(), announcements: Mutex::default(), admin_level: Mutex::default(), since_epoch }
     }
 }
 
@@ -95,5 +96,14 @@ impl FrameLog for MemoryLog {
 
     async fn announcements(&self) -> Result<Vec<Bytes>, StoreError> {
         Ok(self.announcements.lock().clone())
+    }
+
+    async fn admin_level(&self) -> Result<Option<u8>, StoreError> {
+        Ok(*self.admin_level.lock())
+    }
+
+    async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError> {
+        *self.admin_level.lock() = level;
+        Ok(())
     }
 }

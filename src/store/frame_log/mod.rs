@@ -48,6 +48,12 @@ pub trait FrameLog: Send + Sync {
     /// Tells gateways what a publisher publishes. It lapses some minutes after it was last repeated.
     async fn announce(&self, text: &Bytes) -> Result<(), StoreError>;
 
-    /// Each distinct announcement. One that is no longer repeated comes before those that are.
+    /// Each distinct announcement, the one heard last at the end. One that others have outlived by some seconds is
+    /// left out. If all publishers are gone, the last ones stay.
     async fn announcements(&self) -> Result<Vec<Bytes>, StoreError>;
+
+    /// The shed level that an admin has set for the whole fleet, if any.
+    async fn admin_level(&self) -> Result<Option<u8>, StoreError>;
+
+    async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError>;
 }

@@ -55,6 +55,10 @@ pub struct RedisUrl {
 }
 
 impl RedisUrl {
+    pub fn database(&self) -> i64 {
+        self.login.db()
+    }
+
     /// Reads any certificate files that the URL names.
     pub fn parse(text: &str) -> Result<Self, InvalidRedisUrl> {
         let (scheme, rest) = text.trim().split_once("://").ok_or(InvalidRedisUrl::Scheme)?;

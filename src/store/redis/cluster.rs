@@ -3,19 +3,25 @@
 //! The client library's own router holds back every command while it waits for one node that hangs, so one bad
 //! shard would cost all boards their ticks. Here a command only ever waits for its own node.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use redis::{Cmd, ErrorKind, FromRedisValue, RedisResult, ServerErrorKind, Value, aio::MultiplexedConnection, cmd};
 use tokio::sync::{Notify, OnceCell};
 
 use super::{
     address::{Node, RedisUrl},
-    connection::{dial, first_error},
+    connection::{dial, explain, first_error, is_in_touch},
     dialer::Wanted,
 };
 
 const SLOTS: u16 = 16_384;
+const SEEK_REPLICAS_EVERY: Duration = Duration::from_secs(5);
 const MAX_REDIRECTS: usize = 3;
 
 /// A connection to each node in use. It outlives the maps, so a new map disturbs no healthy node.
@@ -23,11 +29,13 @@ pub struct Pool {
     url: RedisUrl,
     wanted: Wanted,
     nodes: Mutex<HashMap<Node, Arc<OnceCell<RedisResult<MultiplexedConnection>>>>>,
+    /// Those whose failure has been logged.
+    failing: Mutex<HashSet<Node>>,
 }
 
 impl Pool {
     pub fn new(url: RedisUrl, wanted: Wanted) -> Self {
-        Self { url, wanted, nodes: Mutex::default() }
+        Self { url, wanted, nodes: Mutex::default(), failing: Mutex::default() }
     }
 
     async fn dial(&self, node: &Node) -> RedisResult<MultiplexedConnection> {
@@ -52,10 +60,26 @@ impl Pool {
             Err(error) => Err(error),
         };
         // An error with no code did not come from the server.
-        if answer.as_ref().is_err_and(|error| !is_connected || error.code().is_none()) {
-            self.nodes.lock().retain(|_, held| !Arc::ptr_eq(held, &slot));
+        match answer.as_ref().err().filter(|error| !is_connected || error.code().is_none()) {
+            Some(error) => {
+                self.nodes.lock().retain(|_, held| !Arc::ptr_eq(held, &slot));
+                if self.failing.lock().insert(node.clone()) {
+                    tracing::warn!("cannot use the Cluster node at {node}: {}", explain(error));
+                }
+            }
+            None => drop(self.failing.lock().remove(node)),
         }
         answer
+    }
+
+    async fn in_touch(&self, replicas: &[Node]) -> Vec<Node> {
+        let roles = join_all(replicas.iter().map(|node| async { self.query(node, &cmd("ROLE"), false).await })).await;
+        replicas
+            .iter()
+            .zip(roles)
+            .filter(|(_, role)| role.as_ref().is_ok_and(is_in_touch))
+            .map(|(node, _)| node.clone())
+            .collect()
     }
 }
 
@@ -65,28 +89,52 @@ pub struct Cluster {
     ranges: Vec<(u16, Node)>,
     /// Masters and replicas.
     pub nodes: Vec<Node>,
+    /// The replicas among `ranges`.
+    replicas: Vec<Node>,
+    mapped_at: Instant,
 }
 
 impl Cluster {
     /// Reads the map of slots from one node.
     pub async fn map(pool: Arc<Pool>, seed: &Node, connection: &mut MultiplexedConnection) -> RedisResult<Self> {
-        let (mut ranges, mut nodes) = (Vec::new(), Vec::new());
+        let mut shards = Vec::new();
         for range in cmd("CLUSTER").arg("SLOTS").query_async::<Vec<Vec<Value>>>(connection).await? {
             let [first_slot, _, holders @ ..] = &range[..] else { continue };
             let holders: Vec<Node> = holders.iter().filter_map(|holder| node_of(holder, seed)).collect();
-            let Some((master, replicas)) = holders.split_first() else { continue };
-            let replica = fastrand::choice(replicas).filter(|_| pool.wanted == Wanted::Replica);
-            ranges.push((u16::from_redis_value_ref(first_slot)?, replica.unwrap_or(master).clone()));
-            nodes.extend(holders);
+            shards.extend((!holders.is_empty()).then_some((u16::from_redis_value_ref(first_slot)?, holders)));
         }
-        if ranges.is_empty() {
+        if shards.is_empty() {
             return Err((ErrorKind::Client, "the Cluster has no slots yet").into());
         }
-        ranges.sort();
-        nodes.sort();
-        nodes.dedup();
+        let holders_from = |first: usize| -> Vec<Node> {
+            shards
+                .iter()
+                .flat_map(|(_, holders)| &holders[first..])
+                .cloned()
+                .collect::<HashSet<_>>()
+                .into_iter()
+                .collect()
+        };
+        let nodes = holders_from(0);
         pool.nodes.lock().retain(|node, _| nodes.contains(node));
-        Ok(Self { pool, ranges, nodes })
+
+        // The set's order is random, which spreads gateways over a shard's replicas.
+        let mut replicas =
+            if pool.wanted == Wanted::Replica { pool.in_touch(&holders_from(1)).await } else { Vec::new() };
+        let choose =
+            |holders: &[Node]| replicas.iter().find(|node| holders.contains(node)).unwrap_or(&holders[0]).clone();
+        let mut ranges: Vec<_> = shards.iter().map(|(first_slot, holders)| (*first_slot, choose(holders))).collect();
+        ranges.sort();
+        replicas.retain(|replica| ranges.iter().any(|(_, node)| node == replica));
+        Ok(Self { pool, ranges, nodes, replicas, mapped_at: Instant::now() })
+    }
+
+    /// Masters redirect or refuse by themselves. A replica that has lost its master would go on answering.
+    pub async fn is_still_right(&self) -> bool {
+        let wants_more =
+            self.pool.wanted == Wanted::Replica && self.ranges.iter().any(|(_, node)| !self.replicas.contains(node));
+        !(wants_more && self.mapped_at.elapsed() > SEEK_REPLICAS_EVERY)
+            && self.pool.in_touch(&self.replicas).await == self.replicas
     }
 
     /// Follows redirects, and reports through `is_outdated` that a slot has moved for good.

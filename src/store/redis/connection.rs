@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use redis::{
     AsyncConnectionConfig, Client, ConnectionAddr, ErrorKind, IntoConnectionInfo, RedisConnectionInfo, RedisError,
-    RedisResult, aio::MultiplexedConnection, io::tcp::TcpSettings,
+    RedisResult, Value, aio::MultiplexedConnection, io::tcp::TcpSettings,
 };
 
 use super::address::{Node, RedisUrl};
@@ -32,6 +32,11 @@ pub async fn dial(url: &RedisUrl, node: &Node, login: &RedisConnectionInfo) -> R
     client?.get_multiplexed_async_connection_with_config(&timeouts).await
 }
 
+/// Whether an answer to ROLE is that of a replica that is receiving its primary's writes.
+pub fn is_in_touch(role: &Value) -> bool {
+    role.as_sequence().and_then(|fields| fields.get(3)) == Some(&Value::BulkString("connected".into()))
+}
+
 /// A pipeline's error as its first failed command would have given it.
 pub fn first_error(error: RedisError) -> RedisError {
     error.clone().into_server_errors().and_then(|all| Some(all.first()?.1.clone().into())).unwrap_or(error)
@@ -47,6 +52,9 @@ pub fn explain(error: &RedisError) -> String {
             let detail = error.detail().unwrap_or_default().split(" script: ").next().unwrap_or_default();
             let is_denied = code == "NOPERM" || detail.contains("user executing the script") || detail.contains("ACL");
             format!("{code} {detail}{}", if is_denied { "; docs/redis.md lists the permissions needed" } else { "" })
+        }
+        _ if error.is_connection_refusal() => {
+            "nothing listens there; start Redis, or correct the host and port".to_owned()
         }
         _ if error.is_timeout() => "it does not answer".to_owned(),
         _ => match error.to_string() {

@@ -8,14 +8,14 @@ use redis::{ErrorKind, FromRedisValue, RedisResult, ServerErrorKind, Value, aio:
 use super::{
     address::{Node, RedisUrl},
     cluster::{Cluster, Pool},
-    connection::{dial, explain},
+    connection::{dial, explain, is_in_touch},
     sentinel::Lookout,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wanted {
     Primary,
-    /// A replica that is in touch with its primary, or else the primary.
+    /// A replica that is in touch with its primary. In a Cluster, the master of a shard that has none.
     Replica,
 }
 
@@ -105,10 +105,10 @@ impl Dialer {
             ("cluster", ..) => Ok(true),
             ("sentinel", ..) => Err("it is a Sentinel; write the URL as redis+sentinel://HOST:PORT/MASTER_NAME".into()),
             (_, "replica", Wanted::Primary) => Err("it is a replica, whose data may be old; name the primary".into()),
+            (_, "master", Wanted::Replica) => Err("it is not a replica, so its data may be another's".into()),
             (_, "replica", Wanted::Replica) => {
-                let role: Vec<Value> = cmd("ROLE").query_async(connection).await.map_err(|error| explain(&error))?;
-                let is_in_touch = role.get(3) == Some(&Value::BulkString("connected".into()));
-                if is_in_touch { Ok(false) } else { Err("the replica has lost its primary".into()) }
+                let role = cmd("ROLE").query_async(connection).await.map_err(|error| explain(&error))?;
+                if is_in_touch(&role) { Ok(false) } else { Err("the replica has lost its primary".into()) }
             }
             _ => Ok(false),
         }
@@ -116,8 +116,10 @@ impl Dialer {
 
     /// A primary that was replaced still looks healthy to those connected to it, so this is asked all the time.
     pub async fn is_still_right(&mut self, route: &mut Route) -> bool {
-        // A Cluster redirects, or refuses, by itself.
-        let Route::Single(_, connection) = route else { return true };
+        let connection = match route {
+            Route::Single(_, connection) => connection,
+            Route::Cluster(cluster) => return cluster.is_still_right().await,
+        };
         if let Some(lookout) = &mut self.lookout
             && lookout.master_has_moved().await
         {

@@ -1,7 +1,10 @@
 //! One multiplexed connection that many tasks share, replaced whenever it fails or points at the wrong server.
 //! A command is sent once and has a deadline; whoever asked decides whether to ask again.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, ServerErrorKind, ToRedisArgs, cmd};
 use tokio::{
@@ -30,7 +33,16 @@ type State = Option<Result<Line, StoreError>>;
 
 /// The connection closes when the last clone is dropped.
 #[derive(Clone)]
-pub struct Link(watch::Receiver<State>);
+pub struct Link {
+    state: watch::Receiver<State>,
+    side_lane: Arc<SideLane>,
+}
+
+struct SideLane {
+    url: RedisUrl,
+    wanted: Wanted,
+    link: OnceLock<Link>,
+}
 
 impl Link {
     /// `purpose` names the link in the log.
@@ -43,7 +55,13 @@ impl Link {
                 () = state.closed() => {}
             }
         });
-        Self(receiver)
+        Self { state: receiver, side_lane: Arc::new(SideLane { url: url.clone(), wanted, link: OnceLock::new() }) }
+    }
+
+    /// A second connection to the same Redis, for answers so large that others should not queue behind them.
+    pub fn side_lane(&self) -> &Self {
+        let SideLane { url, wanted, link } = &*self.side_lane;
+        link.get_or_init(|| Self::open("large reads", url, *wanted))
     }
 
     /// Fails if the link is down, with the cause.
@@ -52,7 +70,7 @@ impl Link {
     }
 
     async fn line(&self) -> Result<Line, StoreError> {
-        let mut receiver = self.0.clone();
+        let mut receiver = self.state.clone();
         let state = receiver.wait_for(Option::is_some).await.ok().and_then(|state| state.clone());
         state.unwrap_or_else(|| Err(StoreError::Unreachable("the process is stopping".to_owned())))
     }

@@ -42,8 +42,8 @@ impl Lookout {
         let Answer { epoch, master, mut sentinel } = match (self.newest_answer().await, &self.followed) {
             (Ok(answer), _) => answer,
             // Without Sentinels there is no failover either.
-            (Err(_), Some((_, master))) => return Ok(master.clone()),
-            (Err(cause), None) => return Err(cause),
+            (Err(_), Some((_, master))) if wanted == Wanted::Primary => return Ok(master.clone()),
+            (Err(cause), _) => return Err(cause),
         };
         self.followed = Some((epoch, master.clone()));
         if wanted == Wanted::Primary {
@@ -51,14 +51,13 @@ impl Lookout {
         }
         let listed = cmd("SENTINEL").arg("replicas").arg(&self.sentinels.master_name).query_async(&mut sentinel).await;
         let replicas: Vec<Fields> = listed.map_err(|error| explain(&error))?;
-        Ok(fastrand::choice(replicas.iter().filter_map(healthy_replica).collect::<Vec<_>>()).unwrap_or(master))
+        let healthy: Vec<Node> = replicas.iter().filter_map(healthy_replica).collect();
+        fastrand::choice(healthy).ok_or_else(|| format!("{master}: the Sentinels know no healthy replica of it"))
     }
 
     pub async fn master_has_moved(&mut self) -> bool {
         let answer = self.newest_answer().await.ok();
-        answer
-            .zip(self.followed.as_ref())
-            .is_some_and(|(answer, (epoch, master))| answer.epoch >= *epoch && answer.master != *master)
+        answer.zip(self.followed.as_ref()).is_some_and(|(answer, (_, master))| answer.master != *master)
     }
 
     async fn newest_answer(&mut self) -> Result<Answer, String> {
@@ -74,8 +73,13 @@ impl Lookout {
                 _ => format!("the Sentinel at {node}: {}", explain(&error)),
             })
         });
-        let answers = join_all(questions).await.into_iter();
-        answers.max_by_key(|answer| answer.as_ref().ok().map(|answer| answer.epoch)).expect("a URL names a node")
+        let answers = join_all(questions).await;
+        let is_majority = answers.iter().flatten().count() * 2 > answers.len();
+        let newest = answers.into_iter().max_by_key(|answer| answer.as_ref().ok().map(|answer| answer.epoch));
+        let newest = newest.expect("a URL names a node")?;
+        // An epoch falls only if the Sentinels were set up afresh, and then most of them say so.
+        let is_outdated = !is_majority && self.followed.as_ref().is_some_and(|(epoch, _)| newest.epoch < *epoch);
+        if is_outdated { Err("only Sentinels that missed the last failover answer".to_owned()) } else { Ok(newest) }
     }
 }
 

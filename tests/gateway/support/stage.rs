@@ -41,12 +41,14 @@ impl Stage {
     }
 
     pub fn with(rules: Rules, tick: Duration, limits: Limits) -> Self {
+        Self::custom(rules, |setup| Setup { tick, limits, ..setup })
+    }
+
+    pub fn custom(rules: Rules, adjust: impl FnOnce(Setup) -> Setup) -> Self {
         let (ranking, log) = (Arc::new(MemoryRanking::new(rules.clone())), Arc::new(MemoryLog::default()));
         let source = Source { id: "g1/m03".parse().unwrap(), rules, ranking: ranking.clone() };
-        let listen = "127.0.0.1:0".parse().unwrap();
-        let node =
-            Node::start(Setup { listen, log: log.clone(), sources: vec![source.clone()], tick, limits }).unwrap();
-        Self { node, ranking, log, source, tick }
+        let setup = adjust(Setup { log: log.clone(), ..Setup::new(source.clone(), TICK, limits()) });
+        Self { tick: setup.tick, node: Node::start(setup).unwrap(), ranking, log, source }
     }
 
     pub fn set(&self, scores: &[(&str, i64)]) {

@@ -111,7 +111,8 @@ impl Viewer {
         if self.transport == Transport::SseGzip {
             text = self.inflate(&text);
         }
-        let line = text.strip_suffix(b"\n\n").expect("a chunk is one whole event");
+        let lines = text.strip_suffix(b"\n\n").expect("a chunk ends with a whole event");
+        let line = lines.rsplit(|&byte| byte == b'\n').next().unwrap();
         (!line.starts_with(b"retry: ")).then(|| line.strip_prefix(b"data: ").unwrap().to_vec())
     }
 

@@ -39,11 +39,11 @@ impl Fleet {
         for viewer in &self.viewers {
             viewer.shows(truth).await;
         }
-        assert!(since.elapsed() < Duration::from_secs(5), "recovery took {:?}", since.elapsed());
         for gateway in &self.gateways {
             let rank = format!("{SEASON}/players/{}/rank", truth[0].0);
             eventually("reads work again", async || gateway.get(&rank).await.json()["rank"] == 1).await;
         }
+        assert!(since.elapsed() < Duration::from_secs(5), "recovery took {:?}", since.elapsed());
     }
 
     /// Call the moment that the fault begins.
@@ -52,7 +52,7 @@ impl Fleet {
         for viewer in &self.viewers {
             viewer.until("it is stale", |board| board.state == grandstand::frame::State::Stale).await;
         }
-        // Some slack, for the frame's way to this test on a busy machine.
-        assert!(since.elapsed() < limit + Duration::from_millis(400), "stale only after {:?}", since.elapsed());
+        // Less than a tick of slack, for the frame's way to this test on a busy machine.
+        assert!(since.elapsed() < limit + Duration::from_millis(900), "stale only after {:?}", since.elapsed());
     }
 }

@@ -1,10 +1,11 @@
 use tokio::{
-    io::copy_bidirectional,
+    io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     sync::watch,
 };
 
-/// A way to a port that can go silent. Connections that it catches never speak again, and never close.
+/// A way to a port, with at most 8 MB/s of answers per connection, that can go silent. Connections that the silence
+/// catches never speak again, and never close.
 pub struct Network {
     pub port: u16,
     is_silent: watch::Sender<bool>,
@@ -23,7 +24,7 @@ impl Network {
                     tokio::select! {
                         biased;
                         () = async { drop(state.wait_for(|is_silent| *is_silent).await) } => std::future::pending().await,
-                        _ = copy_bidirectional(&mut client, &mut server) => {}
+                        () = carry(&mut client, &mut server) => {}
                     }
                 });
             }
@@ -33,5 +34,20 @@ impl Network {
 
     pub fn set_silent(&self, is_silent: bool) {
         self.is_silent.send_replace(is_silent);
+    }
+}
+
+async fn carry(client: &mut TcpStream, server: &mut TcpStream) {
+    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
+    let answers = async {
+        let mut buffer = vec![0; 64_000];
+        while let Ok(count @ 1..) = from_server.read(&mut buffer).await {
+            to_client.write_all(&buffer[..count]).await.ok();
+            tokio::time::sleep(std::time::Duration::from_micros(count as u64 / 8)).await;
+        }
+    };
+    tokio::select! {
+        () = answers => {}
+        _ = tokio::io::copy(&mut from_client, &mut to_server) => {}
     }
 }

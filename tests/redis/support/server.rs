@@ -31,7 +31,7 @@ pub struct Redis {
     is_sentinel: bool,
 }
 
-/// Runs a command, given as words, on a connection of its own.
+/// Runs a command on a connection of its own.
 fn try_command<T: FromRedisValue>(port: u16, command: &Cmd) -> RedisResult<T> {
     let patience = Duration::from_secs(10);
     let mut connection = redis::Client::open(("127.0.0.1", port))?.get_connection_with_timeout(patience)?;
@@ -98,6 +98,12 @@ impl Redis {
 
     pub fn info(&self, field: &str) -> String {
         self.ask::<redis::InfoDict>("INFO everything").get(field).unwrap_or_default()
+    }
+
+    /// Whether this server is the one that answers the gateway's reads.
+    pub async fn serves_reads_of(&self, gateway: &super::Service) -> bool {
+        self.run("CONFIG RESETSTAT");
+        gateway.ask_the_ranking().await == 404 && !self.info("cmdstat_zrevrank").is_empty()
     }
 
     /// Puts `leader` on top of the board, and returns the board.

@@ -24,9 +24,10 @@ fn serve(flags: &str, settings: &str) -> (std::process::Command, NamedTempFile) 
 /// What `serve` says as it refuses to start.
 pub fn startup_error(flags: &str) -> String {
     let (mut command, _file) = serve(flags, "");
-    let output = command.output().unwrap();
-    assert!(!output.status.success());
-    String::from_utf8(output.stderr).unwrap()
+    let log = NamedTempFile::new().unwrap();
+    let status = Process::start(command.stderr(log.reopen().unwrap())).exit_status();
+    assert!(!status.success());
+    std::fs::read_to_string(log).unwrap()
 }
 
 impl Service {
@@ -54,6 +55,11 @@ impl Service {
 
     pub async fn get(&self, target: &str) -> Response {
         Socket::connect(self.address).await.request(target, "").await
+    }
+
+    /// Asks for a player who is not there, which only the ranking can answer.
+    pub async fn ask_the_ranking(&self) -> u16 {
+        self.get(&format!("{SEASON}/players/nobody{}/rank", fastrand::u64(..))).await.status
     }
 
     pub async fn spectator(&self, stream: &str) -> Spectator {

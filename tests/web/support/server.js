@@ -12,17 +12,25 @@ const binary =
   process.env.GRANDSTAND_BINARY ?? fileURLToPath(new URL("../../../target/debug/grandstand", import.meta.url));
 
 /** Starts the real demo. */
-export async function startDemo({ tick = "50ms", port = 0 } = {}) {
-  const child = spawn(binary, ["demo", "--listen", `127.0.0.1:${port}`, "--tick", tick], {
+export function startDemo({ tick = "50ms", port = 0 } = {}) {
+  return startGrandstand(["demo", "--listen", `127.0.0.1:${port}`, "--tick", tick]);
+}
+
+/** Resolves once it has printed the link of its board. */
+export async function startGrandstand(flags, { openFiles } = {}) {
+  const limited = openFiles ? ["sh", "-c", `ulimit -n ${openFiles} && exec "$0" "$@"`] : [];
+  const [program, ...rest] = [...limited, binary, ...flags];
+  const child = spawn(program, rest, {
     stdio: ["ignore", "pipe", "inherit"],
+    env: { ...process.env, GRANDSTAND_LOG: "error" },
   });
   const exited = once(child, "exit");
   for await (const line of createInterface(child.stdout)) {
     if (!line.includes(PAGE)) continue;
     const url = new URL(line.split(/\s+/).at(-1));
-    return { origin: url.origin, port: Number(url.port), stop: () => (child.kill("SIGKILL"), exited) };
+    return { origin: url.origin, port: Number(url.port), child, exited, stop: () => (child.kill("SIGKILL"), exited) };
   }
-  throw new Error("the demo printed no link");
+  throw new Error("grandstand printed no link");
 }
 
 /** Resolves to the first truthy value of `check`. */

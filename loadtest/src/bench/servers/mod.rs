@@ -4,7 +4,7 @@ mod axum_tungstenite;
 mod bare;
 
 use std::{
-    net::{Ipv4Addr, SocketAddr},
+    net::Ipv4Addr,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -19,8 +19,6 @@ use serde::Serialize;
 use tokio::net::TcpListener;
 
 use super::workload::{Frames, TICK, Workload, next_tick};
-
-const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -55,7 +53,7 @@ pub async fn run(Options { kind, changes, phase_ms }: Options) -> anyhow::Result
 }
 
 fn listen() -> anyhow::Result<TcpListener> {
-    let listener = api::bind(ANY_PORT)?;
+    let listener = api::bind((Ipv4Addr::LOCALHOST, 0).into(), false)?;
     println!("{}", listener.local_addr()?);
     Ok(TcpListener::from_std(listener)?)
 }
@@ -64,7 +62,7 @@ fn listen() -> anyhow::Result<TcpListener> {
 async fn grandstand(mut workload: Workload, limits: Limits, phase: Duration) -> anyhow::Result<()> {
     // Its ticks follow the log's clock, so that is set back by the phase.
     let log = Arc::new(MemoryLog::starting_at(SystemTime::UNIX_EPOCH.elapsed()? - phase));
-    let node = Node::start(Setup { listen: ANY_PORT, log, sources: vec![workload.source()], tick: TICK, limits })?;
+    let node = Node::start(Setup { log, ..Setup::new(workload.source(), TICK, limits) })?;
     println!("{}", node.address);
     loop {
         next_tick(phase + TICK / 2).await;

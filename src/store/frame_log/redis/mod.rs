@@ -27,6 +27,9 @@ use crate::{
 
 /// How long keys outlive their last publisher.
 const TTL_MS: u64 = Duration::from_mins(15).as_millis() as u64;
+/// Longer than any event, and short enough that a forgotten level does not meet the next.
+const ADMIN_LEVEL_TTL_MS: u64 = Duration::from_hours(24).as_millis() as u64;
+const OUTLIVED_AFTER_S: f64 = 3.0;
 /// A gateway that starts with many boards must not queue so much history that its reads time out.
 const LONG_READS_AT_ONCE: usize = 2;
 
@@ -67,6 +70,10 @@ impl RedisLog {
 
     fn index_key(&self) -> String {
         format!("{}boards", self.prefix)
+    }
+
+    fn shed_key(&self) -> String {
+        format!("{}shed", self.prefix)
     }
 
     fn announcement_key(&self, name: &str) -> String {
@@ -125,7 +132,11 @@ impl FrameLog for RedisLog {
 
     async fn announcements(&self) -> Result<Vec<Bytes>, StoreError> {
         let index = self.index_key();
-        let names: Vec<String> = self.link.query(&index, cmd("ZRANGE").arg(&index).arg(0).arg(-1)).await?;
+        let heard: Vec<(String, f64)> =
+            self.link.query(&index, cmd("ZRANGE").arg(&index).arg(0).arg(-1).arg("WITHSCORES")).await?;
+        let newest = heard.last().map_or(0.0, |(_, second)| *second);
+        let names: Vec<String> =
+            heard.into_iter().filter(|(_, second)| newest - second <= OUTLIVED_AFTER_S).map(|(name, _)| name).collect();
         let mut known = self.announcements.lock().await;
         known.retain(|name, _| names.contains(name));
         for name in &names {
@@ -136,5 +147,16 @@ impl FrameLog for RedisLog {
             }
         }
         Ok(names.iter().filter_map(|name| known.get(name).cloned()).collect())
+    }
+
+    async fn admin_level(&self) -> Result<Option<u8>, StoreError> {
+        let key = self.shed_key();
+        let text: Option<String> = self.link.query(&key, cmd("GET").arg(&key)).await?;
+        Ok(text.and_then(|text| text.parse().ok()))
+    }
+
+    async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError> {
+        let (key, text) = (self.shed_key(), level.map_or_else(|| "automatic".to_owned(), |level| level.to_string()));
+        self.link.query(&key, cmd("SET").arg(&key).arg(text).arg("PX").arg(ADMIN_LEVEL_TTL_MS)).await
     }
 }

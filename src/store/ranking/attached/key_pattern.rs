@@ -30,6 +30,13 @@ impl KeyPattern {
         self.pattern.contains(PLACEHOLDER)
     }
 
+    pub fn names_the_year(&self) -> bool {
+        // These two years have the same calendar.
+        let in_year =
+            |year| strtime::format(self.season_format.as_deref().unwrap_or("%Y"), Date::constant(year, 6, 9)).ok();
+        in_year(2026) != in_year(2037)
+    }
+
     pub fn key(&self, season: &Season) -> String {
         let name = self.season_format.as_ref().zip(season.days).and_then(|(format, (first_day, today))| {
             // Games format today's date. Doing the same follows them even where that splits a week, as %Y-%V does
@@ -61,6 +68,12 @@ mod tests {
             let season = Calendar::Periodic(period, TimeZone::UTC).current(saturday);
             assert_eq!(KeyPattern::new("lb:{g1}:{season}", format).unwrap().key(&season), expected);
         }
+    }
+
+    #[test]
+    fn a_past_week_that_began_in_december_keeps_its_own_year() {
+        let week = Calendar::Periodic(Period::Weekly, TimeZone::UTC).find(&"2026-w01".parse().unwrap()).unwrap();
+        assert_eq!(KeyPattern::new("{season}", Some("%Y-%V")).unwrap().key(&week), "2026-01");
     }
 
     #[test]

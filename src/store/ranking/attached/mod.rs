@@ -8,12 +8,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 pub use key_pattern::KeyPattern;
+use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue, cmd};
 
 use super::{Located, Ranking};
 use crate::{
     board::{Order, Season},
-    frame::{Row, Rows, Score},
+    frame::{Row, Rows, Score, TOP},
     store::{StoreError, redis::Link},
 };
 
@@ -29,15 +30,68 @@ pub struct Attachment {
     pub score_divisor: Option<u64>,
 }
 
+/// A read of more than this goes to the side lane, so that it holds up no other board.
+const HEAVY_BYTES: usize = 1 << 20;
+const ROWS_PER_WEIGHING: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Weight {
+    Light,
+    /// A read failed, perhaps by being too large to arrive in time.
+    Unknown,
+    Heavy,
+}
+
 pub struct AttachedRanking {
     attachment: Attachment,
-    /// Tried in order: a replica, say, and then the primary.
-    links: Vec<Link>,
+    /// Tried in order: a replica, say, and then the primary. Or why this process must not read the set.
+    links: Result<Vec<Link>, &'static str>,
+    weight: Mutex<Weight>,
 }
 
 impl AttachedRanking {
-    pub fn new(attachment: Attachment, links: Vec<Link>) -> Self {
-        Self { attachment, links }
+    pub fn new(attachment: Attachment, links: Result<Vec<Link>, &'static str>) -> Self {
+        Self { attachment, links, weight: Mutex::new(Weight::Light) }
+    }
+
+    /// The rows, and how many bytes they took to read.
+    async fn fetch(&self, season: &Season, offset: usize, count: usize) -> Result<(Rows, usize), StoreError> {
+        let key = self.attachment.zset.key(season);
+        let mut range = self.command(["ZREVRANGE", "ZRANGE"], &key);
+        let members: Vec<(Bytes, f64)> =
+            self.query_set(range.arg(offset).arg(offset + count - 1).arg("WITHSCORES"), &key).await?;
+        let profiles = self.profiles(season, &members).await?;
+        let bytes = members.iter().map(|(member, _)| member).chain(profiles.iter().flatten()).map(Bytes::len).sum();
+        let mut profiles = profiles.into_iter();
+        let rows = members.iter().map(|(member, stored)| {
+            let score = unpacked(*stored, self.attachment.score_divisor);
+            Arc::new(member::row(member, score, profiles.next().flatten().as_deref(), &self.attachment.meta))
+        });
+        Ok((rows.collect(), bytes))
+    }
+
+    /// Reads the top a little at a time, and stops as soon as it has proved heavy.
+    async fn weigh(&self, season: &Season) -> Result<(), StoreError> {
+        let mut total = 0;
+        for offset in (0..TOP).step_by(ROWS_PER_WEIGHING) {
+            let (rows, bytes) = self.fetch(season, offset, ROWS_PER_WEIGHING).await?;
+            total += bytes;
+            if total > HEAVY_BYTES || rows.len() < ROWS_PER_WEIGHING {
+                break;
+            }
+        }
+        self.note_size(season, total);
+        Ok(())
+    }
+
+    fn note_size(&self, season: &Season, bytes: usize) {
+        let weight = if bytes > HEAVY_BYTES { Weight::Heavy } else { Weight::Light };
+        if std::mem::replace(&mut *self.weight.lock(), weight) != weight && weight == Weight::Heavy {
+            let key = self.attachment.zset.key(season);
+            tracing::warn!(
+                "the members or names of {key:?} take over 1 MiB to read; it is read apart, and may go stale"
+            );
+        }
     }
 
     fn command(&self, [descending, ascending]: [&str; 2], key: &str) -> Cmd {
@@ -45,10 +99,11 @@ impl AttachedRanking {
     }
 
     async fn query<T: FromRedisValue>(&self, command: &Cmd, key: &str, kind: &str) -> Result<T, StoreError> {
-        let mut failure =
-            StoreError::Refused("its set is in another Redis than the frame log; set source_redis".into());
-        for link in &self.links {
-            match link.query(key, command).await {
+        let mut failure = StoreError::Refused("no Redis is set".into());
+        let is_heavy = *self.weight.lock() == Weight::Heavy;
+        for link in self.links.as_ref().map_err(|&cause| StoreError::Refused(cause.into()))? {
+            let lane = if is_heavy { link.side_lane() } else { link };
+            match lane.query(key, command).await {
                 Ok(answer) => return Ok(answer),
                 Err(error) => failure = error,
             }
@@ -84,16 +139,19 @@ fn unpacked(stored: f64, divisor: Option<u64>) -> Score {
 #[async_trait]
 impl Ranking for AttachedRanking {
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
-        let key = self.attachment.zset.key(season);
-        let mut range = self.command(["ZREVRANGE", "ZRANGE"], &key);
-        let members: Vec<(Bytes, f64)> =
-            self.query_set(range.arg(offset).arg(offset + count - 1).arg("WITHSCORES"), &key).await?;
-        let mut profiles = self.profiles(season, &members).await?.into_iter();
-        let rows = members.iter().map(|(member, stored)| {
-            let score = unpacked(*stored, self.attachment.score_divisor);
-            Arc::new(member::row(member, score, profiles.next().flatten().as_deref(), &self.attachment.meta))
-        });
-        Ok(rows.collect())
+        let is_top = (offset, count) == (0, TOP);
+        if is_top && *self.weight.lock() == Weight::Unknown {
+            self.weigh(season).await?;
+        }
+        let fetched = self.fetch(season, offset, count).await;
+        match &fetched {
+            Ok((_, bytes)) if is_top => self.note_size(season, *bytes),
+            Err(StoreError::Unreachable(_)) if *self.weight.lock() == Weight::Light => {
+                *self.weight.lock() = Weight::Unknown
+            }
+            _ => {}
+        }
+        fetched.map(|(rows, _)| rows)
     }
 
     async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {

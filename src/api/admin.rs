@@ -1,0 +1,88 @@
+//! The admin listener: metrics and probes for anyone who can reach it, and `/admin` for those with the token.
+
+use std::sync::Arc;
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, Request, State},
+    http::{StatusCode, header},
+    middleware::map_request_with_state,
+    response::IntoResponse,
+    routing::get,
+};
+use bytes::Bytes;
+use serde::Deserialize;
+
+use super::{Problem, Readiness, Site, policy::bearer, probes, with_problems};
+use crate::{
+    gateway::{Gateway, HIGHEST_LEVEL, Levels},
+    metrics::METRICS,
+    store::{StoreError, frame_log::FrameLog},
+};
+
+pub struct Admin {
+    /// Without one, nothing under `/admin` works.
+    pub token: Option<String>,
+    pub log: Arc<dyn FrameLog>,
+    pub gateway: Option<Arc<Gateway>>,
+}
+
+impl Admin {
+    pub fn site(self, readiness: Readiness) -> Arc<Site> {
+        let admin = Arc::new(self);
+        let guarded = with_problems(Router::new().route("/shed", get(shed).put(set_shed)))
+            .layer(DefaultBodyLimit::max(4096))
+            .layer(map_request_with_state(admin.clone(), authorize));
+        let router = probes(readiness).route("/metrics", get(metrics)).nest("/admin", guarded);
+        Site::new(with_problems(router).with_state(admin), None)
+    }
+}
+
+async fn authorize(State(admin): State<Arc<Admin>>, request: Request) -> Result<Request, Problem> {
+    let expected = admin.token.as_ref().ok_or_else(|| Problem::unauthorized("set admin_token to use /admin"))?;
+    let given = bearer(request.headers()).unwrap_or_default();
+    let matches = verify_slices_are_equal(given.as_bytes(), expected.as_bytes());
+    matches
+        .map(|()| request)
+        .map_err(|_| Problem::unauthorized("send the admin_token as \"Authorization: Bearer TOKEN\""))
+}
+
+async fn metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
+    if let Some(gateway) = &admin.gateway {
+        gateway.measure();
+    }
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], METRICS.text())
+}
+
+fn unavailable(error: StoreError) -> Problem {
+    Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("the fleet's level is kept in the frame log: {error}"))
+}
+
+async fn shed(State(admin): State<Arc<Admin>>) -> Result<Json<Levels>, Problem> {
+    if let Some(gateway) = &admin.gateway {
+        return Ok(Json(gateway.shed_levels()));
+    }
+    let admin_level = admin.log.admin_level().await.map_err(unavailable)?;
+    Ok(Json(Levels { level: admin_level.unwrap_or(0), admin_level, automatic_level: 0 }))
+}
+
+/// Takes any content type, so that a plain `curl -d` works.
+async fn set_shed(State(admin): State<Arc<Admin>>, body: Bytes) -> Result<Json<Levels>, Problem> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Order {
+        // Required, though it may be null.
+        #[serde(deserialize_with = "Option::deserialize")]
+        level: Option<u8>,
+    }
+
+    let order = serde_json::from_slice::<Order>(&body).ok().filter(|order| order.level <= Some(HIGHEST_LEVEL));
+    let Order { level } =
+        order.ok_or_else(|| Problem::bad_request("send {\"level\": 0, 1 or 2}, or {\"level\": null} for automatic"))?;
+    admin.log.set_admin_level(level).await.map_err(unavailable)?;
+    if let Some(gateway) = &admin.gateway {
+        gateway.set_admin_level(level);
+    }
+    shed(State(admin)).await
+}

@@ -1,0 +1,114 @@
+//! Serves HTTP on one connection, until a stream request takes the bare socket away.
+
+use std::{convert::Infallible, io, net::IpAddr, sync::Arc, time::Duration};
+
+use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustls::ServerConnection;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    time::timeout,
+};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use tower_service::Service;
+
+use super::{Site, socket::LazySocket};
+use crate::gateway::{Arrival, Limits, Seat, wire::Encoding};
+
+const MAX_REQUEST_HEAD: usize = 32 << 10;
+const FAREWELL_WAIT: Duration = Duration::from_secs(2);
+
+pub enum Handover {
+    Park { seat: Seat, encoding: Encoding, greeting: Vec<u8> },
+    Farewell(Vec<u8>),
+}
+
+/// What a handler knows of its connection.
+#[derive(Clone)]
+pub struct Peer {
+    pub address: IpAddr,
+    handovers: flume::Sender<Handover>,
+}
+
+impl Peer {
+    /// Ends HTTP on the connection. Never returns: its task drops the handler along with hyper's state.
+    pub async fn hand_over(self, handover: Handover) -> Infallible {
+        self.handovers.send(handover).ok();
+        std::future::pending().await
+    }
+}
+
+trait Transport: AsyncRead + AsyncWrite + Unpin + Send {
+    fn dismantle(self) -> (LazySocket, Option<Box<ServerConnection>>);
+}
+
+impl Transport for LazySocket {
+    fn dismantle(self) -> (LazySocket, Option<Box<ServerConnection>>) {
+        (self, None)
+    }
+}
+
+impl Transport for TlsStream<LazySocket> {
+    fn dismantle(self) -> (LazySocket, Option<Box<ServerConnection>>) {
+        let (socket, tls) = self.into_inner();
+        (socket, Some(Box::new(tls)))
+    }
+}
+
+pub async fn run(socket: std::net::TcpStream, address: IpAddr, tls: Option<TlsAcceptor>, site: Arc<Site>) {
+    let mut socket = LazySocket::new(socket);
+    let patience = site.gateway.as_ref().map_or(Limits::REQUEST_TIME, |gateway| gateway.limits().request_time);
+    // Until its first byte a connection costs only this small task. What follows is boxed to keep it small.
+    let Ok(Ok(())) = timeout(patience, socket.first_byte()).await else { return };
+    match tls {
+        None => Box::pin(converse(socket, address, &site, patience)).await.ok(),
+        Some(tls) => {
+            let secured =
+                async { converse(timeout(patience, tls.accept(socket)).await??, address, &site, patience).await };
+            Box::pin(secured).await.ok()
+        }
+    };
+}
+
+async fn converse(transport: impl Transport, address: IpAddr, site: &Site, patience: Duration) -> io::Result<()> {
+    let (handovers, handed_over) = flume::bounded(1);
+    let peer = Peer { address, handovers };
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(peer.clone());
+        site.router.clone().call(request)
+    });
+    let mut http = http1::Builder::new()
+        .half_close(true)
+        .timer(TokioTimer::new())
+        .header_read_timeout(patience)
+        .max_header_size(MAX_REQUEST_HEAD)
+        .max_buf_size(MAX_REQUEST_HEAD)
+        .serve_connection(TokioIo::new(transport), service);
+    let handover = tokio::select! {
+        biased;
+        _ = &mut http => return Ok(()),
+        Ok(handover) = handed_over.recv_async() => handover,
+    };
+
+    let http1::Parts { io, read_buf, .. } = http.into_parts();
+    let mut transport = io.into_inner();
+    match handover {
+        Handover::Park { seat, encoding, greeting } => {
+            // A copy, so that a queued newcomer does not keep hyper's whole buffer alive.
+            let early_input = read_buf.to_vec();
+            let (socket, tls) = transport.dismantle();
+            let gateway = site.gateway.as_ref().expect("only a gateway gives seats");
+            gateway.park(Arrival { socket: socket.into_std()?, tls, seat, encoding, greeting, early_input });
+            Ok(())
+        }
+        Handover::Farewell(response) => {
+            let part = async {
+                transport.write_all(&response).await?;
+                transport.shutdown().await?;
+                // Closing with input unread would reset the connection, and could destroy the response.
+                tokio::io::copy(&mut transport, &mut tokio::io::sink()).await.map(drop)
+            };
+            timeout(FAREWELL_WAIT, part).await?
+        }
+    }
+}

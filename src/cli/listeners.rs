@@ -1,0 +1,77 @@
+//! The sockets that `serve` listens on. They are bound first, so that a taken port fails before anything else starts.
+
+use std::{net::TcpListener, sync::Arc};
+
+use tokio::task::JoinSet;
+
+use super::{
+    config::Config,
+    node::{bind, origin},
+};
+use crate::{
+    api::{Certificates, Site},
+    gateway::{Gateway, platform::Listener},
+};
+
+const BOARDS_PRINTED: usize = 10;
+
+pub struct Listeners {
+    public: Vec<(TcpListener, Option<Arc<Certificates>>)>,
+    admin: Vec<TcpListener>,
+}
+
+pub fn counted(boards: usize) -> String {
+    format!("{boards} board{}", if boards == 1 { "" } else { "s" })
+}
+
+fn link(listener: &TcpListener, has_tls: bool) -> std::io::Result<String> {
+    Ok(format!("http{}://{}", if has_tls { "s" } else { "" }, origin(listener.local_addr()?)))
+}
+
+impl Listeners {
+    pub fn bind(config: &Config) -> anyhow::Result<Self> {
+        let bind_all = |addresses: &[_], flag| -> anyhow::Result<Vec<_>> {
+            addresses.iter().map(|&address| bind(address, addresses, flag)).collect()
+        };
+        let mut public: Vec<_> = bind_all(&config.listen, "--listen")?.into_iter().map(|plain| (plain, None)).collect();
+        if let Some(tls) = &config.tls {
+            let certificates = Certificates::watch(tls.cert.clone(), tls.key.clone())?;
+            public.extend(
+                bind_all(&tls.listen, "--tls-listen")?.into_iter().map(|secure| (secure, Some(certificates.clone()))),
+            );
+        }
+        Ok(Self { public, admin: bind_all(&config.admin_listen, "--admin-listen")? })
+    }
+
+    pub fn print_links(&self, gateway: Option<&Gateway>) -> std::io::Result<()> {
+        let links: Vec<String> =
+            self.public.iter().map(|(listener, tls)| link(listener, tls.is_some())).collect::<Result<_, _>>()?;
+        for link in &links {
+            println!(
+                "{}",
+                if gateway.is_some() { format!("Serving at {link}/") } else { format!("Probes at {link}/healthz") }
+            );
+        }
+        for listener in &self.admin {
+            println!("Metrics at {}/metrics", link(listener, false)?);
+        }
+        let Some((gateway, first_link)) = gateway.zip(links.first()) else { return Ok(()) };
+        let boards = gateway.boards();
+        println!("{}, with room for {} viewers:", counted(boards.len()), gateway.limits().viewers);
+        for source in boards.iter().take(BOARDS_PRINTED) {
+            println!("  {first_link}/watch/{}", source.id);
+        }
+        if boards.is_empty() {
+            println!("  Boards appear when a publisher with the same redis and key_prefix announces them.");
+        }
+        Ok(())
+    }
+
+    /// The admin listeners join `tasks`. Dropping the result closes the public ones.
+    pub fn serve(self, public: &Arc<Site>, admin: &Arc<Site>, tasks: &mut JoinSet<()>) -> std::io::Result<JoinSet<()>> {
+        for listener in self.admin {
+            tasks.spawn(admin.clone().serve(Listener::new(listener)?, None));
+        }
+        self.public.into_iter().map(|(listener, tls)| Ok(public.clone().serve(Listener::new(listener)?, tls))).collect()
+    }
+}

@@ -1,0 +1,189 @@
+//! Rates for the whole gateway, for each address and for each token, and when to tell a newcomer to return.
+
+use std::{
+    net::{IpAddr, Ipv6Addr},
+    num::NonZeroU32,
+    sync::Arc,
+};
+
+use dashmap::DashMap;
+use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
+use ipnet::IpNet;
+use parking_lot::Mutex;
+
+use super::{Busy, Limits, Refusal, clock};
+use crate::token::{Holder, Role};
+
+const LONGEST_HINT_MS: f64 = 60_000.0;
+
+/// Who is asking.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub address: IpAddr,
+    /// `None` for a viewer.
+    pub holder: Option<Holder>,
+}
+
+/// One of a token's places, given back when the stream ends.
+pub struct Pass {
+    holder: Holder,
+    held: Arc<DashMap<Holder, usize>>,
+}
+
+impl Pass {
+    pub fn role(&self) -> Role {
+        self.holder.role
+    }
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        self.held.remove_if_mut(&self.holder, |_, count| {
+            *count -= 1;
+            *count == 0
+        });
+    }
+}
+
+/// Gives each newcomer who is turned away the next free moment, so that a crowd returns as fast as it can be let in.
+#[derive(Default)]
+struct RetryQueue {
+    free_at_ms: f64,
+}
+
+impl RetryQueue {
+    fn wait_ms(&mut self, now_ms: f64, per_second: f64, fraction: f64) -> f64 {
+        let wait = (self.free_at_ms - now_ms).max(0.0);
+        if wait >= LONGEST_HINT_MS {
+            return LONGEST_HINT_MS * fraction;
+        }
+        self.free_at_ms = now_ms + wait + 1000.0 / per_second;
+        wait
+    }
+}
+
+pub struct Admission {
+    connects: DefaultDirectRateLimiter,
+    store_reads: DefaultDirectRateLimiter,
+    address_connects: DefaultKeyedRateLimiter<IpAddr>,
+    address_reads: DefaultKeyedRateLimiter<IpAddr>,
+    token_reads: DefaultKeyedRateLimiter<Holder>,
+    exempt: Vec<IpNet>,
+    passes: Arc<DashMap<Holder, usize>>,
+    retries: Mutex<RetryQueue>,
+    connect_rate: f64,
+}
+
+/// A rate that can be saved up for some seconds.
+fn quota(rate: NonZeroU32, seconds: u32) -> Quota {
+    Quota::per_second(rate).allow_burst(rate.saturating_mul(NonZeroU32::new(seconds).unwrap_or(NonZeroU32::MIN)))
+}
+
+impl Admission {
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            connects: RateLimiter::direct(quota(limits.connect_rate, 2)),
+            store_reads: RateLimiter::direct(quota(limits.read_budget, 1)),
+            address_connects: RateLimiter::keyed(quota(limits.address_connect_rate, 10)),
+            address_reads: RateLimiter::keyed(quota(limits.address_read_rate, 5)),
+            token_reads: RateLimiter::keyed(quota(limits.token_read_rate, 3)),
+            exempt: limits.exempt_addresses.clone(),
+            passes: Arc::default(),
+            retries: Mutex::default(),
+            connect_rate: limits.connect_rate.get().into(),
+        }
+    }
+
+    fn address_allows(&self, limiter: &DefaultKeyedRateLimiter<IpAddr>, address: IpAddr) -> bool {
+        // One IPv6 subscriber has a whole /64.
+        let subscriber = match address {
+            IpAddr::V4(_) => address,
+            IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
+        };
+        self.exempt.iter().any(|range| range.contains(&address)) || limiter.check_key(&subscriber).is_ok()
+    }
+
+    /// `None` once a token has all its places, as one that was shown on air soon would.
+    pub fn pass(&self, holder: &Holder) -> Option<Pass> {
+        let places = if holder.role == Role::Overlay { 32 } else { 8 };
+        let mut count = self.passes.entry(holder.clone()).or_default();
+        (*count < places).then(|| {
+            *count += 1;
+            Pass { holder: holder.clone(), held: self.passes.clone() }
+        })
+    }
+
+    /// The address comes first, so that one address cannot use up everyone's rate.
+    pub fn connect(&self, address: IpAddr) -> Result<(), Busy> {
+        if !self.address_allows(&self.address_connects, address) {
+            return Err(Busy::AddressRate);
+        }
+        self.connects.check().map_err(|_| Busy::ConnectRate)
+    }
+
+    /// Whether a read of `player`, or of a page, is spared from shedding. It counts against the token or the address.
+    pub fn read(&self, caller: &Caller, player: Option<&str>) -> Result<bool, Refusal> {
+        match caller.holder.as_ref().filter(|holder| holder.role == Role::Overlay || Some(&*holder.subject) == player) {
+            Some(holder) => self.token_reads.check_key(holder).map(|()| true).map_err(|_| Refusal::TooOften("token")),
+            None if self.address_allows(&self.address_reads, caller.address) => Ok(false),
+            None => Err(Refusal::TooOften("address")),
+        }
+    }
+
+    pub fn budget_allows_read(&self) -> bool {
+        self.store_reads.check().is_ok()
+    }
+
+    pub fn retry_ms(&self, busy: Busy) -> u64 {
+        let queued = || self.retries.lock().wait_ms(clock::now() as f64, self.connect_rate, fastrand::f64()) as u64;
+        match busy {
+            Busy::ConnectRate | Busy::Draining => queued() + fastrand::u64(250..1250),
+            // It takes no place in the queue, where it would delay everyone else.
+            Busy::AddressRate => fastrand::u64(2000..20_000),
+            _ => queued() + fastrand::u64(1000..6000),
+        }
+    }
+
+    /// The limiters remember every key until told to forget those that are back at their full allowance.
+    pub fn forget_idle(&self) {
+        for limiter in [&self.address_connects, &self.address_reads] {
+            limiter.retain_recent();
+            limiter.shrink_to_fit();
+        }
+        self.token_reads.retain_recent();
+        self.token_reads.shrink_to_fit();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crowd_is_spread_over_the_time_that_it_takes_to_admit_and_no_further_than_a_minute() {
+        let mut queue = RetryQueue::default();
+        let waits: Vec<f64> = (0..100_000).map(|_| queue.wait_ms(7.0, 1000.0, 0.5)).collect();
+        assert_eq!([waits[0], waits[9000], waits[59_999], waits[99_999]], [0.0, 9000.0, 59_999.0, 30_000.0]);
+        assert_eq!(queue.wait_ms(70_000.0, 1000.0, 0.5), 0.0);
+    }
+
+    #[test]
+    fn addresses_are_limited_apart_by_subscriber_unless_exempt() {
+        let admission =
+            Admission::new(&Limits { address_connect_rate: NonZeroU32::MIN, ..Limits::for_descriptors(1000) });
+        let admitted = |address: &str| (0..50).filter(|_| admission.connect(address.parse().unwrap()).is_ok()).count();
+        let addresses = ["192.0.2.1", "192.0.2.2", "2001:db8::1", "2001:db8::2", "2001:db8:0:1::1", "10.1.2.3"];
+        // The burst is ten seconds' worth; a slow machine may earn one more.
+        assert_eq!(addresses.map(|address| admitted(address) / 10), [1, 1, 1, 0, 1, 5]);
+    }
+
+    #[test]
+    fn a_tokens_places_come_back() {
+        let admission = Admission::new(&Limits::for_descriptors(1000));
+        let holder = Holder { role: Role::Player, subject: "p1".into() };
+        let passes: Vec<Pass> = std::iter::from_fn(|| admission.pass(&holder)).collect();
+        assert_eq!(passes.len(), 8);
+        drop(passes);
+        assert!(admission.passes.is_empty());
+    }
+}

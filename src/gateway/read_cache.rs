@@ -1,0 +1,68 @@
+//! Lets equal reads within a tick share one call to the ranking.
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use dashmap::{DashMap, Entry};
+use tokio::sync::OnceCell;
+
+use super::{
+    Busy,
+    clock::{self, Millis},
+};
+use crate::{
+    board::{BoardId, SeasonId},
+    store::ranking::Window,
+};
+
+/// Past either limit a read is served on its own.
+const MAX_READS: usize = 100_000;
+const MAX_ID_BYTES: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Question {
+    Page { offset: usize, count: usize },
+    Around { player_id: String, radius: usize },
+    Total,
+}
+
+#[derive(Clone, Default)]
+pub struct Answer {
+    /// `None` if there is no such player, or only the total was asked for.
+    pub window: Option<Window>,
+    /// The player's index in the window, or the total.
+    pub number: usize,
+    pub as_of: u64,
+}
+
+#[derive(Default)]
+pub struct SharedRead {
+    /// Unset while everyone who asked was refused. The entry then only keeps the question from being counted twice.
+    pub is_started: AtomicBool,
+    pub answer: OnceCell<Result<Answer, Busy>>,
+}
+
+/// The third part is when the board was last published, so that no answer is older than the stream.
+pub type Key = (BoardId, SeasonId, u64, Question);
+
+#[derive(Default)]
+pub struct ReadCache(DashMap<Key, (Millis, Arc<SharedRead>)>);
+
+impl ReadCache {
+    /// The read to wait for, and whether nobody had asked yet.
+    pub fn join(&self, key: Key, tick_ms: u64) -> (Arc<SharedRead>, bool) {
+        let is_too_long = matches!(&key.3, Question::Around { player_id, .. } if player_id.len() > MAX_ID_BYTES);
+        let (now, fresh) = (clock::now(), Arc::default);
+        if is_too_long || self.0.len() >= MAX_READS {
+            return (fresh(), true);
+        }
+        match self.0.entry(key) {
+            Entry::Occupied(held) if now < held.get().0 => (held.get().1.clone(), false),
+            entry => (entry.insert((now.saturating_add_unsigned(tick_ms), fresh())).1.clone(), true),
+        }
+    }
+
+    pub fn forget_old(&self) {
+        let now = clock::now();
+        self.0.retain(|_, (expires_at, _)| now < *expires_at);
+    }
+}

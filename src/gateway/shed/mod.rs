@@ -1,0 +1,117 @@
+//! The shed level in force, and the measurements that it follows.
+//!
+//! Level 1 turns reads of the ranking off for viewers. Level 2 also turns newcomers away. Neither touches a token's
+//! holder, or anyone who is connected.
+
+mod automatic;
+
+use std::time::Duration;
+
+use automatic::{Automatic, Load};
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::watch;
+
+use super::clock::{self, Millis};
+use crate::metrics::METRICS;
+
+pub const HIGHEST_LEVEL: u8 = 2;
+const SLOW_STORE: Duration = Duration::from_millis(250);
+/// Fewer reads than this say nothing about the store, and shedding them would not help it.
+const READS_TO_JUDGE: u32 = 5;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Levels {
+    /// In force.
+    pub level: u8,
+    /// For the whole fleet.
+    pub admin_level: Option<u8>,
+    /// What this gateway's load calls for.
+    pub automatic_level: u8,
+}
+
+/// Since the last sample.
+#[derive(Default)]
+struct Meters {
+    since: Millis,
+    wanted_reads: u32,
+    reads: u32,
+    read_time: Duration,
+}
+
+#[derive(Default)]
+pub struct Shed {
+    levels: watch::Sender<Levels>,
+    automatic: Mutex<Automatic>,
+    meters: Mutex<Meters>,
+    /// The heaviest recent sweep's share of its tick, and until when it counts.
+    sweep: Mutex<(f64, Millis)>,
+}
+
+impl Shed {
+    pub fn levels(&self) -> Levels {
+        *self.levels.borrow()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Levels> {
+        self.levels.subscribe()
+    }
+
+    pub fn note_wanted_read(&self) {
+        self.meters.lock().wanted_reads += 1;
+    }
+
+    pub fn note_read(&self, took: Duration) {
+        METRICS.read_time.observe(took.as_secs_f64());
+        let mut meters = self.meters.lock();
+        meters.reads += 1;
+        meters.read_time += took;
+    }
+
+    pub fn note_sweep(&self, took: Millis, tick_ms: u64) {
+        // With a short tick, merging a few diffs harms nobody.
+        let tick = tick_ms.max(1000).cast_signed();
+        let (share, now, mut heaviest) = (took as f64 / tick as f64, clock::now(), self.sweep.lock());
+        if share >= heaviest.0 || now >= heaviest.1 {
+            *heaviest = (share, now + took.max(tick) + 500);
+        }
+    }
+
+    pub fn sample(&self, read_budget: u32, occupancy: f64) {
+        let now = clock::now();
+        let meters = std::mem::replace(&mut *self.meters.lock(), Meters { since: now, ..Meters::default() });
+        let seconds = (now - meters.since).max(1) as f64 / 1000.0;
+        let mean_read_time =
+            if meters.reads < READS_TO_JUDGE { Duration::ZERO } else { meters.read_time / meters.reads };
+        let (sweep, counts_until) = *self.sweep.lock();
+        let load = Load {
+            reads: f64::from(meters.wanted_reads) / seconds / f64::from(read_budget),
+            store_latency: mean_read_time.div_duration_f64(SLOW_STORE),
+            sweep: if now < counts_until { sweep } else { 0.0 },
+            occupancy,
+        };
+        let (level, cause) = self.automatic.lock().observe(load, now);
+        self.change(cause, |levels| levels.automatic_level = level);
+    }
+
+    pub fn set_admin_level(&self, level: Option<u8>) {
+        self.change("admin", |levels| levels.admin_level = level);
+    }
+
+    fn change(&self, cause: &str, change: impl FnOnce(&mut Levels)) {
+        self.levels.send_if_modified(|levels| {
+            change(levels);
+            // An admin's level is a floor, so that setting 1 before a final does not disarm 2. Only 0 is absolute.
+            let level = if levels.admin_level == Some(0) {
+                0
+            } else {
+                levels.automatic_level.max(levels.admin_level.unwrap_or(0))
+            };
+            let previous = std::mem::replace(&mut levels.level, level);
+            if level != previous {
+                tracing::warn!(shed_level = level, previous, cause, "the shed level changed");
+            }
+            level != previous
+        });
+    }
+}

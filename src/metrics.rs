@@ -1,0 +1,83 @@
+//! Every Prometheus metric. Labels take only values that the program or its settings fix, never a client's.
+
+use std::sync::{LazyLock, atomic::AtomicU64};
+
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Metric, Registry},
+};
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
+type PerBoard = Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>;
+
+pub struct Metrics {
+    registry: Registry,
+    pub viewers: Gauge,
+    pub viewer_limit: Gauge,
+    pub shed_level: Gauge,
+    pub board_age: PerBoard,
+    pub board_unchanged: PerBoard,
+    pub sweep: Histogram,
+    pub frames: Counter,
+    pub sent_bytes: Counter,
+    pub lag_skips: Counter,
+    pub connects: Counter,
+    pub turn_aways: Labelled,
+    pub reads: Labelled,
+    pub read_time: Histogram,
+    pub publisher_wins: Counter,
+    pub publisher_errors: Counter,
+}
+
+impl Metrics {
+    fn new() -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let seconds = || Histogram::new(exponential_buckets(0.001, 2.0, 14));
+        let mut registry = Registry::with_prefix("grandstand");
+        let all = &mut registry;
+        Self {
+            viewers: add(all, "viewers", "Open streams", Gauge::default()),
+            viewer_limit: add(all, "viewer_limit", "Streams that this gateway can hold", Gauge::default()),
+            shed_level: add(all, "shed_level", "The shed level in force", Gauge::default()),
+            board_age: add(all, "board_age_seconds", "Time since a publisher was heard", Family::default()),
+            board_unchanged: add(all, "board_unchanged_seconds", "Time since the top 100 changed", Family::default()),
+            sweep: add(all, "sweep_seconds", "Time to offer an update to all of a view's viewers", seconds()),
+            frames: add(all, "frames", "Updates sent to viewers", Counter::default()),
+            sent_bytes: add(all, "sent_bytes", "Bytes written to streams", Counter::default()),
+            lag_skips: add(all, "lag_skips", "Updates that lagging viewers skipped", Counter::default()),
+            connects: add(all, "connects", "Streams opened", Counter::default()),
+            turn_aways: add(all, "turn_aways", "Newcomers told to come back later", Family::default()),
+            reads: add(
+                all,
+                "reads",
+                "Reads of ranks, surroundings and deep pages, by how they ended",
+                Family::default(),
+            ),
+            read_time: add(all, "store_read_seconds", "Time that the ranking took to answer a read", seconds()),
+            publisher_wins: add(all, "publisher_wins", "Ticks that this process published", Counter::default()),
+            publisher_errors: add(all, "publisher_errors", "Attempts to publish that failed", Counter::default()),
+            registry,
+        }
+    }
+
+    pub fn count_read(&self, result: &'static str) {
+        self.reads.get_or_create(&[("result", result)]).inc();
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("writing to a string cannot fail");
+        text
+    }
+}
