@@ -12,7 +12,11 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tower_service::Service;
 
-use super::{Site, socket::LazySocket};
+use super::{
+    Site,
+    conversations::{Claim, Ticket},
+    socket::LazySocket,
+};
 use crate::gateway::{Arrival, Limits, Seat, wire::Encoding};
 
 const MAX_REQUEST_HEAD: usize = 32 << 10;
@@ -27,6 +31,7 @@ pub enum Handover {
 #[derive(Clone)]
 pub struct Peer {
     pub address: IpAddr,
+    pub ticket: Ticket,
     handovers: flume::Sender<Handover>,
 }
 
@@ -55,24 +60,37 @@ impl Transport for TlsStream<LazySocket> {
     }
 }
 
-pub async fn run(socket: std::net::TcpStream, address: IpAddr, tls: Option<TlsAcceptor>, site: Arc<Site>) {
+pub async fn run(
+    socket: std::net::TcpStream,
+    address: IpAddr,
+    ticket: Ticket,
+    tls: Option<TlsAcceptor>,
+    site: Arc<Site>,
+) {
     let mut socket = LazySocket::new(socket);
     let patience = site.gateway.as_ref().map_or(Limits::REQUEST_TIME, |gateway| gateway.limits().request_time);
     // Until its first byte a connection costs only this small task. What follows is boxed to keep it small.
     let Ok(Ok(())) = timeout(patience, socket.first_byte()).await else { return };
     match tls {
-        None => Box::pin(converse(socket, address, &site, patience)).await.ok(),
+        None => Box::pin(converse(socket, address, ticket, &site, patience)).await.ok(),
         Some(tls) => {
-            let secured =
-                async { converse(timeout(patience, tls.accept(socket)).await??, address, &site, patience).await };
+            let secured = async {
+                converse(timeout(patience, tls.accept(socket)).await??, address, ticket, &site, patience).await
+            };
             Box::pin(secured).await.ok()
         }
     };
 }
 
-async fn converse(transport: impl Transport, address: IpAddr, site: &Site, patience: Duration) -> io::Result<()> {
+async fn converse(
+    transport: impl Transport,
+    address: IpAddr,
+    ticket: Ticket,
+    site: &Site,
+    patience: Duration,
+) -> io::Result<()> {
     let (handovers, handed_over) = flume::bounded(1);
-    let peer = Peer { address, handovers };
+    let peer = Peer { address, ticket: ticket.clone(), handovers };
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer.clone());
         site.router.clone().call(request)
@@ -105,6 +123,7 @@ async fn converse(transport: impl Transport, address: IpAddr, site: &Site, patie
             let part = async {
                 transport.write_all(&response).await?;
                 transport.shutdown().await?;
+                ticket.claim(Claim::Parting);
                 // Closing with input unread would reset the connection, and could destroy the response.
                 tokio::io::copy(&mut transport, &mut tokio::io::sink()).await.map(drop)
             };

@@ -1,13 +1,12 @@
 //! Accepts connections, and keeps those that are still speaking HTTP from using up the process's descriptors.
 
-use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::Router;
-use parking_lot::Mutex;
 use socket2::{Domain, Socket, Type};
-use tokio::{task::JoinHandle, time::sleep};
+use tokio::time::sleep;
 
-use super::{connection, tls::Certificates};
+use super::{connection, conversations::Conversations, tls::Certificates};
 use crate::gateway::{
     Gateway, Patience,
     platform::{self, Listener},
@@ -42,13 +41,12 @@ pub struct Site {
     pub(super) router: Router,
     /// `None` where there are no streams.
     pub(super) gateway: Option<Arc<Gateway>>,
-    /// The connections that are still speaking HTTP, oldest first, and the next one's number.
-    conversations: Mutex<(BTreeMap<u64, JoinHandle<()>>, u64)>,
+    conversations: Arc<Conversations>,
 }
 
 impl Site {
     pub(super) fn new(router: Router, gateway: Option<Arc<Gateway>>) -> Arc<Self> {
-        Arc::new(Self { router, gateway, conversations: Mutex::default() })
+        Arc::new(Self { router, gateway, conversations: Arc::default() })
     }
 
     pub async fn serve(self: Arc<Self>, listener: Listener, tls: Option<Arc<Certificates>>) {
@@ -65,8 +63,9 @@ impl Site {
                 Ok((socket, peer)) => {
                     is_failing = false;
                     let tls = tls.as_ref().map(|certificates| certificates.acceptor());
-                    self.make_room().await;
-                    self.begin(connection::run(socket, peer.ip().to_canonical(), tls, self.clone()));
+                    self.conversations.make_room(self.room()).await;
+                    let address = peer.ip().to_canonical();
+                    self.conversations.begin(|ticket| connection::run(socket, address, ticket, tls, self.clone()));
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
@@ -80,32 +79,9 @@ impl Site {
         }
     }
 
-    /// When there is no room, the oldest conversation makes way: it is idle or slow, and the newest may be a probe.
-    async fn make_room(&self) {
-        let room = self.gateway.as_ref().map_or(MOST_PRIVATE_CONVERSATIONS, |gateway| {
+    fn room(&self) -> usize {
+        self.gateway.as_ref().map_or(MOST_PRIVATE_CONVERSATIONS, |gateway| {
             gateway.limits().sockets.saturating_sub(gateway.viewers()).min(MOST_PUBLIC_CONVERSATIONS)
-        });
-        let oldest = {
-            let (open, _) = &mut *self.conversations.lock();
-            if open.len() >= room { open.pop_first() } else { None }
-        };
-        if let Some((_, task)) = oldest {
-            task.abort();
-            // Its descriptor is free only once it has ended.
-            task.await.ok();
-        }
-    }
-
-    fn begin(self: &Arc<Self>, conversation: impl Future<Output = ()> + Send + 'static) {
-        let (open, next) = &mut *self.conversations.lock();
-        let (site, number) = (self.clone(), *next);
-        *next += 1;
-        // Boxed apart, or the task would hold the future twice.
-        let conversation = Box::pin(conversation);
-        let task = tokio::spawn(async move {
-            conversation.await;
-            site.conversations.lock().0.remove(&number);
-        });
-        open.insert(number, task);
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod connection;
+mod conversations;
 mod excerpt;
 mod listener;
 mod pages;

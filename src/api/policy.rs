@@ -1,15 +1,20 @@
 //! Who a request is from: its address behind trusted proxies, its token, and its page's origin.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Once,
+};
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts};
 use ipnet::IpNet;
 
-use super::{Problem, connection::Peer, request::Query};
+use super::{Problem, connection::Peer, conversations::Claim, request::Query};
 use crate::{
     gateway::{Caller, clock},
     token::{Keys, Role, TokenError},
 };
+
+const FORWARDED_FOR: &str = "x-forwarded-for";
 
 #[derive(Clone, Default)]
 pub struct Policy {
@@ -34,12 +39,23 @@ impl Policy {
             Err(TokenError::Expired(role)) if is_stream || role == Role::Overlay => None,
             verified => verified?,
         };
+        if holder.is_some() {
+            peer.ticket.claim(Claim::Proven);
+        }
+        if self.trusted_proxies.is_empty() && request.headers.contains_key(FORWARDED_FOR) {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| {
+                tracing::warn!(
+                    "a request came through a proxy; list it in trusted_proxies, so that limits apply to each client"
+                )
+            });
+        }
         Ok(Caller { address: self.client_address(peer.address, &request.headers), holder })
     }
 
     /// Each trusted proxy appends whom it heard from. Anything further left was written by a stranger.
     pub fn client_address(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
-        let lines = headers.get_all("x-forwarded-for").into_iter().rev();
+        let lines = headers.get_all(FORWARDED_FOR).into_iter().rev();
         let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
         let mut client = peer;
         while self.trusted_proxies.iter().any(|range| range.contains(&client))

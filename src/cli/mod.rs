@@ -6,6 +6,7 @@ mod demo;
 mod init;
 mod listeners;
 mod node;
+mod redact;
 mod serve;
 mod shutdown;
 mod token;
@@ -15,6 +16,7 @@ use std::{io::IsTerminal, time::Duration};
 
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use node::{Node, Setup, raise_descriptor_limit};
+pub use redact::redacted;
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use crate::frame::Tick;
@@ -51,17 +53,6 @@ enum Command {
     Token(token::Options),
     /// Show a live board in the terminal.
     Watch(watch::Options),
-}
-
-/// Hides the password of any URL that was typed in the wrong place and is quoted back.
-pub fn redacted(message: &str) -> String {
-    let line = |line: &str| match line.find("://").zip(line.rfind('@')).filter(|(scheme, at)| scheme < at) {
-        Some((scheme, at)) if !line[scheme..].starts_with("://:PASSWORD@") => {
-            format!("{}://…{}", &line[..scheme], &line[at..])
-        }
-        _ => line.to_owned(),
-    };
-    message.split_inclusive('\n').map(line).collect()
 }
 
 impl Cli {

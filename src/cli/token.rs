@@ -19,7 +19,7 @@ pub struct Options {
     /// For this player, whose own rank and "around me" are then never shed
     #[arg(long, value_name = "ID")]
     player: Option<String>,
-    /// For a stream overlay, which is always admitted and sent to first
+    /// For a stream overlay, which is never shed and is sent to first
     #[arg(long)]
     overlay: bool,
     /// How long it lasts [default: 1day for a player, 30days for an overlay]

@@ -47,9 +47,10 @@ impl Feed {
         delayed()
     }
 
-    /// How long ago a publisher was last heard, and how long ago the board last changed.
-    pub fn ages(&self) -> Option<[Millis; 2]> {
-        self.0.borrow().ages(clock::now())
+    /// How long ago a publisher was last heard, and how long ago the board last changed. If never, the process's age.
+    pub fn ages(&self) -> [Millis; 2] {
+        let now = clock::now();
+        self.0.borrow().ages(now).unwrap_or([now; 2])
     }
 
     /// Returns when the timeline has grown since this clone last waited.

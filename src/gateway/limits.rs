@@ -5,8 +5,9 @@ use std::{num::NonZeroU32, time::Duration};
 use ipnet::IpNet;
 
 use super::Patience;
+use crate::token::Role;
 
-/// Descriptors kept back from viewers: a quarter for token holders, half for requests, and a quarter for the stores.
+/// The least number of descriptors kept back from viewers: a quarter for token holders, half for requests, and a quarter for the stores.
 const SPARE_DESCRIPTORS: usize = 512;
 const CONNECTS_PER_CORE: NonZeroU32 = NonZeroU32::new(10_000).unwrap();
 /// A proxy that nobody listed as trusted would otherwise make a whole audience one address.
@@ -16,8 +17,8 @@ const PRIVATE_RANGES: [&str; 7] =
 #[derive(Clone, Debug)]
 pub struct Limits {
     pub viewers: usize,
-    /// How many more streams token holders may open.
-    pub reserved_streams: usize,
+    /// Those of viewers and of token holders together.
+    pub streams: usize,
     /// Streams and requests together.
     pub sockets: usize,
     /// Views with a season, `limit`, `frames` or `delay` of their own.
@@ -37,14 +38,23 @@ pub struct Limits {
 impl Limits {
     pub const REQUEST_TIME: Duration = Duration::from_secs(10);
 
+    /// How many streams may be open for one more of this kind to be let in. The last places are the overlays' alone.
+    pub fn room_for(&self, role: Option<Role>) -> usize {
+        match role {
+            None => self.viewers,
+            Some(Role::Player) => self.streams - self.streams.saturating_sub(self.viewers) / 4,
+            Some(Role::Overlay) => self.streams,
+        }
+    }
+
     /// The defaults for a process that may open this many files.
     pub fn for_descriptors(descriptors: u64) -> Self {
         let descriptors = usize::try_from(descriptors).unwrap_or(usize::MAX);
-        let spare = SPARE_DESCRIPTORS.min(descriptors / 2);
+        let spare = SPARE_DESCRIPTORS.max(descriptors / 40).min(descriptors / 2);
         let rate = |rate| NonZeroU32::new(rate).unwrap_or(NonZeroU32::MIN);
         Self {
             viewers: descriptors - spare,
-            reserved_streams: spare / 4,
+            streams: descriptors - spare + spare / 4,
             sockets: descriptors - spare / 4,
             custom_views: 2000,
             connect_rate: CONNECTS_PER_CORE.saturating_mul(rate(super::cores().get() as u32)),

@@ -53,7 +53,7 @@ use crate::{
 /// Reads that may be waiting for the ranking.
 const READS_AT_ONCE: usize = 8192;
 const SAMPLE_EVERY: Duration = Duration::from_millis(500);
-/// With more boards than this, only those that someone has asked for are followed and have metrics.
+/// Boards after these are followed, and so have metrics, only once someone has asked for them.
 const BOARDS_ALWAYS_MEASURED: usize = 100;
 
 fn cores() -> NonZeroUsize {
@@ -128,10 +128,9 @@ impl Gateway {
         METRICS.shed_level.set(self.shed.levels().level.into());
         let families = [&METRICS.board_age, &METRICS.board_unchanged];
         families.iter().for_each(|family| family.clear());
-        let measures_all = self.boards.len() <= BOARDS_ALWAYS_MEASURED;
         for board in &self.boards {
-            let Some(feed) = board.followed().or_else(|| measures_all.then(|| board.feed())) else { continue };
-            for (family, age) in families.iter().zip(feed.ages().into_iter().flatten()) {
+            let Some(feed) = board.followed() else { continue };
+            for (family, age) in families.iter().zip(feed.ages()) {
                 family.get_or_create(&[("board", board.id.to_string())]).set(age as f64 / 1000.0);
             }
         }
@@ -143,9 +142,15 @@ impl Gateway {
 
     /// Serves a board from now on, or changes where its reads go.
     pub fn add_board(&self, source: Source) {
+        let is_measured = self.boards.len() < BOARDS_ALWAYS_MEASURED;
         match self.boards.entry(source.id.clone()) {
             Entry::Occupied(board) => board.get().set_source(source),
-            Entry::Vacant(vacancy) => drop(vacancy.insert(Arc::new(Board::new(source, self.log.clone())))),
+            Entry::Vacant(vacancy) => {
+                let board = vacancy.insert(Arc::new(Board::new(source, self.log.clone())));
+                if is_measured {
+                    board.feed();
+                }
+            }
         }
     }
 
@@ -182,11 +187,11 @@ impl Gateway {
         let board = self.board(&target.board)?;
         let moment = board.moment(target.season.as_ref(), options.delay).await?;
         let pass = caller.holder.as_ref().and_then(|holder| self.admission.pass(holder));
-        let room = self.limits.viewers + if pass.is_some() { self.limits.reserved_streams } else { 0 };
+        let role = pass.as_ref().map(Pass::role);
         if self.is_draining.load(Ordering::Relaxed) {
             return Err(Busy::Draining.into());
         }
-        if self.viewers() >= room {
+        if self.viewers() >= self.limits.room_for(role) {
             return Err(Busy::TooManyViewers.into());
         }
         if pass.is_none() {
@@ -197,7 +202,7 @@ impl Gateway {
         }
         // A season that never ends is always the current one, so both names share a view.
         let season = target.season.clone().filter(|_| board.source().rules.calendar != Calendar::AllTime);
-        let key = ViewKey { board: board.id.clone(), season, options, role: pass.as_ref().map(Pass::role) };
+        let key = ViewKey { board: board.id.clone(), season, options, role };
         Ok(Seat { audience: self.views.audience(key, board, moment).ok_or(Busy::TooManyViews)?, pass })
     }
 

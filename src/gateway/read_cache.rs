@@ -49,15 +49,15 @@ pub struct ReadCache(DashMap<Key, (Millis, Arc<SharedRead>)>);
 
 impl ReadCache {
     /// The read to wait for, and whether nobody had asked yet.
-    pub fn join(&self, key: Key, tick_ms: u64) -> (Arc<SharedRead>, bool) {
+    pub fn join(&self, key: Key, tick_ms: u64, is_spared: bool) -> (Arc<SharedRead>, bool) {
         let is_too_long = matches!(&key.3, Question::Around { player_id, .. } if player_id.len() > MAX_ID_BYTES);
-        let (now, fresh) = (clock::now(), Arc::default);
-        if is_too_long || self.0.len() >= MAX_READS {
-            return (fresh(), true);
-        }
+        // Spared reads are bounded by their own rates, and a flood must not crowd them out.
+        let may_keep = !is_too_long && (is_spared || self.0.len() < MAX_READS);
+        let now = clock::now();
         match self.0.entry(key) {
             Entry::Occupied(held) if now < held.get().0 => (held.get().1.clone(), false),
-            entry => (entry.insert((now.saturating_add_unsigned(tick_ms), fresh())).1.clone(), true),
+            entry if may_keep => (entry.insert((now.saturating_add_unsigned(tick_ms), Arc::default())).1.clone(), true),
+            _ => (Arc::default(), true),
         }
     }
 

@@ -44,7 +44,7 @@ impl Excerpt {
         let rows = &moment.snapshot.rows;
         let at = rows.iter().position(|row| &*row.player_id == player_id)?;
         let (start, is_whole) = (at.saturating_sub(radius), at + radius < TOP || rows.len() < TOP);
-        (is_whole && moment.state != State::Stale)
+        (is_whole && moment.is_up_to_date(clock::now()))
             .then(|| (Self::of_moment(moment, start, at + radius + 1 - start), at - start))
     }
 }
@@ -106,7 +106,7 @@ impl Gateway {
 
     async fn ask(&self, board: &Board, moment: &Moment, question: Question, is_spared: bool) -> Result<Answer, Busy> {
         let key = (board.id.clone(), moment.snapshot.header.season.clone(), moment.as_of, question.clone());
-        let (read, is_new) = self.read_cache.join(key, moment.tick_ms);
+        let (read, is_new) = self.read_cache.join(key, moment.tick_ms, is_spared);
         // Refused reads count too, or the level would drop while the flood goes on.
         if is_new && !is_spared {
             self.shed.note_wanted_read();

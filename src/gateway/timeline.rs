@@ -25,6 +25,12 @@ impl Moment {
         Self { snapshot, as_of: 0, state: State::Stale, tick_ms, until }
     }
 
+    /// For the newest moment: no tick has been missed. Such a moment lasts until it would go stale.
+    pub fn is_up_to_date(&self, now: Millis) -> bool {
+        let is_recent = |stale_at: Millis| 2 * (stale_at - now) > (STALE_AFTER_TICKS * self.tick_ms).cast_signed();
+        self.state != State::Stale && self.until.is_none_or(is_recent)
+    }
+
     pub fn shows_the_same_as(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.snapshot, &other.snapshot) && (self.as_of, self.state) == (other.as_of, other.state)
     }
@@ -114,6 +120,13 @@ mod tests {
         assert_eq!(seen(&timeline, 3000), (50_000, State::Stale, Some(9010)));
         assert_eq!(seen(&timeline, 9010), (59_000, State::Live, Some(12_000)));
         assert_eq!(seen(&timeline, 12_000), (59_000, State::Stale, None));
+    }
+
+    #[test]
+    fn the_newest_moment_is_up_to_date_until_half_a_tick_after_the_next_was_due() {
+        let mut timeline = Timeline::default();
+        timeline.push(head(50_000, "a1"), 0);
+        assert_eq!([1499, 1500, 9000].map(|now| timeline.at(now).unwrap().is_up_to_date(now)), [true, false, false]);
     }
 
     #[test]

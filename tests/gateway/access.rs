@@ -194,3 +194,37 @@ async fn an_allow_list_refuses_other_origins_on_every_transport() {
     assert_eq!(response.header("access-control-allow-origin"), Some("https://studio.example"));
     assert_eq!(stage.get(TOP_PATH, "").await.status, 200);
 }
+
+#[tokio::test]
+async fn players_cannot_take_the_last_places_from_overlays() {
+    let stage = guarded_stage(Limits { viewers: 0, streams: 4, ..limits() });
+    let mut held = Vec::new();
+    for (role, is_admitted) in
+        [[(Role::Player, true); 3].as_slice(), &[(Role::Player, false), (Role::Overlay, true)]].concat()
+    {
+        held.push(Viewer::connect(&stage, Transport::Ws, &format!("?token={}", token(role, "same", 60))).await);
+        assert_eq!(matches!(held.last_mut().unwrap().next().await, Frame::Full(_)), is_admitted, "{role:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_crowd_that_is_turned_away_or_idle_does_not_close_a_players_connection() {
+    let stage = guarded_stage(Limits { viewers: 0, sockets: 10, ..limits() });
+    let own_rank = format!("{PLAYERS}/p1/rank?token={}", token(Role::Player, "p1", 60));
+    let (mut player, mut slow_to_ask) =
+        (Socket::connect(stage.node.address).await, Socket::connect(stage.node.address).await);
+    assert_eq!(player.request(&own_rank, "").await.status, 200);
+
+    let mut crowd = Vec::new();
+    for _ in 0..50 {
+        let mut viewer = Viewer::connect(&stage, Transport::Ws, "").await;
+        viewer.socket.rest().await.unwrap();
+        crowd.push(viewer.socket);
+    }
+    assert_eq!(slow_to_ask.request("/healthz", "").await.status, 200);
+    for _ in 0..50 {
+        crowd.push(Socket::connect(stage.node.address).await);
+    }
+    assert_eq!(stage.get("/healthz", "").await.status, 200);
+    assert_eq!(player.request(&own_rank, "").await.status, 200);
+}

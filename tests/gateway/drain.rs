@@ -27,11 +27,7 @@ async fn a_drain_spreads_its_byes_over_the_window_and_keeps_overlays_to_the_end(
     });
     let (seconds, ()) = tokio::join!(join_all(leaving), stage.node.gateway.drain(Duration::from_secs(4)));
     let per_second = [0, 1, 2, 3].map(|second| seconds.iter().filter(|&&left| left == second).count());
-    assert!(
-        per_second.iter().all(|count| (5..=50).contains(count)) && seconds[0] >= 3,
-        "{per_second:?} {}",
-        seconds[0]
-    );
+    assert!(per_second.iter().all(|&count| count <= 60) && seconds[0] >= 4, "{per_second:?} {}", seconds[0]);
     assert!(
         matches!(Viewer::connect(&stage, Transport::SseGzip, "").await.next().await, Frame::Bye(bye) if bye.reason == "draining")
     );

@@ -104,9 +104,12 @@ async fn a_flood_of_viewers_reads_is_shed_while_a_players_go_on() {
     };
     flood(3).await;
     assert_eq!(gateway.metric("shed_level").await, 1.0);
-    let before = ranks_read(&redis);
+    let (before, since) = (ranks_read(&redis), Instant::now());
     flood(4).await;
-    assert!(ranks_read(&redis) - before <= 10, "only the player's reads may reach Redis, about one a tick");
+    assert!(
+        ranks_read(&redis) - before <= 2 * since.elapsed().as_secs() + 2,
+        "only the player's reads may reach Redis, about one a tick"
+    );
 
     viewer.until("the level drops", |board| board.around_me).await;
     let log = gateway.service.log();

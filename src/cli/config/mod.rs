@@ -47,10 +47,10 @@ pub struct Flags {
     #[arg(long, value_name = "ADDR", env = "GRANDSTAND_TLS_LISTEN", value_delimiter = ',')]
     tls_listen: Vec<SocketAddr>,
     /// The certificate chain, in PEM
-    #[arg(long, value_name = "FILE", env = "GRANDSTAND_TLS_CERT")]
+    #[arg(long, value_name = "FILE", env = "GRANDSTAND_TLS_CERT", hide_env_values = true)]
     tls_cert: Option<PathBuf>,
     /// Its private key, in PEM
-    #[arg(long, value_name = "FILE", env = "GRANDSTAND_TLS_KEY")]
+    #[arg(long, value_name = "FILE", env = "GRANDSTAND_TLS_KEY", hide_env_values = true)]
     tls_key: Option<PathBuf>,
     /// Addresses for /metrics and /admin [default: none]
     #[arg(long, value_name = "ADDR", env = "GRANDSTAND_ADMIN_LISTEN", value_delimiter = ',')]
@@ -161,8 +161,9 @@ impl Config {
         };
         let either = |flag: Vec<SocketAddr>, written| if flag.is_empty() { written } else { flag };
         // Publishers often share a file with a gateway on the same machine, and must not take its ports.
-        let public = |flag, written| either(flag, if has(Role::Gateway) { written } else { Vec::new() });
-        let (mut listen, tls_listen) = (public(flags.listen, file.listen), public(flags.tls_listen, file.tls_listen));
+        let addresses = |flag, written| either(flag, if has(Role::Gateway) { written } else { Vec::new() });
+        let (mut listen, tls_listen) =
+            (addresses(flags.listen, file.listen), addresses(flags.tls_listen, file.tls_listen));
         if has(Role::Gateway) && listen.is_empty() && tls_listen.is_empty() {
             listen.push(([127, 0, 0, 1], 8080).into());
         }
@@ -177,7 +178,7 @@ impl Config {
         let config = Self {
             listen,
             tls,
-            admin_listen: either(flags.admin_listen, file.admin_listen),
+            admin_listen: addresses(flags.admin_listen, file.admin_listen),
             admin_token: secret("admin_token", variable("admin_token"), file.admin_token)?,
             policy,
             limits: file.limits,

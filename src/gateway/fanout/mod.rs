@@ -81,9 +81,8 @@ impl Fanout {
         while self.viewers() > 0 && start.elapsed() < window + DRAIN_GRACE {
             for (shard, total, dismissed) in &mut plans {
                 let due = (*total as f64 * start.elapsed().div_duration_f64(window)).ceil() as usize;
-                let count = if start.elapsed() < window { due.saturating_sub(*dismissed) } else { usize::MAX };
-                *dismissed = due;
-                shard.post(Command::Dismiss(count));
+                let count = due.saturating_sub(std::mem::replace(dismissed, due));
+                shard.post(if start.elapsed() < window { Command::Dismiss(count) } else { Command::DismissAll });
             }
             sleep(DRAIN_STEP).await;
         }

@@ -4,6 +4,7 @@
 use std::{
     collections::{HashMap, VecDeque},
     io,
+    ops::ControlFlow,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -39,8 +40,9 @@ pub enum Command {
         update: Arc<Update>,
         done: flume::Sender<()>,
     },
-    /// Says `bye` to this many viewers.
+    /// Says `bye` to this many viewers, overlays excepted.
     Dismiss(usize),
+    DismissAll,
     Stop,
 }
 
@@ -96,52 +98,58 @@ pub struct Shard {
 
 impl Shard {
     pub fn spawn(name: String, patience: Patience) -> io::Result<Arc<Mailbox>> {
+        let mut shard = Self::new(patience)?;
+        let mailbox = shard.mailbox.clone();
+        std::thread::Builder::new().name(name).spawn(move || {
+            let mut events = Events::with_capacity(1024);
+            while shard.take_turn(&mut events).is_continue() {}
+        })?;
+        Ok(mailbox)
+    }
+
+    fn new(patience: Patience) -> io::Result<Self> {
         let poll = Poll::new()?;
         let (sender, inbox) = flume::unbounded();
         let waker = Waker::new(poll.registry(), WAKER)?;
-        let mailbox = Arc::new(Mailbox { inbox: sender, waker, viewers: AtomicUsize::new(0) });
-        let shard = Self {
+        Ok(Self {
             poll,
             inbox,
-            mailbox: mailbox.clone(),
+            mailbox: Arc::new(Mailbox { inbox: sender, waker, viewers: AtomicUsize::new(0) }),
             patience,
             rooms: Slab::new(),
             room_of_audience: HashMap::new(),
             sweeping: Default::default(),
             read_buffer: vec![0; 8192].into(),
-        };
-        std::thread::Builder::new().name(name).spawn(move || shard.run())?;
-        Ok(mailbox)
+        })
     }
 
-    fn run(mut self) {
-        let mut events = Events::with_capacity(1024);
-        loop {
-            let has_work = self.sweeping.iter().any(|queue| !queue.is_empty()) || !self.inbox.is_empty();
-            if let Err(error) = self.poll.poll(&mut events, has_work.then_some(Duration::ZERO)) {
-                assert_eq!(error.kind(), io::ErrorKind::Interrupted, "polling the viewers' sockets failed: {error}");
-            }
-            let now = Now::new(clock::now(), &self.patience);
-            for event in events.iter().filter(|event| event.token() != WAKER) {
-                self.attend(event, now);
-            }
-            for _ in 0..SLICE {
-                match self.inbox.try_recv() {
-                    Ok(Command::Park(arrival)) => self.park(arrival, now),
-                    Ok(Command::Sweep { audience, update, done }) => self.begin_sweep(audience, update, done),
-                    Ok(Command::Dismiss(count)) => self.dismiss(count, now),
-                    Ok(Command::Stop) => return,
-                    Err(_) => break,
-                }
-            }
-            let queues = if self.sweeping[FIRST].is_empty() { self.sweeping.len() } else { 1 };
-            for queue in 0..queues {
-                if let Some(room_key) = self.sweeping[queue].pop_front() {
-                    self.sweep_slice(room_key, now);
-                }
-            }
-            viewer::report_traffic();
+    fn take_turn(&mut self, events: &mut Events) -> ControlFlow<()> {
+        let has_work = self.sweeping.iter().any(|queue| !queue.is_empty()) || !self.inbox.is_empty();
+        if let Err(error) = self.poll.poll(events, has_work.then_some(Duration::ZERO)) {
+            assert_eq!(error.kind(), io::ErrorKind::Interrupted, "polling the viewers' sockets failed: {error}");
         }
+        let now = Now::new(clock::now(), &self.patience);
+        for event in events.iter().filter(|event| event.token() != WAKER) {
+            self.attend(event, now);
+        }
+        for _ in 0..SLICE {
+            match self.inbox.try_recv() {
+                Ok(Command::Park(arrival)) => self.park(arrival, now),
+                Ok(Command::Sweep { audience, update, done }) => self.begin_sweep(audience, update, done),
+                Ok(Command::Dismiss(count)) => self.dismiss(count, false, now),
+                Ok(Command::DismissAll) => self.dismiss(usize::MAX, true, now),
+                Ok(Command::Stop) => return ControlFlow::Break(()),
+                Err(_) => break,
+            }
+        }
+        let queues = if self.sweeping[FIRST].is_empty() { self.sweeping.len() } else { 1 };
+        for queue in 0..queues {
+            if let Some(room_key) = self.sweeping[queue].pop_front() {
+                self.sweep_slice(room_key, now);
+            }
+        }
+        viewer::report_traffic();
+        ControlFlow::Continue(())
     }
 
     fn attend(&mut self, event: &Event, now: Now) {
@@ -188,12 +196,9 @@ impl Shard {
         }
     }
 
-    fn dismiss(&mut self, count: usize, now: Now) {
-        let mut rooms: Vec<_> = self.rooms.iter_mut().collect();
-        rooms.sort_by_key(|(_, room)| room.audience.goes_first);
-        let viewers = rooms
-            .into_iter()
-            .flat_map(|(room_key, room)| room.viewers.iter_mut().map(move |viewer| (room_key, viewer)));
+    fn dismiss(&mut self, count: usize, overlays_too: bool, now: Now) {
+        let rooms = self.rooms.iter_mut().filter(|(_, room)| overlays_too || !room.audience.goes_first);
+        let viewers = rooms.flat_map(|(room_key, room)| room.viewers.iter_mut().map(move |viewer| (room_key, viewer)));
         let staying = viewers.filter(|(_, (_, viewer))| !viewer.is_closing());
         let gone: Vec<_> = staying
             .take(count)
@@ -246,5 +251,59 @@ impl Shard {
             self.sweeping.iter_mut().for_each(|queue| queue.retain(|&key| key != room_key));
             room.audience.unsubscribe(&self.mailbox);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net;
+
+    use super::*;
+    use crate::{
+        frame::State,
+        gateway::{Moment, Projection, ViewOptions, wire::Encoding},
+        testing::head,
+    };
+
+    #[test]
+    fn overlays_are_swept_before_viewers_whose_update_came_first() {
+        let moment = |now_ms, rows| Moment {
+            snapshot: head(now_ms, rows).snapshot,
+            as_of: 0,
+            state: State::Live,
+            tick_ms: 1000,
+            until: None,
+        };
+        let mut projection = Projection::new(ViewOptions::default(), &moment(1000, "a1"), true, 0);
+        let audiences = [false, true, true].map(|goes_first| Audience::new(projection.latest().clone(), goes_first));
+        let (mut shard, mut events) = (Shard::new(Patience::default()).unwrap(), Events::with_capacity(8));
+        let listener = net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let _clients = audiences.clone().map(|audience| {
+            let client = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            let (socket, seat) = (listener.accept().unwrap().0, Seat { audience, pass: None });
+            socket.set_nonblocking(true).unwrap();
+            let encoding = Encoding::Sse { gzip: false, chunked: false };
+            shard.mailbox.post(Command::Park(Arrival {
+                socket,
+                tls: None,
+                seat,
+                encoding,
+                greeting: vec![],
+                early_input: vec![],
+            }));
+            client
+        });
+
+        let update = projection.advance(&moment(2000, "a2"), true, 0).unwrap();
+        let receipts = audiences.map(|audience| {
+            let (done, receipt) = flume::bounded(0);
+            shard.mailbox.post(Command::Sweep { audience: audience.id, update: update.clone(), done });
+            receipt
+        });
+        let swept_after_each_turn = [(); 3].map(|()| {
+            assert!(shard.take_turn(&mut events).is_continue());
+            receipts.each_ref().map(flume::Receiver::is_disconnected)
+        });
+        assert_eq!(swept_after_each_turn, [[false, true, false], [false, true, true], [true, true, true]]);
     }
 }

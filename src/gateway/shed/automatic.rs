@@ -7,7 +7,7 @@ use crate::gateway::clock::Millis;
 
 /// How far a load must fall below its limit to count as calm.
 const CALM: f64 = 0.7;
-const CALM_OCCUPANCY: f64 = 0.95;
+const CALM_OCCUPANCY: f64 = 0.99;
 const FIRST_HOLD: Millis = 10_000;
 const LONGEST_HOLD: Millis = 160_000;
 const SOON: Millis = 60_000;

@@ -61,15 +61,20 @@ impl ViewKey {
 
 pub struct Views {
     open: DashMap<ViewKey, Arc<Audience>>,
-    /// Default views are bounded by the number of boards, so only the others count.
-    custom: AtomicUsize,
+    /// Default views are bounded by the number of boards, so only the others count: for viewers, players and
+    /// overlays apart.
+    custom: [AtomicUsize; 3],
     max_custom: usize,
     shed: Arc<Shed>,
 }
 
 impl Views {
     pub fn new(max_custom: usize, shed: Arc<Shed>) -> Arc<Self> {
-        Arc::new(Self { open: DashMap::new(), custom: AtomicUsize::new(0), max_custom, shed })
+        Arc::new(Self { open: DashMap::new(), custom: Default::default(), max_custom, shed })
+    }
+
+    fn custom(&self, role: Option<Role>) -> &AtomicUsize {
+        &self.custom[role.map_or(0, |role| 1 + role as usize)]
     }
 
     fn allows_around_me(&self, key: &ViewKey) -> bool {
@@ -84,14 +89,8 @@ impl Views {
         };
         let key = vacancy.key().clone();
         if key.is_custom() {
-            // Neither viewers nor players can use up the overlays' share.
-            let shares = match key.role {
-                None => 1,
-                Some(Role::Player) => 2,
-                Some(Role::Overlay) => 3,
-            };
-            let one_more = |count| (count < shares * self.max_custom).then_some(count + 1);
-            self.custom.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
+            let one_more = |count| (count < self.max_custom).then_some(count + 1);
+            self.custom(key.role).fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
         }
         let projection = Projection::new(key.options, &moment, self.allows_around_me(&key), clock::now());
         let audience = Audience::new(projection.latest().clone(), key.role == Some(Role::Overlay));
@@ -134,7 +133,7 @@ impl Views {
         // The map and the view's task hold one reference each. Newcomers take theirs under the map's lock.
         let is_closed = self.open.remove_if(key, |_, _| Arc::strong_count(audience) == 2).is_some();
         if is_closed && key.is_custom() {
-            self.custom.fetch_sub(1, Ordering::Relaxed);
+            self.custom(key.role).fetch_sub(1, Ordering::Relaxed);
         }
         is_closed
     }
