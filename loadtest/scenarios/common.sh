@@ -6,7 +6,7 @@ PATH="$(realpath "${CARGO_TARGET_DIR:-target}")/release:$PATH"
 cd "$(mktemp -d)"
 
 started=()
-trap 'kill -9 "${started[@]}" 2>/dev/null || true; wait 2>/dev/null; rm -r "$PWD"' EXIT
+trap 'exec 2>/dev/null; kill -9 "${started[@]}" || true; wait; rm -r "$PWD"' EXIT
 
 # start CORES COMMAND...: runs it in the background, and leaves its id in $!.
 start() {

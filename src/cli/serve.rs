@@ -80,7 +80,8 @@ async fn start_publishers(config: &Config, log: &Arc<dyn FrameLog>, tasks: &mut 
     let links = [link_to_sets(config, "sorted sets").await?];
     let sources: Vec<Source> = config.boards.iter().map(|board| board.source(Ok(&links))).collect::<Result<_, _>>()?;
     let probes = stream::iter(config.boards.iter().zip(&sources)).map(|(board, source)| probe(board, source));
-    let mut failures: Vec<_> = probes.buffered(64).filter_map(async |probed| probed.err()).collect().await;
+    let mut failures: Vec<_> =
+        probes.buffered(64).filter_map(|probed| std::future::ready(probed.err())).collect().await;
     // Publishers report a broken board and go on with the others. With no other, this is a mistake in the settings.
     if failures.len() == sources.len() {
         bail!(failures.swap_remove(0));

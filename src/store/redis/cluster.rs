@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_ok};
 use parking_lot::Mutex;
 use redis::{Cmd, ErrorKind, FromRedisValue, RedisResult, ServerErrorKind, Value, aio::MultiplexedConnection, cmd};
 use tokio::sync::{Notify, OnceCell};
@@ -22,6 +22,8 @@ use super::{
 
 const SLOTS: u16 = 16_384;
 const SEEK_REPLICAS_EVERY: Duration = Duration::from_secs(5);
+/// Enough that one answers while another hangs.
+const NODES_ASKED: usize = 3;
 const MAX_REDIRECTS: usize = 3;
 
 /// A connection to each node in use. It outlives the maps, so a new map disturbs no healthy node.
@@ -87,7 +89,9 @@ pub struct Cluster {
     pool: Arc<Pool>,
     /// The first slot of each range and the node to ask, in order.
     ranges: Vec<(u16, Node)>,
-    /// Masters and replicas.
+    /// The same, with each range's master.
+    masters: Vec<(u16, Node)>,
+    /// Masters and replicas, in random order.
     pub nodes: Vec<Node>,
     /// The replicas among `ranges`.
     replicas: Vec<Node>,
@@ -97,12 +101,7 @@ pub struct Cluster {
 impl Cluster {
     /// Reads the map of slots from one node.
     pub async fn map(pool: Arc<Pool>, seed: &Node, connection: &mut MultiplexedConnection) -> RedisResult<Self> {
-        let mut shards = Vec::new();
-        for range in cmd("CLUSTER").arg("SLOTS").query_async::<Vec<Vec<Value>>>(connection).await? {
-            let [first_slot, _, holders @ ..] = &range[..] else { continue };
-            let holders: Vec<Node> = holders.iter().filter_map(|holder| node_of(holder, seed)).collect();
-            shards.extend((!holders.is_empty()).then_some((u16::from_redis_value_ref(first_slot)?, holders)));
-        }
+        let shards = shards_of(&cmd("CLUSTER").arg("SLOTS").query_async(connection).await?, seed);
         if shards.is_empty() {
             return Err((ErrorKind::Client, "the Cluster has no slots yet").into());
         }
@@ -123,17 +122,25 @@ impl Cluster {
             if pool.wanted == Wanted::Replica { pool.in_touch(&holders_from(1)).await } else { Vec::new() };
         let choose =
             |holders: &[Node]| replicas.iter().find(|node| holders.contains(node)).unwrap_or(&holders[0]).clone();
-        let mut ranges: Vec<_> = shards.iter().map(|(first_slot, holders)| (*first_slot, choose(holders))).collect();
-        ranges.sort();
+        let ranges: Vec<_> = shards.iter().map(|(first_slot, holders)| (*first_slot, choose(holders))).collect();
         replicas.retain(|replica| ranges.iter().any(|(_, node)| node == replica));
-        Ok(Self { pool, ranges, nodes, replicas, mapped_at: Instant::now() })
+        Ok(Self { pool, ranges, masters: masters_of(&shards), nodes, replicas, mapped_at: Instant::now() })
     }
 
-    /// Masters redirect or refuse by themselves. A replica that has lost its master would go on answering.
+    /// A master that hangs sends no redirect, and a replica that has lost its master goes on answering.
     pub async fn is_still_right(&self) -> bool {
-        let wants_more =
+        let lacks_a_replica =
             self.pool.wanted == Wanted::Replica && self.ranges.iter().any(|(_, node)| !self.replicas.contains(node));
-        !(wants_more && self.mapped_at.elapsed() > SEEK_REPLICAS_EVERY)
+        if lacks_a_replica && self.mapped_at.elapsed() > SEEK_REPLICAS_EVERY {
+            return false;
+        }
+        let ask = |node| async move {
+            let slots = self.pool.query(node, cmd("CLUSTER").arg("SLOTS"), false).await?;
+            RedisResult::Ok(masters_of(&shards_of(&slots, node)))
+        };
+        let first_answer =
+            select_ok(self.nodes.iter().take(NODES_ASKED).map(ask).map(Box::pin)).await.map(|(masters, _)| masters);
+        first_answer.is_ok_and(|masters| masters == self.masters)
             && self.pool.in_touch(&self.replicas).await == self.replicas
     }
 
@@ -158,6 +165,22 @@ impl Cluster {
         }
         answer
     }
+}
+
+/// From an answer to CLUSTER SLOTS: each range's first slot, and its master and then its replicas. In order.
+fn shards_of(slots: &Value, speaker: &Node) -> Vec<(u16, Vec<Node>)> {
+    let shard = |range: &Value| {
+        let [first_slot, _, holders @ ..] = range.as_sequence()? else { return None };
+        let holders: Vec<Node> = holders.iter().filter_map(|holder| node_of(holder, speaker)).collect();
+        (!holders.is_empty()).then_some((u16::from_redis_value_ref(first_slot).ok()?, holders))
+    };
+    let mut shards: Vec<_> = slots.as_sequence().unwrap_or_default().iter().filter_map(shard).collect();
+    shards.sort();
+    shards
+}
+
+fn masters_of(shards: &[(u16, Vec<Node>)]) -> Vec<(u16, Node)> {
+    shards.iter().map(|(first_slot, holders)| (*first_slot, holders[0].clone())).collect()
 }
 
 fn node_of(holder: &Value, seed: &Node) -> Option<Node> {

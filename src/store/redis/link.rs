@@ -66,20 +66,25 @@ impl Link {
 
     /// Fails if the link is down, with the cause.
     pub async fn check(&self) -> Result<(), StoreError> {
-        self.line().await.map(drop)
+        Self::line(&mut self.state.clone()).await.map(drop)
     }
 
-    async fn line(&self) -> Result<Line, StoreError> {
-        let mut receiver = self.state.clone();
+    async fn line(receiver: &mut watch::Receiver<State>) -> Result<Line, StoreError> {
         let state = receiver.wait_for(Option::is_some).await.ok().and_then(|state| state.clone());
         state.unwrap_or_else(|| Err(StoreError::Unreachable("the process is stopping".to_owned())))
     }
 
     /// `key` is one that the command names. A refusal's text starts with Redis's error code.
     pub async fn query<T: FromRedisValue>(&self, key: &str, command: &Cmd) -> Result<T, StoreError> {
-        let Line { route, has_failed } = self.line().await?;
+        let mut state = self.state.clone();
+        let Line { route, has_failed } = Self::line(&mut state).await?;
         let answer = match route {
-            Route::Single(_, mut connection) => command.query_async(&mut connection).await,
+            Route::Single(_, mut connection) => tokio::select! {
+                biased;
+                answer = command.query_async(&mut connection) => answer,
+                // No need to wait out the deadline on a connection that has been given up.
+                _ = state.changed() => return Err(StoreError::Unreachable("Redis: the connection was replaced".into())),
+            },
             Route::Cluster(cluster) => cluster.query(key, command, &has_failed).await,
         };
         match answer {

@@ -43,6 +43,7 @@ impl Fleet {
             let rank = format!("{SEASON}/players/{}/rank", truth[0].0);
             eventually("reads work again", async || gateway.get(&rank).await.json()["rank"] == 1).await;
         }
+        println!("recovered in {:?}", since.elapsed());
         assert!(since.elapsed() < Duration::from_secs(5), "recovery took {:?}", since.elapsed());
     }
 
