@@ -1,5 +1,5 @@
 use std::{
-    net::TcpListener,
+    net::TcpStream,
     process::Command,
     sync::atomic::{AtomicU16, Ordering},
     time::{Duration, Instant},
@@ -15,13 +15,11 @@ use super::{DEADLINE, KEY, Process};
 /// which a Cluster node also takes, is free too.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let candidates = std::iter::repeat_with(|| {
-        11_000 + (std::process::id() % 40) as u16 * 200 + TAKEN.fetch_add(1, Ordering::Relaxed)
-    });
-    candidates
-        .into_iter()
-        .find(|port| [*port, port + 10_000].iter().all(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()))
-        .unwrap()
+    let first = 11_000 + (std::process::id() % 40) as u16 * 200;
+    // Not by binding: a child that another thread is just starting would inherit that socket, and hold the port.
+    let is_free = |port: u16| TcpStream::connect(("127.0.0.1", port)).is_err();
+    let mut candidates = std::iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed));
+    candidates.find(|&port| is_free(port) && is_free(port + 10_000)).unwrap()
 }
 
 pub struct Redis {
