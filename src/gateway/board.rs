@@ -27,7 +27,7 @@ pub struct Board {
     pub id: BoardId,
     source: RwLock<Arc<Source>>,
     log: Arc<dyn FrameLog>,
-    /// Followed from the first time that it is asked for.
+    /// Started by the first call to `feed`.
     feed: OnceLock<Feed>,
     /// Locked across a read, so that a crowd makes one.
     past: tokio::sync::Mutex<HashMap<SeasonId, (Millis, Option<Moment>)>>,

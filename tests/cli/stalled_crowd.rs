@@ -1,6 +1,6 @@
 //! Viewers that never read must cost the gateway nothing further, and other viewers nothing at all.
 
-use std::{io::Write, net::SocketAddr, time::SystemTime};
+use std::{io::Write, net::SocketAddr};
 
 use socket2::{Domain, Socket, Type};
 use tokio_tungstenite::tungstenite;
@@ -41,7 +41,7 @@ fn ten_thousand_viewers_that_never_read_leave_memory_flat_and_others_on_time() {
     let mut lateness_of_frames = |count| {
         let frames = std::iter::repeat_with(|| healthy.read().unwrap()).filter(tungstenite::Message::is_text);
         let lateness = frames.take(count).map(|frame| {
-            let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+            let now_ms = grandstand::gateway::clock::unix_ms();
             now_ms
                 - serde_json::from_slice::<serde_json::Value>(&frame.into_data()).unwrap()["version"].as_u64().unwrap()
         });

@@ -1,13 +1,13 @@
 //! What a viewer that keeps up is sent.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt, future::join_all};
 use grandstand::{
     board::Rules,
     client::Follower,
     frame::{Frame, FullFrame, State, Version},
-    gateway::Limits,
+    gateway::{Limits, clock::unix_ms},
 };
 use tokio_tungstenite::tungstenite::{Message, protocol::CloseFrame};
 
@@ -15,10 +15,6 @@ use crate::support::*;
 
 fn ids(board: &FullFrame) -> Vec<&str> {
     board.entries.iter().map(|entry| &*entry.row.player_id).collect()
-}
-
-fn now_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -133,12 +129,12 @@ async fn a_delayed_viewer_sees_nothing_newer_than_its_delay() {
     let mut viewer = Viewer::connect(&stage, Transport::Ws, "?delay=1").await;
     viewer.until(|board| board.version != Version(0)).await;
     for _ in 0..30 {
-        assert!(viewer.boards(1).await[0].version.0 + 999 <= now_ms());
+        assert!(viewer.boards(1).await[0].version.0 + 999 <= unix_ms());
     }
     let reloaded = Viewer::connect(&stage, Transport::Sse, "?delay=1&limit=5").await.boards(1).await;
     let polled = stage.get(&format!("{TOP_PATH}?delay=1"), "").await.json();
-    assert!(!reloaded[0].entries.is_empty() && reloaded[0].version.0 + 999 <= now_ms());
-    assert!((viewer.board().version.0..=now_ms() - 999).contains(&polled["as_of"].as_u64().unwrap()));
+    assert!(!reloaded[0].entries.is_empty() && reloaded[0].version.0 + 999 <= unix_ms());
+    assert!((viewer.board().version.0..=unix_ms() - 999).contains(&polled["as_of"].as_u64().unwrap()));
     stage.assert_true(&[reloaded[0].clone(), viewer.board().clone()]).await;
 }
 

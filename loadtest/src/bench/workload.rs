@@ -1,15 +1,12 @@
 //! The board that every server carries: 100 players, of whom a fixed number score each tick.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{sync::Arc, time::Duration};
 
 use fastrand::Rng;
 use grandstand::{
     board::{Rules, Standing},
     frame::{Header, Snapshot, State, TOP, Version},
-    gateway::{Moment, Projection, ViewOptions, wire::Update},
+    gateway::{Moment, Projection, ViewOptions, clock::unix_ms, wire::Update},
     store::ranking::{MemoryRanking, Source},
 };
 
@@ -55,7 +52,7 @@ impl Workload {
 
 /// Sleeps until `phase` past the next whole tick of the clock, and returns that tick.
 pub async fn next_tick(phase: Duration) -> Version {
-    let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+    let now_ms = unix_ms();
     let (tick_ms, phase_ms) = (TICK.as_millis() as u64, phase.as_millis() as u64);
     let due_ms = (now_ms - phase_ms) / tick_ms * tick_ms + tick_ms + phase_ms;
     tokio::time::sleep(Duration::from_millis(due_ms - now_ms)).await;

@@ -159,9 +159,9 @@ impl Config {
                 .transpose()
                 .context(format!("{setting} is not a usable URL"))
         };
-        let either = |flag: Vec<SocketAddr>, written| if flag.is_empty() { written } else { flag };
         // Publishers often share a file with a gateway on the same machine, and must not take its ports.
-        let addresses = |flag, written| either(flag, if has(Role::Gateway) { written } else { Vec::new() });
+        let addresses =
+            |flag: Vec<SocketAddr>, written| if flag.is_empty() && has(Role::Gateway) { written } else { flag };
         let (mut listen, tls_listen) =
             (addresses(flags.listen, file.listen), addresses(flags.tls_listen, file.tls_listen));
         if has(Role::Gateway) && listen.is_empty() && tls_listen.is_empty() {

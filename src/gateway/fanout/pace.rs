@@ -5,7 +5,10 @@
 
 use std::time::Duration;
 
-use crate::gateway::{clock::Millis, wire::Variant};
+use crate::gateway::{
+    clock::{Millis, millis},
+    wire::Variant,
+};
 
 /// Tenths of a second on the gateway's clock: four bytes last 13 years.
 pub type Tenths = u32;
@@ -46,7 +49,7 @@ pub struct Now {
 
 impl Now {
     pub fn new(now: Millis, patience: &Patience) -> Self {
-        let span = |duration: Duration| tenths(duration.as_millis() as Millis);
+        let span = |duration| tenths(millis(duration));
         Self {
             time: tenths(now),
             ping_every: span(patience.ping_every),
