@@ -1,4 +1,5 @@
-// Follows a Grandstand board from a browser: applies diffs, notices a dead or lagging connection, and reconnects.
+// Follows a Grandstand board from a browser or Node.js: applies diffs, notices a dead or lagging connection, and
+// reconnects.
 
 /**
  * @typedef {object} Entry
@@ -38,10 +39,21 @@
  */
 
 /**
+ * The `detail` of each of a stream's events.
+ * @typedef {object} Details
+ * @property {{board: Board, previous: Board | null}} board
+ * @property {{leader: Entry, previous: Entry | null}} leader Somebody else is now alone in first place.
+ * @property {{season: string, previous: string}} season
+ * @property {{state: State, previous: State}} state
+ * @property {{connection: Connection}} connection
+ * @property {{status: number, message: string}} refusal The server says that the request is wrong.
+ */
+
+/**
  * One try at a connection.
  * @typedef {object} Attempt
  * @property {Transport} transport
- * @property {WebSocket | EventSource} socket
+ * @property {() => void} hangUp
  * @property {boolean} isAccepted The server answered the request.
  * @property {Board | null} board What this connection has said so far.
  * @property {number} frames
@@ -58,6 +70,7 @@ const MAX_LAG_MS = 10000;
 const EARLY_FRAMES = 3;
 const FAILURES_BEFORE_PLAIN = 2;
 const FAILURES_BEFORE_FALLBACK = 3;
+const WAKING_EVENTS = ["online", "pageshow", "visibilitychange", "resume", "focus"];
 
 /**
  * The board after a frame. Throws if the frame does not follow from `board`.
@@ -81,6 +94,27 @@ export function applyFrame(board, frame) {
 }
 
 /**
+ * Each entry's place, which tied entries share: 1, 2, 2, 4.
+ * @param {Pick<Board, "entries">} board
+ * @returns {number[]}
+ */
+export function placesOf({ entries }) {
+  let place = 0;
+  return entries.map((entry) => (entry.tied ? place : (place = entry.rank)));
+}
+
+/**
+ * @param {Pick<Board, "board">} board
+ * @returns {string} Such as `all` or `2026-w39`.
+ */
+export function seasonOf({ board }) {
+  return board.slice(board.lastIndexOf(":") + 1);
+}
+
+/** @type {Intl.NumberFormat[]} By decimals. Making one takes as long as using it a hundred times. */
+const numberFormats = [];
+
+/**
  * A score as people read it. It has at least the board's decimals, and is never rounded to them.
  * @param {number | null} score
  * @param {Pick<Board, "format" | "decimals">} board
@@ -89,7 +123,8 @@ export function applyFrame(board, frame) {
 export function formatScore(score, { format, decimals }) {
   if (score === null) return "∞";
   if (format !== "duration") {
-    return score.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: 20 });
+    const digits = { minimumFractionDigits: decimals, maximumFractionDigits: 20 };
+    return (numberFormats[decimals] ??= new Intl.NumberFormat("en-US", digits)).format(score);
   }
   const ms = Math.round(Math.abs(score));
   const padded = (/** @type {number} */ value, digits = 2) => String(Math.floor(value)).padStart(digits, "0");
@@ -97,7 +132,22 @@ export function formatScore(score, { format, decimals }) {
   return `${score < 0 ? "-" : ""}${minutes}:${padded((ms / 1000) % 60)}.${padded(ms % 1000, 3)}`;
 }
 
-/** Keeps `board` current until `close()`. Fires `board` when that changes, and `connection` when that does. */
+/**
+ * How a score differs from another, with its sign: `+1,200` or `−0.310`. Empty if either is infinite.
+ * @param {number | null} score
+ * @param {number | null} from
+ * @param {Pick<Board, "format" | "decimals">} board
+ * @returns {string}
+ */
+export function formatGap(score, from, board) {
+  if (score === null || from === null) return "";
+  // Subtracting decimals leaves binary noise after the fifteenth digit.
+  const exactDecimals = 15 - Math.ceil(Math.log10(Math.max(Math.abs(score), Math.abs(from))));
+  const gap = Number(Math.abs(score - from).toFixed(Math.max(0, Math.min(20, exactDecimals))));
+  return (gap === 0 ? "" : score > from ? "+" : "−") + formatScore(gap, board).replace(/^0:0?/, "");
+}
+
+/** Keeps `board` current until `close()`. */
 export class BoardStream extends EventTarget {
   /**
    * The last board received. It is kept while reconnecting.
@@ -124,17 +174,36 @@ export class BoardStream extends EventTarget {
   #silentAfter = 0;
   #failures = 0;
   #decodeFailures = 0;
+  #longestWaitMs;
+  /** @type {Entry | null} The last one who was alone in first place this season. */
+  #leader = null;
 
   /**
    * @param {string | URL} url The stream, with any of `limit`, `frames` and `delay`; http or ws, as you like.
-   * @param {{transport?: Transport}} [options] Use only this transport, instead of WebSocket and then SSE.
+   * @param {object} [options]
+   * @param {Transport} [options.transport] Use only this one, instead of WebSocket and then SSE.
+   * @param {number} [options.longestWaitMs] Between attempts. Leave it alone on a page that a crowd opens.
    */
-  constructor(url, { transport } = {}) {
+  constructor(url, { transport, longestWaitMs = LAST_CEILING_MS } = {}) {
     super();
     this.#url = new URL(url, globalThis.location?.href);
-    this.#transports = transport ? [transport] : ["websocket", "sse"];
+    this.#transports = transport ? [transport] : "WebSocket" in globalThis ? ["websocket", "sse"] : ["sse"];
+    this.#longestWaitMs = longestWaitMs;
     this.#listen("addEventListener");
     this.#connect();
+  }
+
+  /**
+   * Like `addEventListener`, but the listener gets the event's `detail`.
+   * @template {keyof Details} Type
+   * @param {Type} type
+   * @param {(detail: Details[Type]) => void} listener
+   * @returns {() => void} Stops listening.
+   */
+  on(type, listener) {
+    const relay = (/** @type {Event} */ event) => listener(/** @type {CustomEvent} */ (event).detail);
+    this.addEventListener(type, relay);
+    return () => this.removeEventListener(type, relay);
   }
 
   close() {
@@ -145,7 +214,7 @@ export class BoardStream extends EventTarget {
 
   /** @param {"addEventListener" | "removeEventListener"} method */
   #listen(method) {
-    for (const type of ["online", "pageshow", "visibilitychange"]) globalThis[method]?.(type, this.#wake, true);
+    for (const type of WAKING_EVENTS) globalThis[method]?.(type, this.#wake, true);
   }
 
   /**
@@ -166,11 +235,10 @@ export class BoardStream extends EventTarget {
     const url = new URL(this.#url.href.replace(/^(http|ws)/, transport === "sse" ? "http" : "ws"));
     url.hash = "";
     if (this.#decodeFailures >= FAILURES_BEFORE_PLAIN) url.searchParams.set("compress", "off");
-    const socket = transport === "sse" ? new EventSource(url.href) : new WebSocket(url.href);
     /** @type {Attempt} */
     const attempt = {
       transport,
-      socket,
+      hangUp() {},
       isAccepted: false,
       board: null,
       frames: 0,
@@ -178,12 +246,45 @@ export class BoardStream extends EventTarget {
       leastLag: Infinity,
     };
     this.#attempt = attempt;
-    socket.onopen = () => (attempt.isAccepted = true);
-    socket.onmessage = (/** @type {MessageEvent<string>} */ event) => this.#receive(attempt, event.data);
-    // A WebSocket always ends with `close`. An EventSource only has `error`, and would retry without any jitter.
-    if ("onclose" in socket) socket.onclose = () => this.#lose(attempt);
-    else socket.onerror = () => this.#lose(attempt);
     this.#expectFrameWithin(attempt, FIRST_FRAME_WAIT_MS);
+    const reading = transport === "sse" ? this.#readEvents(attempt, url) : this.#readSocket(attempt, url);
+    reading.catch(() => {}).then(() => attempt === this.#attempt && this.#lose(attempt));
+  }
+
+  /**
+   * Settles when the connection ends.
+   * @param {Attempt} attempt
+   * @param {URL} url
+   */
+  async #readSocket(attempt, url) {
+    const socket = new WebSocket(url.href);
+    attempt.hangUp = () => socket.close();
+    socket.onopen = () => (attempt.isAccepted = true);
+    socket.onmessage = (event) => this.#receive(attempt, event.data);
+    await new Promise((resolve) => (socket.onclose = socket.onerror = resolve));
+  }
+
+  /**
+   * Not an EventSource, which Node.js lacks, and which never says why it was refused.
+   * @param {Attempt} attempt
+   * @param {URL} url
+   */
+  async #readEvents(attempt, url) {
+    const request = new AbortController();
+    attempt.hangUp = () => request.abort();
+    const headers = { accept: "text/event-stream" };
+    const response = await fetch(url.href, { signal: request.signal, cache: "no-store", headers });
+    const { status, body } = response;
+    if (status >= 400 && status < 500) this.#emit("refusal", { status, message: (await response.json()).detail });
+    if (!body || !response.headers.get("content-type")?.startsWith(headers.accept)) return;
+
+    attempt.isAccepted = true;
+    const [reader, decoder] = [body.getReader(), new TextDecoder()];
+    for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
+      const lines = (rest + decoder.decode(chunk.value, { stream: true })).split("\n");
+      rest = lines.pop() ?? "";
+      for (const line of lines) if (line.startsWith("data:")) this.#receive(attempt, line.slice(5));
+    }
   }
 
   /**
@@ -191,6 +292,7 @@ export class BoardStream extends EventTarget {
    * @param {string} json
    */
   #receive(attempt, json) {
+    if (attempt !== this.#attempt) return;
     /** @type {Board | Diff | Status | Bye} */
     let frame;
     try {
@@ -214,12 +316,37 @@ export class BoardStream extends EventTarget {
     }
     this.#expectFrameWithin(attempt, 2 * attempt.board.heartbeat_ms + 1000);
 
-    const before = this.board;
+    const previous = this.board;
     this.board = attempt.board;
     this.transport = attempt.transport;
-    const isSame = frame.type === "status" && frame.state === before?.state && frame.around_me === before.around_me;
+    const isSame = frame.type === "status" && frame.state === previous?.state && frame.around_me === previous.around_me;
     this.#setConnection("open");
-    if (!isSame) this.dispatchEvent(new Event("board"));
+    if (!isSame) this.#announce(attempt.board, previous);
+  }
+
+  /**
+   * @param {Board} board
+   * @param {Board | null} previous
+   */
+  #announce(board, previous) {
+    const isSameSeason = board.board === previous?.board;
+    const lastLeader = isSameSeason ? this.#leader : null;
+    const leader = (this.#leader = (board.entries[1]?.tied ? lastLeader : board.entries[0]) ?? lastLeader);
+    this.#emit("board", { board, previous });
+    if (!previous) return;
+    if (!isSameSeason) this.#emit("season", { season: seasonOf(board), previous: seasonOf(previous) });
+    if (board.state !== previous.state) this.#emit("state", { state: board.state, previous: previous.state });
+    if (leader && leader.player_id !== lastLeader?.player_id) this.#emit("leader", { leader, previous: lastLeader });
+  }
+
+  /**
+   * @template {keyof Details} Type
+   * @param {Type} type
+   * @param {Details[Type]} detail
+   */
+  #emit(type, detail) {
+    if (this.connection === "closed" && type !== "connection") return;
+    this.dispatchEvent(Object.assign(new Event(type), { detail }));
   }
 
   /**
@@ -254,7 +381,7 @@ export class BoardStream extends EventTarget {
     const wasSettled = attempt.frames > 0 && performance.now() - attempt.firstFrameAt >= SETTLED_MS;
     // A server that gives a hint is working, and a deploy may send a viewer on several times in a row.
     if (wasSettled || hintMs !== undefined) this.#failures = 0;
-    const ceiling = Math.min(FIRST_CEILING_MS * 2 ** this.#failures, LAST_CEILING_MS);
+    const ceiling = Math.min(FIRST_CEILING_MS * 2 ** this.#failures, this.#longestWaitMs);
     this.#failures += 1;
     // Something in between may also let a transport start and then cut it.
     const keepsFailing = this.#failures >= FAILURES_BEFORE_FALLBACK;
@@ -267,17 +394,14 @@ export class BoardStream extends EventTarget {
 
   #hangUp() {
     clearTimeout(this.#timer);
-    const socket = this.#attempt?.socket;
+    this.#attempt?.hangUp();
     this.#attempt = null;
-    if (!socket) return;
-    Object.assign(socket, { onopen: null, onmessage: null, onerror: null, onclose: null });
-    socket.close();
   }
 
   /** @param {Connection} connection */
   #setConnection(connection) {
-    if (connection === this.connection) return;
+    if (connection === this.connection || this.connection === "closed") return;
     this.connection = connection;
-    this.dispatchEvent(new Event("connection"));
+    this.#emit("connection", { connection });
   }
 }

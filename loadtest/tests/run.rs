@@ -26,7 +26,7 @@ fn gateway(viewers: usize) -> Node {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     });
-    Node::start(Setup::new(source, Duration::from_millis(50), Limits { viewers, ..Limits::for_descriptors(1000) }))
+    Node::start(Setup::new([source], Duration::from_millis(50), Limits { viewers, ..Limits::for_descriptors(1000) }))
         .unwrap()
 }
 

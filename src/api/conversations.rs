@@ -47,6 +47,10 @@ impl Conversations {
         }
     }
 
+    pub fn end_all(&self) {
+        std::mem::take(&mut *self.open.lock()).values().for_each(JoinHandle::abort);
+    }
+
     pub fn begin<F: Future<Output = ()> + Send + 'static>(self: &Arc<Self>, converse: impl FnOnce(Ticket) -> F) {
         let number = self.begun.fetch_add(1, Ordering::Relaxed);
         let ticket = Ticket { conversations: self.clone(), number };

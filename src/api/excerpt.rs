@@ -1,10 +1,12 @@
 //! The JSON that all reads share.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::{
-    board::{SeasonId, Ties},
-    frame::{Row, State, Version},
+    board::{Format, SeasonId, Ties},
+    frame::{Header, Row, Score, Snapshot, State, Version},
     gateway::Excerpt,
 };
 
@@ -27,9 +29,9 @@ impl<'a> Label<'a> {
 pub struct Entry<'a> {
     pub rank: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
-    place: Option<usize>,
+    pub place: Option<usize>,
     #[serde(flatten)]
-    row: &'a Row,
+    pub row: &'a Row,
 }
 
 pub fn entries(excerpt: &Excerpt) -> Vec<Entry<'_>> {
@@ -41,4 +43,51 @@ pub fn entries(excerpt: &Excerpt) -> Vec<Entry<'_>> {
         Entry { rank, place: (excerpt.header.ties == Ties::Shared).then_some(place), row }
     });
     entries.collect()
+}
+
+pub fn page(excerpt: &Excerpt) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct Page<'a> {
+        #[serde(flatten)]
+        label: Label<'a>,
+        title: &'a str,
+        format: Format,
+        decimals: u8,
+        entries: Vec<Entry<'a>>,
+    }
+
+    let Header { ref title, format, decimals, .. } = *excerpt.header;
+    to_json(&Page { label: Label::of(excerpt), title, format, decimals, entries: entries(excerpt) })
+}
+
+/// The ids and scores of the first `limit` rows of each of `boards`.
+pub fn history(newest: &Excerpt, boards: &[Arc<Snapshot>], limit: usize) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct History<'a> {
+        #[serde(flatten)]
+        label: Label<'a>,
+        samples: Vec<Sample<'a>>,
+    }
+
+    #[derive(Serialize)]
+    struct Sample<'a> {
+        version: Version,
+        entries: Vec<Scorer<'a>>,
+    }
+
+    #[derive(Serialize)]
+    struct Scorer<'a> {
+        player_id: &'a str,
+        score: Score,
+    }
+
+    let samples = boards.iter().map(|board| Sample {
+        version: board.version,
+        entries: board.top(limit).iter().map(|row| Scorer { player_id: &row.player_id, score: row.score }).collect(),
+    });
+    to_json(&History { label: Label::of(newest), samples: samples.collect() })
+}
+
+fn to_json(answer: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(answer).expect("an answer has only string keys")
 }

@@ -79,6 +79,11 @@ impl Site {
         }
     }
 
+    /// Closes every connection that is still speaking HTTP.
+    pub fn hang_up(&self) {
+        self.conversations.end_all();
+    }
+
     fn room(&self) -> usize {
         self.gateway.as_ref().map_or(MOST_PRIVATE_CONVERSATIONS, |gateway| {
             gateway.limits().sockets.saturating_sub(gateway.viewers()).min(MOST_PUBLIC_CONVERSATIONS)

@@ -1,6 +1,7 @@
 //! The HTTP interface. Handlers parse a request, ask the gateway, and say what went wrong; no rule lives here.
 
 mod admin;
+mod boards;
 mod connection;
 mod conversations;
 mod excerpt;
@@ -8,12 +9,14 @@ mod listener;
 mod pages;
 mod players;
 mod policy;
+mod polls;
 mod problem;
+mod representation;
 mod request;
+mod rows;
 mod socket;
 mod stream;
 mod tls;
-mod top;
 
 use std::{
     sync::{
@@ -25,24 +28,24 @@ use std::{
 
 pub use admin::Admin;
 use axum::{
-    Json, Router,
+    Router,
     extract::{Request, State},
-    http::{Method, StatusCode, Uri, header},
+    http::{Method, StatusCode, Uri, header, request::Parts},
     middleware::map_request_with_state,
     routing::get,
 };
 pub use listener::{Site, bind};
+pub use pages::demo_routes;
 pub use policy::Policy;
-use problem::Problem;
-use serde_json::{Value, json};
+use polls::Shape;
+pub use problem::Problem;
 pub use tls::Certificates;
 use tower_http::cors::{Any, CorsLayer};
 
-use crate::gateway::{Gateway, clock};
+use crate::gateway::{Gateway, Target};
 
 /// The season's part of a path.
 const SEASON: &str = "/v2/games/{game}/modes/{mode}/seasons/{season}";
-const SEASONS_LISTED: usize = 8;
 
 /// Only a shutdown fails it. If a lost store did, a load balancer would drop every viewer at once.
 #[derive(Clone, Default)]
@@ -57,7 +60,7 @@ impl Readiness {
 struct Public {
     gateway: Arc<Gateway>,
     policy: Policy,
-    rendered_tops: top::Cache,
+    polls: polls::Cache,
 }
 
 type Shared = Arc<Public>;
@@ -83,16 +86,27 @@ pub fn probe_site(readiness: Readiness) -> Arc<Site> {
     Site::new(with_problems(probes(readiness)), None)
 }
 
-pub fn public_site(gateway: Arc<Gateway>, policy: Policy, readiness: Readiness) -> Arc<Site> {
+/// `private` routes are served too, but not to pages of other origins.
+pub fn public_site(gateway: Arc<Gateway>, policy: Policy, readiness: Readiness, private: Router) -> Arc<Site> {
     let cors = CorsLayer::new()
         .allow_headers([header::AUTHORIZATION, header::IF_NONE_MATCH])
         .expose_headers([header::ETAG, header::RETRY_AFTER])
         .max_age(Duration::from_hours(2));
-    let shared = Arc::new(Public { gateway: gateway.clone(), policy, rendered_tops: top::Cache::default() });
+    let shared = Arc::new(Public { gateway: gateway.clone(), policy, polls: polls::Cache::default() });
+    let poll = |shape| {
+        get(async move |State(shared): State<Shared>, target: Target, request: Parts| {
+            shared.poll(shape, target, request).await
+        })
+    };
     let routes = probes(readiness)
-        .route("/v2/boards", get(boards))
+        .route("/v2/boards", get(boards::list))
+        .route("/v2/boards/{game}/{mode}", get(boards::describe))
         .route("/v2/boards/{game}/{mode}/{season}", get(stream::open))
-        .route(&format!("{SEASON}/top"), get(top::read))
+        .route(&format!("{SEASON}/top"), poll(Shape::Top))
+        .route(&format!("{SEASON}/history"), poll(Shape::History))
+        .route(&format!("{SEASON}/rows.json"), poll(Shape::Rows(rows::Kind::Json)))
+        .route(&format!("{SEASON}/rows.csv"), poll(Shape::Rows(rows::Kind::Csv)))
+        .route(&format!("{SEASON}/rows.txt"), poll(Shape::Rows(rows::Kind::Text)))
         .route(&format!("{SEASON}/players/{{player}}/rank"), get(players::rank))
         .route(&format!("{SEASON}/players/{{player}}/around"), get(players::around))
         .merge(pages::routes());
@@ -102,21 +116,9 @@ pub fn public_site(gateway: Arc<Gateway>, policy: Policy, readiness: Readiness) 
             .layer(map_request_with_state(shared.clone(), check_origin))
             .layer(cors.allow_origin(origins).vary([header::ORIGIN])),
     };
-    Site::new(router.with_state(shared), Some(gateway))
+    Site::new(router.with_state(shared).merge(private), Some(gateway))
 }
 
 async fn check_origin(State(shared): State<Shared>, request: Request) -> Result<Request, Problem> {
     shared.policy.check_origin(request.headers()).map(|()| request)
-}
-
-async fn boards(State(shared): State<Shared>) -> Json<Value> {
-    let now_ms = clock::unix_ms();
-    let listing = shared.gateway.boards().into_iter().map(|source| {
-        let current = source.rules.calendar.current(now_ms);
-        let offered =
-            source.rules.calendar.backwards(now_ms).take_while(|season| source.rules.offers(season, &current));
-        let seasons = offered.take(SEASONS_LISTED).map(|season| season.id);
-        json!({ "id": source.id, "title": source.rules.title, "seasons": seasons.collect::<Vec<_>>() })
-    });
-    Json(json!({ "boards": listing.collect::<Vec<_>>() }))
 }

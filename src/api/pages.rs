@@ -1,52 +1,72 @@
-//! The files of `web/`, compiled into the binary.
+//! The files of `web/`. A release build holds them; a debug build reads them from the checkout when it starts.
+
+use std::sync::Arc;
 
 use axum::{
     Router,
-    extract::{Path, State, rejection::PathRejection},
-    http::header,
-    response::{IntoResponse, Response},
-    routing::get,
+    extract::State,
+    http::{HeaderMap, HeaderValue, header},
+    response::Response,
+    routing::{MethodRouter, get},
 };
+use rust_embed::Embed;
 
-use super::{Problem, Shared};
+use super::{Problem, Shared, representation::Representation};
 use crate::board::BoardId;
 
-const HTML: &str = "text/html; charset=utf-8";
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-const STYLE: &str = "text/css; charset=utf-8";
+/// Styles and images are free, since OBS injects the one and organisers name the other.
+const POLICY: &str = "script-src 'self'; object-src 'none'; base-uri 'none'";
 
-const FILES: [(&str, &str, &str); 7] = [
-    ("/", HTML, include_str!("../../web/index.html")),
-    ("/client.js", SCRIPT, include_str!("../../web/client.js")),
-    ("/assets/index.js", SCRIPT, include_str!("../../web/assets/index.js")),
-    ("/assets/watch.js", SCRIPT, include_str!("../../web/assets/watch.js")),
-    ("/assets/standings.js", SCRIPT, include_str!("../../web/assets/standings.js")),
-    ("/assets/style.css", STYLE, include_str!("../../web/assets/style.css")),
-    ("/assets/icon.svg", "image/svg+xml", include_str!("../../web/assets/icon.svg")),
-];
+#[derive(Embed)]
+#[folder = "web"]
+struct Web;
 
 pub fn routes() -> Router<Shared> {
-    let pages = Router::new().route("/watch/{game}/{mode}", get(watch));
-    FILES.into_iter().fold(pages, |router, (path, kind, body)| router.route(path, get(async move || file(kind, body))))
+    let of_a_board = |name| {
+        let page = load(name);
+        get(async move |State(shared): State<Shared>, board: BoardId, request: HeaderMap| {
+            shared.gateway.source(&board)?;
+            Ok::<_, Problem>(respond(&page, &request))
+        })
+    };
+    let pages = Router::new()
+        .route("/", file("index.html"))
+        .route("/watch/{game}/{mode}", of_a_board("watch.html"))
+        .route("/overlay-builder/{game}/{mode}", of_a_board("builder.html"))
+        // OBS loads a page once. It must get one that waits for its board, even if no publisher has started yet.
+        .route("/overlay/{game}/{mode}", file("overlay.html"));
+    pages.merge(assets(|name| !name.starts_with("demo/")))
 }
 
-async fn watch(
-    State(shared): State<Shared>,
-    path: Result<Path<(String, String)>, PathRejection>,
-) -> Result<Response, Problem> {
-    let Path((game, mode)) = path?;
-    shared.gateway.check_board(&BoardId::new(&game, &mode)?)?;
-    Ok(file(HTML, include_str!("../../web/watch.html")))
+/// The demo's control room, at `/demo/`.
+pub fn demo_routes() -> Router {
+    assets(|name| name.starts_with("demo/")).route("/demo/", file("demo/index.html"))
 }
 
-fn file(content_type: &'static str, body: &'static str) -> Response {
-    let headers = [
-        (header::CONTENT_TYPE, content_type),
-        (header::CACHE_CONTROL, "public, max-age=60"),
+fn assets<S: Clone + Send + Sync + 'static>(is_wanted: fn(&str) -> bool) -> Router<S> {
+    let names = Web::iter().filter(|name| is_wanted(name) && !name.ends_with(".html"));
+    names.fold(Router::new(), |router, name| router.route(&format!("/{name}"), file(&name)))
+}
+
+fn file<S: Clone + Send + Sync + 'static>(name: &str) -> MethodRouter<S> {
+    let file = load(name);
+    get(async move |request: HeaderMap| respond(&file, &request))
+}
+
+fn load(name: &str) -> Arc<Representation> {
+    let file = Web::get(name).expect("the file is in web/");
+    let kind = if name.ends_with(".d.ts") { "text/plain" } else { file.metadata.mimetype() };
+    let content_type = if kind.starts_with("text/") { &format!("{kind}; charset=utf-8") } else { kind };
+    let tag = data_encoding::HEXLOWER.encode(&file.metadata.sha256_hash()[..8]);
+    Arc::new(Representation::new(content_type, &tag, file.data.to_vec()))
+}
+
+fn respond(file: &Representation, request: &HeaderMap) -> Response {
+    let mut response = file.respond(request, "public, max-age=60");
+    response.headers_mut().extend([
         // A page's address may hold a token.
-        (header::REFERRER_POLICY, "strict-origin"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, "script-src 'self'; object-src 'none'; base-uri 'none'"),
-    ];
-    (headers, body).into_response()
+        (header::REFERRER_POLICY, HeaderValue::from_static("strict-origin")),
+        (header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY)),
+    ]);
+    response
 }

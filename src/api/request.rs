@@ -15,6 +15,15 @@ use crate::{
     gateway::Target,
 };
 
+impl<S: Send + Sync> FromRequestParts<S> for BoardId {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let Path((game, mode)): Path<(String, String)> = Path::from_request_parts(parts, state).await?;
+        Ok(Self::new(&game, &mode)?)
+    }
+}
+
 impl<S: Send + Sync> FromRequestParts<S> for Target {
     type Rejection = Problem;
 

@@ -43,6 +43,10 @@ pub struct Rules {
     pub format: Format,
     pub decimals: u8,
     pub ties: Ties,
+    /// The keys that a row's `meta` may have.
+    pub labels: Vec<String>,
+    /// Left out of the list of boards, yet open to anyone who knows its id.
+    pub is_unlisted: bool,
     pub calendar: Calendar,
     /// A season that ended longer than this before the current one began cannot be read. `None` keeps all.
     pub history: Option<SignedDuration>,

@@ -1,16 +1,18 @@
-//! A gateway and the two publishers of one board, in one process.
+//! A gateway and two publishers in one process, for the demo, the benchmark and the tests.
 
 use std::{
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::Context;
-use tokio::task::{AbortHandle, JoinSet};
+use axum::Router;
+use tokio::task::JoinSet;
 
 use crate::{
-    api::{self, Certificates, Policy, Readiness},
+    api::{self, Certificates, Policy, Readiness, Site},
     gateway::{Gateway, Limits, platform::Listener},
     publisher::Publisher,
     store::{
@@ -19,50 +21,97 @@ use crate::{
     },
 };
 
+#[derive(Clone)]
 pub struct Setup {
     pub listen: SocketAddr,
     pub log: Arc<dyn FrameLog>,
-    pub source: Source,
+    pub sources: Vec<Source>,
     pub tick: Duration,
     pub limits: Limits,
     pub policy: Policy,
     pub tls: Option<Arc<Certificates>>,
+    /// Served beside the gateway's own.
+    pub routes: Router,
 }
 
 impl Setup {
-    /// One board in memory, on a free loopback port.
-    pub fn new(source: Source, tick: Duration, limits: Limits) -> Self {
+    /// Boards in memory, on a free loopback port.
+    pub fn new(sources: impl Into<Vec<Source>>, tick: Duration, limits: Limits) -> Self {
         let (listen, log) = ((Ipv4Addr::LOCALHOST, 0).into(), Arc::new(MemoryLog::default()));
-        Self { listen, log, source, tick, limits, policy: Policy::default(), tls: None }
+        Self {
+            listen,
+            log,
+            sources: sources.into(),
+            tick,
+            limits,
+            policy: Policy::default(),
+            tls: None,
+            routes: Router::new(),
+        }
     }
+
+    fn publisher(&self) -> JoinSet<()> {
+        self.sources.iter().map(|source| Publisher::new(source.clone(), self.log.clone(), self.tick).run()).collect()
+    }
+
+    fn gateway(&self, listener: &TcpListener) -> io::Result<(Arc<Gateway>, Front)> {
+        let gateway = Gateway::start(self.log.clone(), self.limits.clone())?;
+        self.sources.iter().for_each(|source| gateway.add_board(source.clone()));
+        let site = api::public_site(gateway.clone(), self.policy.clone(), Readiness::default(), self.routes.clone());
+        let accepting =
+            JoinSet::from_iter([site.clone().serve(Listener::new(listener.try_clone()?)?, self.tls.clone())]);
+        Ok((gateway, Front { site, accepting }))
+    }
+}
+
+struct Front {
+    site: Arc<Site>,
+    accepting: JoinSet<()>,
 }
 
 /// Dropping it stops everything that it started.
 pub struct Node {
     pub address: SocketAddr,
     pub gateway: Arc<Gateway>,
-    pub publishers: Vec<AbortHandle>,
-    _tasks: JoinSet<()>,
+    setup: Setup,
+    /// Outlives a restart, so that nobody else can take the port meanwhile.
+    listener: TcpListener,
+    front: Front,
+    publishers: [Option<JoinSet<()>>; 2],
 }
 
 impl Node {
-    pub fn start(Setup { listen, log, source, tick, limits, policy, tls }: Setup) -> anyhow::Result<Self> {
-        let mut tasks = JoinSet::new();
-        let gateway = Gateway::start(log.clone(), limits)?;
-        gateway.add_board(source.clone());
-        let listener = bind(listen, &[], "--listen")?;
-        let address = listener.local_addr()?;
-        tasks.spawn(
-            api::public_site(gateway.clone(), policy, Readiness::default()).serve(Listener::new(listener)?, tls),
-        );
-        let pairs = [source.clone(), source].into_iter();
-        let publishers = pairs.map(|source| tasks.spawn(Publisher::new(source, log.clone(), tick).run())).collect();
-        Ok(Self { address, gateway, publishers, _tasks: tasks })
+    pub fn start(setup: Setup) -> anyhow::Result<Self> {
+        let listener = bind(setup.listen, &[], "--listen")?;
+        let (gateway, front) = setup.gateway(&listener)?;
+        let publishers = [Some(setup.publisher()), Some(setup.publisher())];
+        Ok(Self { address: listener.local_addr()?, gateway, setup, listener, front, publishers })
+    }
+
+    /// Which of the two are running.
+    pub fn publishers(&self) -> [bool; 2] {
+        self.publishers.each_ref().map(Option::is_some)
+    }
+
+    pub fn set_publishers(&mut self, are_running: [bool; 2]) {
+        for (publisher, is_running) in self.publishers.iter_mut().zip(are_running) {
+            *publisher = is_running.then(|| publisher.take().unwrap_or_else(|| self.setup.publisher()));
+        }
+    }
+
+    /// Sends every viewer away over `window`, and after `downtime` starts a gateway that knows only the frame log.
+    pub async fn restart_gateway(&mut self, window: Duration, downtime: Duration) -> io::Result<()> {
+        self.front.accepting.shutdown().await;
+        self.gateway.drain(window).await;
+        self.front.site.hang_up();
+        tokio::time::sleep(downtime).await;
+        (self.gateway, self.front) = self.setup.gateway(&self.listener)?;
+        Ok(())
     }
 }
 
 /// `others` are the process's other addresses, with which an IPv6 one must share its port.
-pub fn bind(address: SocketAddr, others: &[SocketAddr], flag: &str) -> anyhow::Result<std::net::TcpListener> {
+pub fn bind(address: SocketAddr, others: &[SocketAddr], flag: &str) -> anyhow::Result<TcpListener> {
     let is_only_v6 = others.iter().any(|other| other.is_ipv4() && other.port() == address.port());
     api::bind(address, is_only_v6).with_context(|| format!("cannot listen on {address}; set another with {flag}"))
 }

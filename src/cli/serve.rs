@@ -41,7 +41,9 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
 
     let readiness = Readiness::default();
     let public = match &gateway {
-        Some(gateway) => api::public_site(gateway.clone(), config.policy.clone(), readiness.clone()),
+        Some(gateway) => {
+            api::public_site(gateway.clone(), config.policy.clone(), readiness.clone(), axum::Router::new())
+        }
         None => api::probe_site(readiness.clone()),
     };
     let admin = Admin { token: config.admin_token.clone(), log, gateway: gateway.clone() }.site(readiness.clone());

@@ -16,8 +16,10 @@ pub fn stream_url(text: &str) -> Result<Url, InvalidAddress> {
     match segments[..] {
         [.., "v2", "boards", _, _, _] => {}
         [ref prefix @ .., "watch", game, mode] => {
-            let (for_the_page, for_the_stream): (Vec<_>, Vec<_>) =
-                url.query_pairs().into_owned().partition(|(name, _)| name == "season" || name == "transport");
+            let (for_the_page, for_the_stream): (Vec<_>, Vec<_>) = url
+                .query_pairs()
+                .into_owned()
+                .partition(|(name, _)| ["season", "transport", "pin", "theme"].contains(&&**name));
             let season = for_the_page.iter().find(|(name, _)| name == "season").map_or("current", |(_, season)| season);
             url.set_path(&format!("{}/v2/boards/{game}/{mode}/{season}", prefix.join("/")));
             url.query_pairs_mut().clear().extend_pairs(for_the_stream);
@@ -36,7 +38,7 @@ mod tests {
     fn a_page_link_keeps_its_prefix_and_query() {
         let url = stream_url("https://example.com/live/watch/g/m/?delay=5").unwrap();
         assert_eq!(url.as_str(), "wss://example.com/live/v2/boards/g/m/current?delay=5");
-        let url = stream_url("http://host/watch/g/m?transport=sse&season=all&limit=3").unwrap();
+        let url = stream_url("http://host/watch/g/m?transport=sse&pin=p1&season=all&limit=3").unwrap();
         assert_eq!(url.as_str(), "ws://host/v2/boards/g/m/all?limit=3");
     }
 

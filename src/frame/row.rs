@@ -30,6 +30,11 @@ impl Row {
         Self { player_id: player_id.into(), name: None, score, subscores: Box::new([]), meta: Meta::new(), tied: false }
     }
 
+    /// The id stands in for a name that is missing or blank.
+    pub fn shown_name(&self) -> &str {
+        self.name.as_deref().filter(|name| !name.trim().is_empty()).unwrap_or(&self.player_id)
+    }
+
     pub fn from_standing(standing: Standing, decimals: u8) -> Self {
         Self {
             name: standing.name.map(Into::into),
@@ -38,6 +43,11 @@ impl Row {
             ..Self::new(standing.player_id, Score::from_units(standing.score, decimals))
         }
     }
+}
+
+/// Text that cannot command a terminal, break its line or reverse the rest of it.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}'), "\u{FFFD}")
 }
 
 /// Sets `tied` on each row that scores the same as the one above it. Infinite scores share no place.

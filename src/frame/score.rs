@@ -28,6 +28,13 @@ impl Score {
         self.0.is_finite().then_some(self.0)
     }
 
+    /// How far apart two scores are, without the noise that subtracting decimals leaves. `None` if either is infinite.
+    pub fn distance(self, other: Self) -> Option<Self> {
+        let (a, b) = (self.finite()?, other.finite()?);
+        let exact_decimals = (15.0 - a.abs().max(b.abs()).log10().ceil()).clamp(0.0, 20.0) as usize;
+        format!("{:.exact_decimals$}", (a - b).abs()).parse().ok().map(Self::new)
+    }
+
     /// The score as people read it. It has at least `decimals` decimals, and is never rounded to them.
     pub fn display(self, format: Format, decimals: u8) -> String {
         let Some(value) = self.finite() else { return "∞".to_owned() };
@@ -111,6 +118,12 @@ mod tests {
 
     proptest! {
         #![proptest_config(seeded(2000))]
+
+        #[test]
+        fn the_distance_of_decimals_is_exact(a in -99_999_999_999_999..99_999_999_999_999i64, b in -9999..9999i64, decimals in 0..=14u8) {
+            let [a_score, b_score, distance] = [a, a / 7 + b, (a - a / 7 - b).abs()].map(|units| Score::from_units(units, decimals));
+            prop_assert_eq!(a_score.distance(b_score), Some(distance));
+        }
 
         #[test]
         fn any_score_survives_json(bits: u64) {

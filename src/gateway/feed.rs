@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     board::BoardId,
-    frame::{Head, Position, Record, WHOLE_EVERY},
+    frame::{Head, Position, Record, Snapshot, WHOLE_EVERY},
     store::{StoreError, frame_log::FrameLog},
 };
 
@@ -45,6 +45,10 @@ impl Feed {
         let mut receiver = self.0.clone();
         timeout(FIRST_ENTRY_WAIT, receiver.wait_for(|timeline| timeline.head().is_some())).await.ok()?.ok()?;
         delayed()
+    }
+
+    pub fn history(&self, newest: &Arc<Snapshot>, delay: Duration) -> Vec<Arc<Snapshot>> {
+        self.0.borrow().history(newest, clock::now() - clock::millis(delay))
     }
 
     /// How long ago a publisher was last heard, and how long ago the board last changed. If never, the process's age.

@@ -46,6 +46,7 @@ use view::{ViewKey, Views};
 
 use crate::{
     board::{BoardId, Calendar, SeasonId},
+    frame::Snapshot,
     metrics::METRICS,
     store::{frame_log::FrameLog, ranking::Source},
 };
@@ -166,8 +167,8 @@ impl Gateway {
         sources
     }
 
-    pub fn check_board(&self, id: &BoardId) -> Result<(), Refusal> {
-        self.board(id).map(drop)
+    pub fn source(&self, id: &BoardId) -> Result<Arc<Source>, Refusal> {
+        Ok(self.board(id)?.source())
     }
 
     fn board(&self, id: &BoardId) -> Result<Arc<Board>, Refusal> {
@@ -181,6 +182,11 @@ impl Gateway {
     /// The top of the board as it was `delay` ago, from memory.
     pub async fn moment(&self, target: &Target, delay: Duration) -> Result<Moment, Refusal> {
         self.board(&target.board)?.moment(target.season.as_ref(), delay).await
+    }
+
+    /// Samples of the minutes that led up to `newest`, a moment `delay` ago, and then its own board.
+    pub fn history(&self, id: &BoardId, newest: &Moment, delay: Duration) -> Result<Vec<Arc<Snapshot>>, Refusal> {
+        Ok(self.board(id)?.feed().history(&newest.snapshot, delay))
     }
 
     pub async fn admit(&self, target: &Target, caller: &Caller, options: ViewOptions) -> Result<Seat, Refusal> {

@@ -6,6 +6,8 @@ use super::clock::{Millis, millis};
 use crate::frame::{Head, Header, MAX_DELAY, Snapshot, State, Version};
 
 const STALE_AFTER_TICKS: u64 = 3;
+const SAMPLES: Millis = 40;
+const SAMPLE_EVERY: Millis = 3000;
 
 #[derive(Clone, Debug)]
 pub struct Moment {
@@ -78,6 +80,15 @@ impl Timeline {
         }
     }
 
+    /// Boards of the same season from before `newest`, which was shown at `time`, and then that one. None twice.
+    pub fn history(&self, newest: &Arc<Snapshot>, time: Millis) -> Vec<Arc<Snapshot>> {
+        let samples = (1..=SAMPLES).rev().filter_map(|back| Some(self.at(time - back * SAMPLE_EVERY)?.snapshot));
+        let earlier = samples.filter(|old| old.header.season == newest.header.season && old.version < newest.version);
+        let mut boards: Vec<_> = earlier.chain([newest.clone()]).filter(|board| board.version > Version(0)).collect();
+        boards.dedup_by_key(|board| board.version);
+        boards
+    }
+
     /// `None` until the first entry arrives.
     pub fn at(&self, time: Millis) -> Option<Moment> {
         let later = self.points.partition_point(|point| point.since <= time);
@@ -135,6 +146,18 @@ mod tests {
         timeline.merge(vec![head(50_000, "a1"), head(51_000, "a2")], 60_000, 0);
         assert_eq!(seen(&timeline, -9500), (50_000, State::Live, Some(-9000)));
         assert_eq!(seen(&timeline, 0), (51_000, State::Stale, None));
+    }
+
+    #[test]
+    fn samples_reach_two_minutes_back_and_never_forward() {
+        let mut timeline = Timeline::default();
+        (1..=200).for_each(|second| timeline.push(head(second * 1000, "a1"), second.cast_signed() * 1000));
+        let sampled = |time| -> Vec<u64> {
+            let newest = timeline.at(time).unwrap().snapshot;
+            timeline.history(&newest, time).iter().map(|board| board.version.0 / 1000).collect()
+        };
+        assert_eq!(sampled(150_500), (30..=150).step_by(3).collect::<Vec<_>>());
+        assert_eq!((sampled(7000), sampled(500), sampled(900_000)), (vec![1, 4, 7], vec![], vec![200]));
     }
 
     #[test]

@@ -23,9 +23,9 @@ async fn any_mix_of_frames_pings_and_skips_decodes() {
             viewers.push((Viewer::over(Socket::connect_narrow(stage.node.address).await, transport, "").await, [0; 3]));
         }
         stage.wait_for_entries(unread_ticks).await;
-        stage.stop_publishers();
+        stage.node.set_publishers([false, false]);
         eventually("the board is stale", async || stage.get(TOP_PATH, "").await.json()["state"] != "live").await;
-        stage.start_publisher();
+        stage.node.set_publishers([true, false]);
 
         let reading = viewers.iter_mut().map(async |(viewer, kinds)| {
             for _ in 0..if unread_ticks == 0 { 90 } else { 20 } {

@@ -86,7 +86,7 @@ async fn top_can_be_cached_and_compressed() {
 #[tokio::test]
 async fn a_board_that_was_never_published_is_unavailable_and_not_empty() {
     let mut stage = Stage::start();
-    stage.stop_publishers();
+    stage.node.set_publishers([false, false]);
     let stream = async { Viewer::connect(&stage, Transport::Ws, "").await.next().await };
     let (top, first_frame) = tokio::join!(stage.get(TOP_PATH, ""), stream);
     assert_eq!((top.status, top.header("retry-after").is_some()), (503, true));

@@ -8,6 +8,7 @@ mod conformance;
 mod drain;
 mod http;
 mod lag;
+mod polls;
 mod stream;
 mod support;
 mod tls;

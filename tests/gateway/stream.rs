@@ -85,11 +85,11 @@ async fn a_quiet_board_gets_heartbeats_and_no_new_version() {
 async fn stopping_either_publisher_loses_no_tick() {
     let tick = Duration::from_millis(500);
     let runs = [0, 1].map(async |stopped| {
-        let stage = Stage::with(Rules::default(), tick, limits());
+        let mut stage = Stage::with(Rules::default(), tick, limits());
         stage.churn(4, 8);
         let mut viewer = Viewer::connect(&stage, Transport::WsDeflate, "").await;
         let mut boards = viewer.boards(4).await.split_off(1);
-        stage.node.publishers[stopped].abort();
+        stage.node.set_publishers([stopped != 0, stopped != 1]);
         boards.extend(viewer.boards(5).await);
         let steps: Vec<u64> = boards.windows(2).map(|pair| pair[1].version.0 - pair[0].version.0).collect();
         assert_eq!(steps, [500; 7]);
@@ -104,14 +104,14 @@ async fn without_publishers_the_last_board_stays_and_is_marked_stale() {
     let mut viewer = Viewer::connect(&stage, Transport::Sse, "").await;
     viewer.until(|board| board.state == State::Live).await;
 
-    stage.stop_publishers();
+    stage.node.set_publishers([false, false]);
     stage.set(&[("b", 2)]);
     viewer.until(|board| board.state == State::Stale).await;
     let newcomer = Viewer::connect(&stage, Transport::Ws, "").await.boards(1).await.remove(0);
     assert_eq!((newcomer.state, ids(&newcomer)), (State::Stale, vec!["a"]));
     assert_eq!(stage.get(TOP_PATH, "").await.json()["state"], "stale");
 
-    stage.start_publisher();
+    stage.node.set_publishers([true, false]);
     viewer.until(|board| board.state == State::Live && ids(board) == ["b", "a"]).await;
 }
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { applyFrame, formatScore } from "../../web/client.js";
+import { applyFrame, formatGap, formatScore } from "../../web/client.js";
 import { STREAM, TOP, framesIn, startDemo } from "./support/server.js";
 
 test("applying each of the server's diffs gives its new board", () => {
@@ -37,6 +37,20 @@ test("scores read as people write them", () => {
     [null, "number", 0, "∞"],
   ]) {
     assert.equal(formatScore(score, { format, decimals }), text);
+  }
+});
+
+test("gaps have their sign and no binary noise", () => {
+  for (const [score, from, format, decimals, text] of [
+    [0.3, 0.1, "number", 0, "+0.2"],
+    [1000.1, 2234.15, "number", 2, "−1,234.05"],
+    [9007199254740990, 9007199254740991, "number", 0, "−1"],
+    [0, 0, "number", 0, "0"],
+    [83766, 83456, "duration", 0, "+0.310"],
+    [0, 83456, "duration", 0, "−1:23.456"],
+    [5, null, "number", 0, ""],
+  ]) {
+    assert.equal(formatGap(score, from, { format, decimals }), text);
   }
 });
 

@@ -131,6 +131,35 @@ describe("the client, on a bad network", { concurrency: true }, () => {
     assert.equal((await read()).connection, "closed");
   });
 
+  /** With a tick this long, no heartbeat is missed while the test runs. */
+  async function followDeadConnection(t) {
+    const slow = await startDemo({ tick: "60s" });
+    t.after(slow.stop);
+    const proxy = await startProxy(t, slow.port);
+    const { page, read } = await follow(t, proxy.origin, { transport: "sse" });
+    await eventually("it has a board", async () => (await read()).board);
+    proxy.streams[0].deliver = () => {};
+    const isBack = async () => proxy.streams.length === 2 && (await read()).connection === "open";
+    return { page, reconnects: () => eventually("it has reconnected", isBack) };
+  }
+
+  test("reconnects on waking, when only the wall clock knows how long it slept", async (t) => {
+    const { page, reconnects } = await followDeadConnection(t);
+    await page.evaluate(() => {
+      const now = Date.now;
+      document.addEventListener("freeze", () => (Date.now = () => now() + 3_600_000));
+    });
+    const devtools = await page.createCDPSession();
+    for (const state of ["frozen", "active"]) await devtools.send("Page.setWebLifecycleState", { state });
+    await reconnects();
+  });
+
+  test("reconnects when the page comes back from the back-forward cache", async (t) => {
+    const { page, reconnects } = await followDeadConnection(t);
+    await page.evaluate(() => dispatchEvent(new PageTransitionEvent("pageshow", { persisted: true })));
+    await reconnects();
+  });
+
   test("spreads a crowd's reconnects", async (t) => {
     const { page, streams } = await followThroughProxy(t);
     await page.evaluate((path) => {

@@ -26,6 +26,9 @@ pub struct BoardConfig {
     pub id: BoardId,
     pub zset: Option<String>,
     title: Option<String>,
+    // Announced only if set, so that gateways of a release without it can read the rest.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unlisted: bool,
     #[serde(default)]
     order: Order,
     #[serde(default)]
@@ -67,7 +70,8 @@ impl BoardConfig {
 
     /// Whether both would give the same answer to any read.
     pub fn reads_like(&self, other: &Self) -> bool {
-        *self == Self { title: self.title.clone(), format: self.format, decimals: self.decimals, ..other.clone() }
+        let Self { unlisted, format, decimals, .. } = *self;
+        *self == Self { title: self.title.clone(), unlisted, format, decimals, ..other.clone() }
     }
 
     pub fn lacks_seasons(&self) -> bool {
@@ -75,7 +79,7 @@ impl BoardConfig {
     }
 
     pub fn parts(&self) -> anyhow::Result<(Rules, Attachment)> {
-        let Self { order, format, decimals, ties, score_divisor, .. } = *self;
+        let Self { order, format, decimals, ties, score_divisor, unlisted: is_unlisted, .. } = *self;
         let title = self.title.clone().unwrap_or_else(|| self.id.to_string());
         let meta = self.meta.clone().unwrap_or_else(|| DEFAULT_META.map(String::from).into());
         ensure!(title.chars().count() <= 200, "title is limited to 200 characters");
@@ -101,9 +105,13 @@ impl BoardConfig {
         // A key without the year comes round again, and would show a new season under an old one's name.
         let history = matches!(calendar, Calendar::Periodic(..))
             .then(|| if zset.names_the_year() { HISTORY } else { SignedDuration::ZERO });
+        let (subscores, labels) = (Vec::new(), meta.clone());
         let attachment =
             Attachment { zset, order, names: self.names.as_deref().map(pattern).transpose()?, meta, score_divisor };
-        Ok((Rules { title, order, subscores: Vec::new(), format, decimals, ties, calendar, history }, attachment))
+        Ok((
+            Rules { title, order, subscores, format, decimals, ties, labels, is_unlisted, calendar, history },
+            attachment,
+        ))
     }
 
     fn calendar(&self) -> anyhow::Result<Calendar> {

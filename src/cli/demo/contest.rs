@@ -2,30 +2,8 @@
 
 use fastrand::Rng;
 
-use crate::board::{Meta, Standing};
-
-const PLAYERS: usize = 120;
-const FIRST_HALVES: [&str; 24] = [
-    "Ash", "Blitz", "Cinder", "Dusk", "Echo", "Frost", "Glint", "Hex", "Iron", "Jade", "Kilo", "Lunar", "Mist", "Neon",
-    "Onyx", "Pixel", "Quartz", "Rift", "Solar", "Tidal", "Ultra", "Volt", "Wild", "Zen",
-];
-const SECOND_HALVES: [&str; 12] =
-    ["fox", "byte", "wing", "fang", "shot", "storm", "lynx", "drift", "spark", "raven", "blade", "comet"];
-const OTHER_SCRIPTS: [(&str, &str); 6] =
-    [("번개", "KR"), ("影狐", "JP"), ("青龙", "CN"), ("صقر", "SA"), ("Örnöga", "SE"), ("Trovão", "BR")];
-const COUNTRIES: [&str; 12] = ["BR", "CA", "DE", "DK", "ES", "FR", "GB", "JP", "KR", "PL", "SE", "US"];
-const TEAMS: [&str; 10] = [
-    "Basalt",
-    "Copperline",
-    "Driftwood",
-    "Ember Nine",
-    "Farlight",
-    "Halcyon",
-    "Kestrel",
-    "Low Orbit",
-    "Monsoon",
-    "Vanta",
-];
+use super::roster::roster;
+use crate::board::Standing;
 
 struct Player {
     standing: Standing,
@@ -43,28 +21,10 @@ pub struct Contest {
 
 impl Contest {
     pub fn new(mut random: Rng) -> Self {
-        let mut names: Vec<(String, &str)> = FIRST_HALVES
-            .iter()
-            .flat_map(|first| SECOND_HALVES.map(|second| format!("{first}{second}")))
-            .map(|name| (name, COUNTRIES[random.usize(..COUNTRIES.len())]))
-            .collect();
-        random.shuffle(&mut names);
-        names.truncate(PLAYERS - OTHER_SCRIPTS.len());
-        names.extend(OTHER_SCRIPTS.map(|(name, country)| (name.to_owned(), country)));
-        random.shuffle(&mut names);
-
         let pace = 48_000.0;
-        let players = names.into_iter().enumerate().map(|(seed, (name, country))| {
-            let handicap = seed as f64 * 130.0 + random.f64() * 130.0;
-            let team = TEAMS[seed % TEAMS.len()];
-            let standing = Standing {
-                player_id: format!("p{:05}{seed:03}", random.u32(..100_000)),
-                name: Some(name),
-                meta: Meta::from([("country".into(), country.into()), ("team".into(), team.into())]),
-                score: (pace - handicap) as i64 / 5 * 5,
-                ..Standing::default()
-            };
-            Player { standing, handicap }
+        let players = roster(&mut random).enumerate().map(|(seed, player)| {
+            let handicap = usual_handicap(seed) + random.f64() * 130.0;
+            Player { standing: Standing { score: (pace - handicap) as i64 / 5 * 5, ..player }, handicap }
         });
         Self { players: players.collect(), pace, events: 0, random }
     }
@@ -73,23 +33,27 @@ impl Contest {
         self.players.iter().map(|player| player.standing.clone())
     }
 
-    /// A few players score: one of the top seeds, so that the first screen moves, and some from the whole field.
+    /// A few players score: two of the top seeds, so that the first screen moves, and some from the whole field.
     pub fn play(&mut self) -> Vec<Standing> {
-        self.pace += 22.0;
-        let mut scorers = vec![self.random.usize(..12)];
-        scorers.extend((0..self.random.usize(1..=3)).map(|_| self.random.usize(..PLAYERS)));
+        self.pace += 14.0;
+        let mut scorers = vec![self.random.usize(..4), self.random.usize(4..24)];
+        scorers.extend((0..self.random.usize(2..=5)).map(|_| self.random.usize(..self.players.len())));
         scorers.into_iter().map(|seed| self.score(seed)).collect()
     }
 
     fn score(&mut self, seed: usize) -> Standing {
         let Player { standing, handicap } = &mut self.players[seed];
-        *handicap += (self.random.f64() - 0.5) * 400.0 + (seed as f64 * 130.0 - *handicap) * 0.03;
+        *handicap += (self.random.f64() - 0.5) * 260.0 + (usual_handicap(seed) - *handicap) * 0.03;
         let owed = self.pace - *handicap - standing.score as f64;
         standing.score += (owed as i64).max(25) / 5 * 5;
         self.events += 1;
         standing.ended_at_ms = self.events;
         standing.clone()
     }
+}
+
+fn usual_handicap(seed: usize) -> f64 {
+    210.0 * (seed as f64).powf(0.9)
 }
 
 #[cfg(test)]

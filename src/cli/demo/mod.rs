@@ -1,16 +1,25 @@
-//! `grandstand demo`: the whole spectator path, fed by a simulated final.
+//! `grandstand demo`: the whole spectator path, fed by simulated contests.
 
 mod contest;
+mod controls;
+mod heats;
+mod roster;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use contest::Contest;
+use controls::Controls;
+use heats::Heats;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::{Node, Setup, node::origin, parse_tick, raise_descriptor_limit};
 use crate::{
     board::Rules,
-    gateway::Limits,
+    gateway::{Limits, clock},
     store::ranking::{MemoryRanking, Source},
 };
 
@@ -25,15 +34,18 @@ pub struct Options {
 }
 
 pub async fn run(Options { listen, tick }: Options) -> anyhow::Result<()> {
-    let rules = Rules { title: "World Final".to_owned(), ..Rules::default() };
+    let rules = Rules { title: "World Final".to_owned(), labels: roster::labels(), ..Rules::default() };
     let ranking = Arc::new(MemoryRanking::new(rules.clone()));
     let mut contest = Contest::new(fastrand::Rng::new());
     ranking.set(contest.standings());
+    let finals = Source { id: "demo/finals".parse()?, rules, ranking: ranking.clone() };
+    let heats = Arc::new(Heats::new(clock::unix_ms(), fastrand::Rng::new()));
+    let time_trial = Source { id: "demo/time-trial".parse()?, rules: heats.rules.clone(), ranking: heats.clone() };
 
-    let source = Source { id: "demo/finals".parse()?, rules, ranking: ranking.clone() };
+    let (controls, routes) = Controls::new();
     let limits = Limits::for_descriptors(raise_descriptor_limit()?);
-    let node = Node::start(Setup { listen, ..Setup::new(source, tick, limits) })?;
-    print_links(origin(node.address), node.gateway.limits().viewers);
+    let node = Node::start(Setup { listen, routes, ..Setup::new([finals, time_trial], tick, limits) })?;
+    print_links(node.address, node.gateway.limits().viewers);
 
     // Twice a tick, so that no tick is empty wherever its edges fall.
     let mut rounds = interval_at(Instant::now(), tick / 2);
@@ -42,21 +54,47 @@ pub async fn run(Options { listen, tick }: Options) -> anyhow::Result<()> {
         loop {
             rounds.tick().await;
             ranking.set(contest.play());
+            heats.play(clock::unix_ms());
         }
     };
     tokio::select! {
         () = play => Ok(()),
+        failed = controls.obey(node) => Ok(failed?),
         stopped = tokio::signal::ctrl_c() => Ok(stopped?),
     }
 }
 
-fn print_links(address: SocketAddr, viewers: usize) {
+fn print_links(listening: SocketAddr, viewers: usize) {
+    let address = origin(listening);
     println!(
         "A simulated final is live, with room for {viewers} viewers. Ctrl-C ends it.
 
-  Page       http://{address}/watch/demo/finals
-  WebSocket  ws://{address}/v2/boards/demo/finals/current
-  SSE        http://{address}/v2/boards/demo/finals/current
-  Top 10     http://{address}/v2/games/demo/modes/finals/seasons/current/top?limit=10"
+  Page           http://{address}/watch/demo/finals
+  Lap times      http://{address}/watch/demo/time-trial
+  Control room   http://{address}/demo/
+  Overlay        http://{address}/overlay/demo/finals
+  Build another  http://{address}/overlay-builder/demo/finals
+  WebSocket      ws://{address}/v2/boards/demo/finals/current
+  SSE            http://{address}/v2/boards/demo/finals/current
+  Top 10         http://{address}/v2/games/demo/modes/finals/seasons/current/top?limit=10
+  As a table     http://{address}/v2/games/demo/modes/finals/seasons/current/rows.csv?limit=10
+
+{}",
+        phone_hint(listening)
     );
+}
+
+fn phone_hint(listening: SocketAddr) -> String {
+    let is_reachable = |ip: &IpAddr| !ip.is_loopback() && !ip.is_unspecified();
+    let interfaces = if_addrs::get_if_addrs().unwrap_or_default().into_iter().map(|interface| interface.ip());
+    let served = interfaces.filter(|ip| listening.ip().is_unspecified() && ip.is_ipv4()).chain([listening.ip()]);
+    let links: Vec<_> =
+        served.filter(is_reachable).map(|ip| format!("http://{}/", SocketAddr::new(ip, listening.port()))).collect();
+    match &links[..] {
+        [] => format!(
+            "To watch on a phone on the same network, start the demo with --listen 0.0.0.0:{}",
+            listening.port()
+        ),
+        _ => format!("On a phone on the same network, open {}", links.join(" or ")),
+    }
 }

@@ -74,7 +74,7 @@ async fn follow(url: &Url, screen: &mut Screen, live_since: &mut Option<Instant>
         Ok(Err(tungstenite::Error::Http(response))) if is_our_mistake(response.status().as_u16()) => {
             let problem: serde_json::Value =
                 serde_json::from_slice(response.body().as_deref().unwrap_or_default()).unwrap_or_default();
-            let detail = screen::printable(problem["detail"].as_str().unwrap_or("no reason was given"));
+            let detail = crate::frame::printable(problem["detail"].as_str().unwrap_or("no reason was given"));
             bail!("the server answered {}: {detail}", response.status());
         }
         Ok(Err(error)) => return interrupted(error),

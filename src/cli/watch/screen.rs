@@ -9,7 +9,7 @@ use crossterm::{
 };
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::frame::FullFrame;
+use crate::frame::{FullFrame, printable};
 
 const NAME_WIDTH: usize = 28;
 
@@ -77,15 +77,10 @@ fn rows(board: &FullFrame, before: Option<&FullFrame>) -> Vec<String> {
         let was = before.and_then(|before| before.entries.iter().find(|old| old.row.player_id == row.player_id));
         let climbed = was.map_or(0, |was| was.rank.saturating_sub(entry.rank));
         let mark = if climbed > 0 { format!("  ▲{climbed}") } else { String::new() };
-        let name = fitted(&printable(row.name.as_deref().unwrap_or(&row.player_id)));
+        let name = fitted(&printable(row.shown_name()));
         format!("{place:>3}  {name} {:>14}{mark}", row.score.display(board.format, board.decimals))
     });
     lines.collect()
-}
-
-/// Text that cannot command the terminal or reverse the rest of its line.
-pub fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}'), "\u{FFFD}")
 }
 
 fn fitted(name: &str) -> String {

@@ -5,7 +5,6 @@ use grandstand::{
     cli::{Node, Setup, raise_descriptor_limit},
     frame::{FullFrame, Head, Version, ranked},
     gateway::Limits,
-    publisher::Publisher,
     store::{
         frame_log::{FrameLog, MemoryLog},
         ranking::{MemoryRanking, Source},
@@ -28,7 +27,6 @@ pub struct Stage {
     pub ranking: Arc<MemoryRanking>,
     log: Arc<MemoryLog>,
     source: Source,
-    tick: Duration,
 }
 
 impl Stage {
@@ -47,8 +45,8 @@ impl Stage {
     pub fn custom(rules: Rules, adjust: impl FnOnce(Setup) -> Setup) -> Self {
         let (ranking, log) = (Arc::new(MemoryRanking::new(rules.clone())), Arc::new(MemoryLog::default()));
         let source = Source { id: "g1/m03".parse().unwrap(), rules, ranking: ranking.clone() };
-        let setup = adjust(Setup { log: log.clone(), ..Setup::new(source.clone(), TICK, limits()) });
-        Self { tick: setup.tick, node: Node::start(setup).unwrap(), ranking, log, source }
+        let setup = adjust(Setup { log: log.clone(), ..Setup::new([source.clone()], TICK, limits()) });
+        Self { node: Node::start(setup).unwrap(), ranking, log, source }
     }
 
     pub fn set(&self, scores: &[(&str, i64)]) {
@@ -75,15 +73,6 @@ impl Stage {
             }
         };
         tokio::spawn(play).abort_handle()
-    }
-
-    pub fn stop_publishers(&mut self) {
-        self.node.publishers.drain(..).for_each(|publisher| publisher.abort());
-    }
-
-    pub fn start_publisher(&mut self) {
-        let publisher = Publisher::new(self.source.clone(), self.log.clone(), self.tick);
-        self.node.publishers.push(tokio::spawn(publisher.run()).abort_handle());
     }
 
     pub async fn newest_version(&self) -> Version {

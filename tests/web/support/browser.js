@@ -1,12 +1,20 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import puppeteer from "puppeteer-core";
+import { eventually } from "./server.js";
 
 const PROGRAMS = { chromium: ["chromium", "chromium-browser", "google-chrome"], firefox: ["firefox-esr", "firefox"] };
 const CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-component-update"];
+/** Puppeteer turns these on, and users' browsers do not. */
+const UNREAL_FLAGS = [
+  "--disable-background-timer-throttling",
+  "--disable-backgrounding-occluded-windows",
+  "--disable-renderer-backgrounding",
+];
 
 /** Starts the system's own Chromium or Firefox. */
-export function launch(name) {
+export function launch(name, flags = []) {
   const candidates = PROGRAMS[name].flatMap((program) =>
     process.env.PATH.split(delimiter).map((folder) => join(folder, program)),
   );
@@ -14,11 +22,16 @@ export function launch(name) {
   if (!executablePath) throw new Error(`${name} is not on the PATH`);
   if (name === "firefox") return puppeteer.launch({ browser: "firefox", executablePath, timeout: 120_000 });
   const asRoot = process.getuid?.() === 0 ? ["--no-sandbox"] : [];
-  return puppeteer.launch({ executablePath, args: [...CHROMIUM_FLAGS, ...asRoot], timeout: 120_000 });
+  return puppeteer.launch({
+    executablePath,
+    args: [...CHROMIUM_FLAGS, ...asRoot, ...flags],
+    ignoreDefaultArgs: UNREAL_FLAGS,
+    timeout: 120_000,
+  });
 }
 
 /** A page in a window of its own, so that it counts as visible. It is closed, and must have had no error, after `t`. */
-export async function openPage(t, browser, url) {
+export async function openPage(t, browser, url, prepare = () => {}) {
   const context = await browser.createBrowserContext();
   const page = await context.newPage();
   const errors = [];
@@ -28,6 +41,37 @@ export async function openPage(t, browser, url) {
     await context.close();
     if (errors.length > 0) throw errors[0];
   });
+  await prepare(page);
   await page.goto(url);
   return page;
+}
+
+/** Each row of a list as "place name score". */
+export function rowsOf(page, list = "#standings") {
+  const read = (rows) =>
+    rows.map((row) => ["place", "name", "score"].map((cell) => row.querySelector(`.gs-${cell}`).textContent).join(" "));
+  return page.$$eval(`${list} .gs-row`, read);
+}
+
+export async function untilRows(page, list, expected) {
+  let seen;
+  const check = async () => isDeepStrictEqual((seen = await rowsOf(page, list)), expected);
+  await eventually(() => `${list} shows ${JSON.stringify(expected)}, not ${JSON.stringify(seen)}`, check);
+}
+
+export const textOf = (page, selector) => page.$eval(selector, (element) => element.textContent);
+
+export async function untilText(page, selector, pattern) {
+  let seen;
+  await eventually(
+    () => `${selector} matches ${pattern}, not "${seen}"`,
+    async () => pattern.test((seen = await textOf(page, selector))),
+  );
+}
+
+/** The times at which the page asked for an address that matches. */
+export function requestsOf(page, pattern) {
+  const times = [];
+  page.on("request", (request) => pattern.test(request.url()) && times.push(Date.now()));
+  return times;
 }

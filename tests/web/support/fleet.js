@@ -1,13 +1,10 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { chmodSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { get } from "node:http";
-import { connect, createServer } from "node:net";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { createGunzip } from "node:zlib";
-import { STREAM, eventually, startGrandstand } from "./server.js";
+import { freePort, startRedis, startServer, temporaryFolder } from "./redis.js";
+import { STREAM, startGrandstand } from "./server.js";
 
 const PROXIES = {
   // A stock proxy_pass, with only the three lines that any WebSocket needs.
@@ -32,55 +29,13 @@ listen front\n  bind 127.0.0.1:${port}\n  ${isStock ? "" : "option http-no-delay
   },
 };
 
-// Below the ports that the kernel hands out, so that a restarted server finds its own still free.
-let nextPort = 30_000 + (process.pid % 20) * 100;
-async function freePort() {
-  for (;;) {
-    const port = nextPort++;
-    const probe = createServer().listen(port, "127.0.0.1");
-    const isFree = await once(probe, "listening").then(
-      () => true,
-      () => false,
-    );
-    if (isFree) return once(probe.close(), "close").then(() => port);
-  }
-}
-
-async function startServer(t, port, program, ...flags) {
-  const child = spawn(program, flags, { stdio: "ignore" });
-  t.after(() => child.kill("SIGKILL"));
-  return eventually(`${program} listens`, () => {
-    const socket = connect(port, "127.0.0.1").on("error", () => {});
-    t.after(() => socket.destroy());
-    return once(socket, "connect").then(
-      () => socket,
-      () => null,
-    );
-  });
-}
-
 /** Redis with a board that keeps changing, some servers that each publish and serve it, and a real proxy in front. */
 export async function startFleet(t, proxy, { gateways = 1, settings = "", openFiles, isStock } = {}) {
-  const folder = mkdtempSync(join(tmpdir(), "grandstand-"));
-  chmodSync(folder, 0o755);
-  t.after(() => rmSync(folder, { recursive: true }));
-  const redisPort = await freePort();
-  const redis = await startServer(
-    t,
-    redisPort,
-    "redis-server",
-    "--port",
-    redisPort,
-    "--bind",
-    "127.0.0.1",
-    "--save",
-    "",
-  );
-  const game = setInterval(() => redis.write(`ZADD lb ${Date.now()} p${Date.now() % 7}\r\n`), 50);
+  const [folder, redis] = [temporaryFolder(t), await startRedis(t)];
+  const game = setInterval(() => redis.send("ZADD", "lb", Date.now(), `p${Date.now() % 7}`), 50);
   t.after(() => clearInterval(game));
-  redis.resume();
 
-  writeFileSync(join(folder, "grandstand.toml"), `redis = "redis://127.0.0.1:${redisPort}"\n${settings}`);
+  writeFileSync(join(folder, "grandstand.toml"), `redis = "${redis.url}"\n${settings}`);
   const startGateway = async (port) => {
     const flags = [
       "serve",

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
 export const STREAM = "/v2/boards/demo/finals/current";
+export const OVERLAY = "/overlay/demo/finals";
 export const PAGE = "/watch/demo/finals";
 export const TOP = "/v2/games/demo/modes/finals/seasons/current/top";
 
@@ -39,7 +40,7 @@ export async function eventually(what, check) {
     const value = await check();
     if (value) return value;
   }
-  throw new Error(`timed out waiting until ${what}`);
+  throw new Error(`timed out waiting until ${typeof what === "function" ? what() : what}`);
 }
 
 /** Collects the server's own rows for each version, from a stream with no diffs and no compression. */
@@ -56,6 +57,12 @@ export async function recordTruth(origin) {
     }
   })().catch(() => {});
   return { boards, stop: () => request.abort() };
+}
+
+/** Works one of the demo's switches. */
+export async function control(demo, order) {
+  const request = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(order) };
+  return (await fetch(`${demo.origin}/demo/controls`, request)).json();
 }
 
 export function framesIn(lines) {

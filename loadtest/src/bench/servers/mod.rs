@@ -62,7 +62,7 @@ fn listen() -> anyhow::Result<TcpListener> {
 async fn grandstand(mut workload: Workload, limits: Limits, phase: Duration) -> anyhow::Result<()> {
     // Its ticks follow the log's clock, so that is set back by the phase.
     let log = Arc::new(MemoryLog::starting_at(SystemTime::UNIX_EPOCH.elapsed()? - phase));
-    let node = Node::start(Setup { log, ..Setup::new(workload.source(), TICK, limits) })?;
+    let node = Node::start(Setup { log, ..Setup::new([workload.source()], TICK, limits) })?;
     println!("{}", node.address);
     loop {
         next_tick(phase + TICK / 2).await;

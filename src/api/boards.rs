@@ -1,0 +1,46 @@
+//! `GET /v2/boards` and `/v2/boards/{game}/{mode}`: which boards and seasons there are.
+
+use axum::{Json, extract::State, http::Uri};
+use serde::Serialize;
+
+use super::{Problem, Shared, request::Query};
+use crate::{
+    board::{BoardId, SeasonId},
+    gateway::clock,
+    store::ranking::Source,
+};
+
+const SEASONS_IN_THE_LIST: usize = 8;
+const SEASONS_OF_ONE_BOARD: usize = 60;
+
+#[derive(Serialize)]
+pub struct Summary {
+    id: BoardId,
+    title: String,
+    seasons: Vec<SeasonId>,
+}
+
+#[derive(Serialize)]
+pub struct Listing {
+    boards: Vec<Summary>,
+}
+
+fn summary(Source { id, rules, .. }: &Source, at_ms: u64, most_seasons: usize) -> Summary {
+    let current = rules.calendar.current(at_ms);
+    let offered = rules.calendar.backwards(at_ms).take_while(|season| rules.offers(season, &current));
+    Summary {
+        id: id.clone(),
+        title: rules.title.clone(),
+        seasons: offered.take(most_seasons).map(|season| season.id).collect(),
+    }
+}
+
+pub async fn list(State(shared): State<Shared>) -> Json<Listing> {
+    let listed = shared.gateway.boards().into_iter().filter(|source| !source.rules.is_unlisted);
+    Json(Listing { boards: listed.map(|source| summary(&source, clock::unix_ms(), SEASONS_IN_THE_LIST)).collect() })
+}
+
+pub async fn describe(State(shared): State<Shared>, board: BoardId, uri: Uri) -> Result<Json<Summary>, Problem> {
+    let at_ms = clock::unix_ms() - Query::parse(&uri, &["delay", "token"])?.delay()?.as_millis() as u64;
+    Ok(Json(summary(&*shared.gateway.source(&board)?, at_ms, SEASONS_OF_ONE_BOARD)))
+}

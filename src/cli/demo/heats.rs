@@ -1,0 +1,102 @@
+//! An invented time trial in heats, which shows lap times, shared places, seasons and their rollover.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+
+use super::roster::{labels, roster};
+use crate::{
+    board::{Calendar, CustomSeason, Format, Order, Rules, Season, SeasonId, Standing, Ties},
+    frame::{Row, Rows},
+    store::{
+        StoreError,
+        ranking::{Located, MemoryRanking, Ranking},
+    },
+};
+
+const DRIVERS: usize = 24;
+const HEAT: SignedDuration = SignedDuration::from_mins(5);
+/// A day's worth. The last one goes on for ever.
+const HEATS: i32 = 288;
+const FINISHED_AT_THE_START: i32 = 2;
+
+pub struct Heats {
+    pub rules: Rules,
+    rankings: HashMap<SeasonId, MemoryRanking>,
+    track: Mutex<Track>,
+}
+
+struct Track {
+    random: Rng,
+    drivers: Vec<Standing>,
+    /// The heat in which the drivers set their times.
+    heat: Option<SeasonId>,
+}
+
+impl Heats {
+    pub fn new(now_ms: u64, mut random: Rng) -> Self {
+        let first_start =
+            Timestamp::UNIX_EPOCH + SignedDuration::from_millis(now_ms.cast_signed()) - HEAT * FINISHED_AT_THE_START;
+        let season = |number: i32| CustomSeason {
+            id: format!("heat-{}", number + 1).parse().expect("the id is plain"),
+            start: first_start + HEAT * number,
+            end: first_start + HEAT * (number + 1),
+        };
+        let seasons: Vec<_> = (0..HEATS).map(season).collect();
+        let rules = Rules {
+            title: "Time Trial".to_owned(),
+            order: Order::Asc,
+            format: Format::Duration,
+            ties: Ties::Shared,
+            labels: labels(),
+            ..Rules::default()
+        };
+        let rankings = seasons.iter().map(|heat| (heat.id.clone(), MemoryRanking::new(rules.clone()))).collect();
+        let track = Mutex::new(Track { drivers: roster(&mut random).take(DRIVERS).collect(), random, heat: None });
+        let heats = Self { rules: Rules { calendar: Calendar::Custom(seasons), ..rules }, rankings, track };
+        for (back, laps) in [(2, 600), (1, 600), (0, 30)] {
+            (0..laps).for_each(|_| heats.play(now_ms - back * HEAT.as_millis() as u64));
+        }
+        heats
+    }
+
+    /// One driver finishes a lap, which may be that driver's best of the heat.
+    pub fn play(&self, now_ms: u64) {
+        let Track { random, drivers, heat } = &mut *self.track.lock();
+        let now_on = self.rules.calendar.current(now_ms).id;
+        if heat.replace(now_on.clone()).as_ref() != Some(&now_on) {
+            drivers.iter_mut().for_each(|driver| driver.score = i64::MAX);
+        }
+        let seed = random.usize(..DRIVERS);
+        let (driver, limit) = (&mut drivers[seed], 81_000 + 25 * seed as i64);
+        let room = (driver.score - limit).min(4000) as f64;
+        // Timed to a hundredth, so that ties happen.
+        let lap = (limit + (room * (0.7 + 0.4 * random.f64())) as i64) / 10 * 10;
+        if lap < driver.score {
+            (driver.score, driver.ended_at_ms) = (lap, now_ms.cast_signed());
+            self.rankings[&now_on].set([driver.clone()]);
+        }
+    }
+}
+
+#[async_trait]
+impl Ranking for Heats {
+    async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
+        self.rankings[&season.id].rows(season, offset, count).await
+    }
+
+    async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
+        self.rankings[&season.id].locate(season, player_id).await
+    }
+
+    async fn total(&self, season: &Season) -> Result<usize, StoreError> {
+        self.rankings[&season.id].total(season).await
+    }
+
+    async fn better_than(&self, season: &Season, row: &Row) -> Result<usize, StoreError> {
+        self.rankings[&season.id].better_than(season, row).await
+    }
+}

@@ -1,0 +1,90 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { chmodSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { eventually, startGrandstand } from "./server.js";
+
+// Below the ports that the kernel hands out, so that a restarted server finds its own still free.
+let nextPort = 30_000 + (process.pid % 20) * 100;
+export async function freePort() {
+  for (;;) {
+    const port = nextPort++;
+    const probe = createServer().listen(port, "127.0.0.1");
+    const isFree = await once(probe, "listening").then(
+      () => true,
+      () => false,
+    );
+    if (isFree) return once(probe.close(), "close").then(() => port);
+  }
+}
+
+export async function startServer(t, port, program, ...flags) {
+  const child = spawn(program, flags, { stdio: "ignore" });
+  t.after(() => child.kill("SIGKILL"));
+  return eventually(`${program} listens`, () => {
+    const socket = connect(port, "127.0.0.1").on("error", () => {});
+    t.after(() => socket.destroy());
+    return once(socket, "connect").then(
+      () => socket,
+      () => null,
+    );
+  });
+}
+
+export function temporaryFolder(t) {
+  const folder = mkdtempSync(join(tmpdir(), "grandstand-"));
+  chmodSync(folder, 0o755);
+  t.after(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+/** Resolves to its `url`, and `send`, which gives it a command and does not wait for the answer. */
+export async function startRedis(t) {
+  const port = await freePort();
+  const socket = await startServer(t, port, "redis-server", "--port", port, "--bind", "127.0.0.1", "--save", "");
+  socket.setNoDelay(true).resume();
+  const bulk = (word) => `$${Buffer.byteLength(String(word))}\r\n${word}\r\n`;
+  return {
+    url: `redis://127.0.0.1:${port}`,
+    send: (...words) => socket.write(`*${words.length}\r\n${words.map(bulk).join("")}`),
+  };
+}
+
+/** `count` players from `p1` down, ten points apart. */
+export const ladder = (count) =>
+  Object.fromEntries(Array.from({ length: count }, (_, at) => [`p${at + 1}`, 10 * (count - at)]));
+
+/**
+ * A real server for `demo/finals`, whose scores the test sets. `board` and `settings` are more lines of its file.
+ * `serve()` starts it again on the same port.
+ */
+export async function startBoard(
+  t,
+  { scores = {}, names = {}, board = "", settings = "", tick = "50ms", key = "lb" } = {},
+) {
+  const [redis, file, port] = [await startRedis(t), join(temporaryFolder(t), "grandstand.toml"), await freePort()];
+  const set = (changes, into = key) => {
+    if (Object.keys(changes).length > 0)
+      redis.send("ZADD", into, ...Object.entries(changes).flatMap(([id, score]) => [score, id]));
+  };
+  set(scores, key.replace("{season}", "s1"));
+  for (const [id, name] of Object.entries(names)) redis.send("HSET", "names", id, name);
+  const definition = `[[board]]\nid = "demo/finals"\ntitle = "Test Final"\nzset = "${key}"\nnames = "names"\n${board}`;
+  writeFileSync(file, `redis = "${redis.url}"\ntick = "${tick}"\n${settings}\n${definition}`);
+  const serve = async () => {
+    const server = await startGrandstand(["serve", "--config", file, "--listen", `127.0.0.1:${port}`]);
+    t.after(server.stop);
+    return server;
+  };
+  return { ...(await serve()), serve, set, redis };
+}
+
+/** Gives each of `count` players a new score and a new rank. */
+export function shuffled(count, round) {
+  const stride = [37, 43, 59, 71, 83][round % 5];
+  return Object.fromEntries(
+    Array.from({ length: count }, (_, at) => [`p${at + 1}`, 1000 * round + (((at + round) * stride) % count)]),
+  );
+}

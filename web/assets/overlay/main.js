@@ -1,0 +1,109 @@
+// The stream overlay. It is on air, so it shows the last good board or nothing, and never an error.
+
+import { BoardStream, seasonOf } from "../../client.js";
+import { BoardAddress, TOP } from "../address.js";
+import { find, make, painter, setText } from "../dom.js";
+import { RowList } from "../row-list.js";
+import { standingsOf } from "../row.js";
+import { readOverlayOptions } from "./options.js";
+
+/** @import { Board } from "../../client.js" */
+/** @import { Pace } from "../dom.js" */
+/** @import { OverlayOptions } from "./options.js" */
+
+/** Overlays are few, and one that waits is a hole in the broadcast. */
+const OVERLAY_RETRY_MS = 3000;
+const ROWS_PER_COLUMN = { tower: TOP, ticker: TOP, full: 25 };
+const TURN = { duration: 450, easing: "cubic-bezier(0.2, 0.7, 0.2, 1)", fill: /** @type {const} */ ("backwards") };
+/** A stale board's badge keeps its room and is not seen. */
+const BADGES = { live: "Live", stale: "Live", frozen: "Frozen", final: "Final" };
+
+/**
+ * @param {BoardAddress} address
+ * @param {OverlayOptions} options
+ */
+function broadcast(address, options) {
+  const { layout, rows, first, highlight, season, delay, token, compress, transport } = options;
+  const columnCount = Math.max(layout === "full" && rows > 10 ? 2 : 1, Math.ceil(rows / ROWS_PER_COLUMN[layout]));
+  const columnRows = Math.ceil(rows / columnCount);
+  const columns = Array.from({ length: columnCount }, () => {
+    const list = find(".gs-columns").appendChild(make("ol", { className: "gs-rows" }));
+    return new RowList(list, { axis: layout === "ticker" ? "X" : "Y" });
+  });
+  const extra = new RowList(find(".gs-extra"));
+  const root = document.documentElement;
+  Object.assign(root.dataset, { layout, theme: options.theme, values: options.values });
+  root.style.setProperty("--rows", String(columnRows));
+  root.style.setProperty("--columns", String(columnCount));
+  root.style.setProperty("--extra", highlight ? "1" : "0");
+
+  const last = Math.min(TOP, first - 1 + rows * options.pages);
+  const url = address.stream(season, { limit: highlight ? TOP : last, delay: delay || undefined, token, compress });
+  const stream = new BoardStream(url, { transport, longestWaitMs: OVERLAY_RETRY_MS });
+  const repaint = painter(paint);
+  /** @type {Board | null} */
+  let good = null;
+  let shownPage = "";
+  let pageTimer = 0;
+  stream.on("connection", repaint);
+  stream.on("refusal", ({ message }) => complain(message));
+  stream.on("board", ({ board }) => {
+    // Version 0 stands in for a board that the gateway has no history of, such as after its restart.
+    if (board.version > 0) good = board;
+    repaint();
+  });
+
+  /** @param {Pace} pace */
+  function paint(pace) {
+    if (!good) return;
+    const [board, all] = [good, standingsOf(good)];
+    const offered = all.slice(first - 1, last);
+    const pageCount = Math.max(1, Math.ceil(offered.length / rows));
+    // By the clock, so that the same overlay in two scenes is on the same page.
+    const pageMs = options.page_seconds * 1000;
+    const page = Math.floor(Date.now() / pageMs) % pageCount;
+    clearTimeout(pageTimer);
+    if (pageCount > 1) pageTimer = setTimeout(repaint, pageMs - (Date.now() % pageMs));
+
+    const shown = offered.slice(page * rows, (page + 1) * rows);
+    const isTurning = shownPage !== (shownPage = `${board.board} ${page}`);
+    const manner = { ...pace, isNews: pace.isNews && !isTurning, highlight };
+    columns.forEach((column, at) => column.show(shown.slice(at * columnRows, (at + 1) * columnRows), board, manner));
+    const offPage = all.filter((standing) => standing.entry.player_id === highlight && !shown.includes(standing));
+    extra.show(offPage, board, manner);
+    if (isTurning && pace.mayAnimate) turnPage(layout);
+
+    const isCurrent = stream.connection === "open" && stream.board === board;
+    const state = isCurrent || board.state !== "live" ? board.state : "stale";
+    Object.assign(root.dataset, { state, version: board.version });
+    setText(find(".gs-title"), options.title ?? board.title);
+    setText(find(".gs-season"), seasonOf(board) === "all" ? "" : seasonOf(board));
+    setText(find(".gs-badge"), BADGES[state]);
+    find(".gs-overlay").hidden = shown.length === 0;
+    setText(find("title"), board.title);
+  }
+}
+
+/** @param {OverlayOptions["layout"]} layout */
+function turnPage(layout) {
+  const rows = document.querySelectorAll(".gs-columns .gs-row");
+  const from = { opacity: 0, transform: layout === "ticker" ? "translateY(100%)" : "translateX(-1.5em)" };
+  const stagger = Math.min(60, 500 / rows.length);
+  rows.forEach((row, at) => row.animate([from, { opacity: 1, transform: "none" }], { ...TURN, delay: at * stagger }));
+}
+
+/**
+ * A browser's tab and console show it, and a broadcast does not.
+ * @param {string} cause
+ */
+function complain(cause) {
+  if (document.title !== cause) console.error(`Grandstand overlay: ${(document.title = cause)}`);
+}
+
+try {
+  // A saved file carries the address that it was saved from.
+  const link = document.documentElement.dataset.link ?? location.href;
+  broadcast(BoardAddress.ofPage(link), readOverlayOptions(new URL(link).searchParams));
+} catch (mistake) {
+  complain(/** @type {Error} */ (mistake).message);
+}

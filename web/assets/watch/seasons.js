@@ -1,0 +1,62 @@
+// The season picker, which appears when there is more than one.
+
+import { find } from "../dom.js";
+import { keepInAddress } from "../saved.js";
+
+/** @import { BoardAddress } from "../address.js" */
+/** @import { Playback } from "./playback.js" */
+
+const RETRY_MS = 15000;
+
+export class SeasonPicker {
+  /** @type {HTMLSelectElement} */
+  #select = find("#season");
+  /** @type {string[]} Newest first. */
+  #seasons = [];
+  #address;
+  #playback;
+
+  /**
+   * @param {BoardAddress} address
+   * @param {Playback} playback
+   */
+  constructor(address, playback) {
+    this.#address = address;
+    this.#playback = playback;
+    this.#select.onchange = () => {
+      playback.showSeason(this.#select.value || undefined);
+      keepInAddress("season", this.#select.value);
+    };
+    this.#load();
+  }
+
+  /**
+   * The stream says which season is current, so a rollover needs no request.
+   * @param {string} season The one on screen.
+   */
+  show(season) {
+    const followsCurrent = (this.#playback.season ?? "current") === "current";
+    if (!followsCurrent || this.#seasons.length === 0 || this.#seasons[0] === season) return;
+    this.#seasons = [season, ...this.#seasons.slice(this.#seasons.indexOf(season) + 1)];
+    this.#draw();
+  }
+
+  async #load() {
+    try {
+      const response = await fetch(this.#address.under("v2/boards", { delay: this.#playback.delay }));
+      this.#seasons = [...(await response.json()).seasons];
+      this.#draw();
+    } catch {
+      setTimeout(() => this.#load(), RETRY_MS * (1 + Math.random()));
+    }
+  }
+
+  #draw() {
+    const [current, ...past] = this.#seasons;
+    const chosen = this.#playback.season === "current" ? "" : (this.#playback.season ?? "");
+    const others = chosen && !past.includes(chosen) ? [chosen, ...past] : past;
+    this.#select.replaceChildren(new Option(`${current} (now)`, ""), ...others.map((season) => new Option(season)));
+    this.#select.value = chosen;
+    this.#select.hidden = others.length === 0;
+  }
+}
