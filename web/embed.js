@@ -39,17 +39,14 @@ export class GrandstandBoard extends HTMLElement {
 
   constructor() {
     super();
-    const sheets = ["rows.css", "embed.css"].map((name) =>
-      make("link", { rel: "stylesheet", href: `${ROOT}assets/${name}` }),
-    );
+    const sheet = make("link", { rel: "stylesheet", href: `${ROOT}assets/embed.css` });
     // Until its styles arrive it would be a bare list.
     this.#frame.hidden = true;
-    let awaited = sheets.length;
-    for (const sheet of sheets) sheet.onload = sheet.onerror = () => (this.#frame.hidden = --awaited > 0);
+    sheet.onload = sheet.onerror = () => (this.#frame.hidden = false);
     new ResizeObserver(([{ contentRect }]) =>
       this.#frame.classList.toggle("narrow", contentRect.width < NARROW_PX),
     ).observe(this);
-    this.attachShadow({ mode: "open" }).append(...sheets, this.#frame);
+    this.attachShadow({ mode: "open" }).append(sheet, this.#frame);
   }
 
   connectedCallback() {

@@ -2,6 +2,7 @@
 
 mod admin;
 mod boards;
+mod bundle;
 mod connection;
 mod conversations;
 mod excerpt;

@@ -11,7 +11,7 @@ use axum::{
 };
 use rust_embed::Embed;
 
-use super::{Problem, Shared, representation::Representation};
+use super::{Problem, Shared, bundle::bundle, representation::Representation};
 use crate::board::BoardId;
 
 /// Styles and images are free, since OBS injects the one and organisers name the other.
@@ -57,8 +57,10 @@ fn load(name: &str) -> Arc<Representation> {
     let file = Web::get(name).expect("the file is in web/");
     let kind = if name.ends_with(".d.ts") { "text/plain" } else { file.metadata.mimetype() };
     let content_type = if kind.starts_with("text/") { &format!("{kind}; charset=utf-8") } else { kind };
-    let tag = data_encoding::HEXLOWER.encode(&file.metadata.sha256_hash()[..8]);
-    Arc::new(Representation::new(content_type, &tag, file.data.to_vec()))
+    let text = |name: &str| String::from_utf8_lossy(&Web::get(name).expect("the import is in web/").data).into_owned();
+    let body =
+        if name.ends_with(".js") || name.ends_with(".css") { bundle(name, &text).into() } else { file.data.to_vec() };
+    Arc::new(Representation::new(content_type, &format!("{:08x}", crc32fast::hash(&body)), body))
 }
 
 fn respond(file: &Representation, request: &HeaderMap) -> Response {

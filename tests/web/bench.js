@@ -6,7 +6,7 @@ import { startProxy } from "./support/proxy.js";
 import { shuffled, startBoard } from "./support/redis.js";
 import { OVERLAY, PAGE } from "./support/server.js";
 
-const [WARM_UP, UPDATES] = [5, 30];
+const [WARM_UP, UPDATES] = [5, 20];
 const SCREENS = [
   ["page, 1920x1080", PAGE, 1920, 1080],
   ["page, phone", PAGE, 390, 844],

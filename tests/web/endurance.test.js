@@ -10,7 +10,7 @@ import { OVERLAY, PAGE, eventually, recordTruth, startDemo } from "./support/ser
 
 const SCREENS = [
   { name: "page", path: `${PAGE}?pin=p50`, list: "#standings", rows: 100 },
-  { name: "overlay", path: `${OVERLAY}?rows=20`, list: ".gs-columns", rows: 20 },
+  { name: "overlay", path: `${OVERLAY}?rows=20`, list: ".gs-standings", rows: 20 },
 ];
 
 const inOrder = (scores, count) =>
@@ -49,7 +49,7 @@ describe("hidden", { concurrency: true }, () => {
           version: Number(document.querySelector("[data-version]").dataset.version),
           leader: document.querySelector(`${rows} .gs-score`).textContent,
           marks: document.querySelectorAll("[data-move], [data-gain]").length,
-          glides: document.getAnimations().filter((animation) => animation.constructor === Animation).length,
+          glides: document.getAnimations().length,
         });
         window.firstPaint = new Promise((resolve) => requestAnimationFrame(() => resolve(look())));
       }, list);
@@ -175,7 +175,7 @@ test("names stay text, stay apart and stay in their column, on a phone and in ev
   const page = await openPage(t, browser, origin);
   const layouts = ["tower", "ticker", "full"].map((layout) => [
     `${OVERLAY}?layout=${layout}&rows=8`,
-    ".gs-columns",
+    ".gs-standings",
     1920,
   ]);
   for (const [path, list, width] of [[PAGE, "#standings", 320], ...layouts]) {

@@ -12,7 +12,7 @@ import { launch, openPage, requestsOf, rowsOf, textOf, untilRows, untilText } fr
 import { ladder, startBoard, temporaryFolder } from "./support/redis.js";
 import { OVERLAY, eventually } from "./support/server.js";
 
-const LIST = ".gs-columns";
+const LIST = ".gs-standings";
 const rungs = (...ranks) => ranks.map((rank) => `${rank} p${rank} ${310 - 10 * rank}`);
 const visibleText = (page) => page.evaluate(() => document.body.innerText.trim());
 
@@ -135,10 +135,7 @@ describe("the overlay", { concurrency: 2 }, () => {
           ),
         ),
       ].sort();
-    assert.deepEqual(
-      variablesIn("docs/overlays.md"),
-      variablesIn("web/assets/rows.css", "web/assets/overlay/overlay.css"),
-    );
+    assert.deepEqual(variablesIn("docs/overlays.md"), variablesIn("web/assets/rows.css", "web/assets/overlay.css"));
   });
 
   test("pages from its first rank, and keeps a highlighted player in sight", async (t) => {

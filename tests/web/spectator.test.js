@@ -18,11 +18,11 @@ describe("the spectator page", { concurrency: 2 }, () => {
 
   test("shows the podium, shared places, gaps, and marks that fade", async (t) => {
     const { origin, set } = await startBoard(t, { scores: { a: 9.3, b: 7.1, c: 7.1, d: 1 }, board: 'ties = "shared"' });
-    const page = await openPage(t, browser, origin + PAGE);
+    const page = await openPage(t, browser, origin + PAGE, (blank) => blank.setViewport({ width: 1200, height: 900 }));
     await untilRows(page, "#podium", ["1 a 9.3", "2 c 7.1", "2 b 7.1"]);
     const cells = (name) =>
       page.$$eval(`#standings .gs-${name}`, (all) =>
-        all.map((cell) => (getComputedStyle(cell).visibility === "visible" ? cell.textContent : "")),
+        all.map((cell) => (cell.checkVisibility({ visibilityProperty: true }) ? cell.textContent : "")),
       );
     assert.deepEqual(await cells("gap"), ["", "−2.2", "−2.2", "−8.3"]);
 

@@ -8,32 +8,44 @@ import { MARK_MS, Row } from "./row.js";
 /** @import { Board } from "../client.js" */
 /** @import { Pace } from "./dom.js" */
 /** @import { Standing } from "./row.js" */
-/** @typedef {{row: Row, index: number, glide?: Animation, glideFrom: number}} Slot */
+/**
+ * `x` and `y` are how many columns and rows away from `index` its glide began.
+ * @typedef {{row: Row, index: number, x: number, y: number}} Slot
+ */
 
-const GLIDE = { duration: 520, easing: "cubic-bezier(0.3, 0.1, 0.1, 1)" };
-const FLASH = { duration: 1400, easing: "ease-out", pseudoElement: "::before" };
-const FLASH_FRAMES = [{ opacity: 1 }, { opacity: 0 }];
+/** As in rows.css, where the glide eases out as a cubic. */
+const GLIDE_MS = 600;
+/** More would point at nobody. */
+const MOST_FLASHES = 6;
+/** The browser runs an animation again when its name changes. */
+const TURNS = ["even", "odd"];
+
+/** Where a browser has it, it takes half the time. */
+const MOVE = "moveBefore" in Element.prototype ? "moveBefore" : "insertBefore";
 
 export class RowList {
   /** @type {Map<string, Slot>} */
   #slots = new Map();
   /** What the rows' texts depend on, besides their entries. */
   #kind = "";
+  #shownAt = 0;
+  #shows = 0;
+  /** @type {HTMLElement[]} */
+  #flashing = [];
   #markTimer = 0;
   #list;
-  #axis;
-  #onNewRow;
+  #options;
 
   /**
    * @param {HTMLElement} list
    * @param {object} [options]
-   * @param {"X" | "Y"} [options.axis]
+   * @param {number} [options.perColumn] If its style breaks it into columns.
+   * @param {boolean} [options.scrolls] Most of it is out of sight. Show it first in a paint, since it is measured.
    * @param {(element: HTMLElement) => void} [options.onNewRow]
    */
-  constructor(list, { axis = "Y", onNewRow } = {}) {
+  constructor(list, { perColumn = Number.MAX_SAFE_INTEGER, scrolls = false, onNewRow } = {}) {
     this.#list = list;
-    this.#axis = axis;
-    this.#onNewRow = onNewRow;
+    this.#options = { perColumn, scrolls, onNewRow };
   }
 
   /**
@@ -44,25 +56,35 @@ export class RowList {
   show(standings, board, { isNews, mayAnimate, highlight }) {
     const kind = `${board.board} ${board.format} ${board.decimals}`;
     if (kind !== this.#kind) this.clear();
-    this.#kind = kind;
-    // Measured before anything is changed, so that it forces no layout.
-    const [first, last] = mayAnimate && isNews ? this.#inSight() : [Infinity, -Infinity];
-    const now = isNews ? performance.now() : null;
+    const glides = mayAnimate && isNews && this.#slots.size > 0;
+    const [first, last] = this.#options.scrolls && this.#slots.size > 0 ? this.#inSight() : [0, Infinity];
+    const now = performance.now();
+    const glideLeft = Math.max(0, 1 - (now - this.#shownAt) / GLIDE_MS) ** 3;
+    [this.#kind, this.#shownAt] = [kind, now];
+    this.#shows += 1;
 
     const before = this.#slots;
+    /** @type {HTMLElement[]} */
+    const scorers = [];
     this.#slots = new Map();
     standings.forEach((standing, index) => {
       const id = standing.entry.player_id;
       const slot = before.get(id) ?? this.#newSlot(id, standings.length);
       before.delete(id);
       this.#slots.set(id, slot);
-      const hasScored = slot.row.show(standing, board, now);
+      const isSeen = index >= first && index <= last;
+      if (slot.row.show(standing, board, isNews && isSeen ? now : null)) scorers.push(slot.row.element);
       slot.row.element.classList.toggle("gs-highlight", id === highlight);
-      if (index !== slot.index || (slot.glide && !mayAnimate)) this.#move(slot, index, first, last);
-      if (hasScored && index >= first && index <= last) slot.row.element.animate(FLASH_FRAMES, FLASH);
+      const wasSeen = slot.index >= first && slot.index <= last;
+      // From far away it would cross the screen too fast to be seen.
+      slot.index = Math.max(first - 1, Math.min(last + 1, slot.index));
+      this.#glide(slot, index, glides && (isSeen || wasSeen) ? glideLeft : null);
     });
     for (const { row } of before.values()) row.element.remove();
     this.#arrange();
+    for (const row of this.#flashing) row.removeAttribute("data-flash");
+    this.#flashing = glides ? scorers.slice(0, MOST_FLASHES) : [];
+    for (const row of this.#flashing) row.setAttribute("data-flash", TURNS[this.#shows % 2]);
 
     clearTimeout(this.#markTimer);
     this.#markTimer = setTimeout(() => this.#slots.forEach(({ row }) => row.expireMarks(Infinity)), MARK_MS);
@@ -80,45 +102,53 @@ export class RowList {
    */
   #newSlot(id, index) {
     const row = new Row(id);
-    this.#onNewRow?.(row.element);
-    return { row, index, glideFrom: 0 };
+    this.#options.onNewRow?.(row.element);
+    return { row, index, x: 0, y: 0 };
   }
 
-  /** The first and last index on screen. Only rows that start or end there are worth an animation. */
+  /** The first and last index on screen. */
   #inSight() {
     const { top, height } = this.#list.getBoundingClientRect();
-    if (height === 0) return [Infinity, -Infinity];
-    if (this.#axis === "X") return [0, Infinity];
     const step = height / this.#slots.size;
     return [Math.floor(-top / step), Math.floor((innerHeight - top) / step)];
   }
 
-  /** @type {(slot: Slot, index: number, first: number, last: number) => void} */
-  #move(slot, index, first, last) {
-    const progress = slot.glide?.effect?.getComputedTiming().progress ?? 1;
-    const seenAt = slot.index + slot.glideFrom * (1 - progress);
-    slot.glide?.cancel();
-    slot.glide = undefined;
-    slot.index = index;
-    if (Math.max(seenAt, index) < first || Math.min(seenAt, index) > last) return;
-    // From far away it would cross the screen too fast to be seen.
-    slot.glideFrom = Math.max(first - 1, Math.min(last + 1, seenAt)) - index;
-    const transform = [`translate${this.#axis}(${slot.glideFrom * 100}%)`, "none"];
-    slot.glide = slot.row.element.animate({ transform }, GLIDE);
+  /**
+   * Starts from where the row is seen, even in the middle of another glide.
+   * @param {Slot} slot
+   * @param {number} index
+   * @param {number | null} glideLeft The share of the last glide that is still to go, or `null` to jump.
+   */
+  #glide(slot, index, glideLeft) {
+    const { perColumn } = this.#options;
+    const { element } = slot.row;
+    const wasGliding = slot.x !== 0 || slot.y !== 0;
+    const columns = Math.trunc(slot.index / perColumn) - Math.trunc(index / perColumn);
+    const rows = (slot.index % perColumn) - (index % perColumn);
+    const [x, y] = glideLeft === null ? [0, 0] : [columns + slot.x * glideLeft, rows + slot.y * glideLeft];
+    if (Math.abs(x) + Math.abs(y) < 0.01) {
+      Object.assign(slot, { index, x: 0, y: 0 });
+      if (wasGliding) element.removeAttribute("data-glide");
+      return;
+    }
+    Object.assign(slot, { index, x, y });
+    element.style.setProperty("--from", `${Math.round(x * 100)}%,${Math.round(y * 100)}%`);
+    element.setAttribute("data-glide", TURNS[this.#shows % 2]);
   }
 
   #arrange() {
-    const focused = /** @type {Document | ShadowRoot} */ (this.#list.getRootNode()).activeElement;
+    const { activeElement } = /** @type {Document | ShadowRoot} */ (this.#list.getRootNode());
+    const focusedRow = activeElement?.closest(".gs-row");
     let occupant = this.#list.firstElementChild;
     for (const { row } of this.#slots.values()) {
-      // Moving an element takes the focus from it, so the others make way instead.
-      while (occupant && occupant !== row.element && row.element.contains(focused)) {
+      // Inserting an element anew takes the focus from it, so the others make way instead.
+      while (row.element === focusedRow && occupant && occupant !== focusedRow) {
         const next = occupant.nextElementSibling;
         this.#list.append(occupant);
         occupant = next;
       }
       if (occupant === row.element) occupant = occupant.nextElementSibling;
-      else this.#list.insertBefore(row.element, occupant);
+      else this.#list[row.element.isConnected ? MOVE : "insertBefore"](row.element, occupant);
     }
   }
 }

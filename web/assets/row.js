@@ -8,6 +8,7 @@ import { make } from "./dom.js";
 
 /** How long a gain or a move stays marked. */
 export const MARK_MS = 3000;
+const SHOWN_META = ["team", "country", "avatar"];
 
 /** @type {(board: Board) => Standing[]} */
 export const standingsOf = (board) => placesOf(board).map((place, at) => ({ entry: board.entries[at], place }));
@@ -58,8 +59,8 @@ export class Row {
   #move = new Cell("move");
   #avatar = new Cell("avatar");
   #name = new Cell("name", "bdi");
-  #team = new Cell("team", "bdi");
-  #country = new Cell("country", "bdi");
+  #team = new Cell("team");
+  #country = new Cell("country");
   #gain = new Cell("gain");
   #subscores = new Cell("subscores");
   #gap = new Cell("gap");
@@ -97,13 +98,18 @@ export class Row {
     const best = board.entries[0]?.score ?? null;
     const [hasMoved, hasScored] = [place !== old?.place, entry.score !== old?.entry.score];
     this.#shown = standing;
-    if (hasMoved) this.#place.set((this.element.dataset.place = String(place)));
+    if (hasMoved) {
+      this.#place.set(String(place));
+      this.element.setAttribute("data-place", String(place));
+    }
     if (hasScored) this.#score.set(formatScore(entry.score, board));
     if (hasMoved || hasScored || best !== this.#best)
       this.#gap.set(place > 1 ? formatGap(entry.score, best, board) : "");
     this.#best = best;
     this.#subscores.set(entry.subscores?.join(" · ") ?? "");
-    if (!old || entry.name !== old.entry.name || entry.meta !== old.entry.meta) this.#showPlayer(entry);
+    const isSamePlayer =
+      old && entry.name === old.entry.name && SHOWN_META.every((key) => entry.meta?.[key] === old.entry.meta?.[key]);
+    if (!isSamePlayer) this.#showPlayer(entry);
 
     this.expireMarks(now ?? Infinity);
     if (!old || now === null) return false;
@@ -116,11 +122,11 @@ export class Row {
   expireMarks(now) {
     if (this.#moved.until > 0 && now >= this.#moved.until) {
       this.#moved.until = 0;
-      delete this.element.dataset.move;
+      this.element.removeAttribute("data-move");
     }
     if (this.#gained.until > 0 && now >= this.#gained.until) {
       this.#gained.until = 0;
-      delete this.element.dataset.gain;
+      this.element.removeAttribute("data-gain");
     }
   }
 
@@ -131,8 +137,7 @@ export class Row {
     const start = (place - before) * (before - from) < 0 ? before : from;
     this.#moved = { from: start, until: now + MARK_MS };
     this.#move.set(String(Math.abs(place - start)));
-    // The direction stays while the mark fades.
-    Object.assign(this.element.dataset, { move: "", direction: place < start ? "up" : "down" });
+    this.element.setAttribute("data-move", place < start ? "up" : "down");
   }
 
   /** @type {(before: number | null, score: number | null, board: Board, now: number) => void} */
@@ -141,7 +146,7 @@ export class Row {
     this.#gained = { from, until: from === before ? now + MARK_MS : this.#gained.until };
     this.#gain.set(formatGap(score, from, board));
     const isBetter = (score ?? 0) < (from ?? 0) === isLowerBetter(board);
-    Object.assign(this.element.dataset, { gain: "", trend: isBetter ? "better" : "worse" });
+    this.element.setAttribute("data-gain", isBetter ? "better" : "worse");
   }
 
   /** @param {Entry} entry */

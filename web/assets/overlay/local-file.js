@@ -1,30 +1,13 @@
 // Packs the overlay into one file that needs the gateway for nothing but the stream, so it can start before it.
+// The gateway serves its script and its style sheet already joined with their imports.
 
 import { make } from "../dom.js";
-
-const IMPORT = /^import \{[^}]*\} from "(.+)";$/gm;
 
 /** @param {string} url */
 async function download(url) {
   const response = await fetch(url, { cache: "no-cache" });
   if (!response.ok) throw new Error(`${url} answered ${response.status}`);
   return response;
-}
-
-/**
- * A module after all that it imports, as one script. That works because the overlay's modules rename no import
- * and share no top-level name.
- * @param {string} url
- * @param {Set<string>} seen
- * @returns {Promise<string>}
- */
-async function joinModules(url, seen = new Set()) {
-  if (seen.has(url)) return "";
-  seen.add(url);
-  const source = await (await download(url)).text();
-  let imported = "";
-  for (const [, path] of source.matchAll(IMPORT)) imported += await joinModules(new URL(path, url).href, seen);
-  return `${imported + source.replace(IMPORT, "").replace(/^export /gm, "")}\n`;
 }
 
 /** @param {string} url */
@@ -46,7 +29,8 @@ export async function localFile(link) {
   page.documentElement.dataset.link = link;
   for (const element of page.querySelectorAll("link, script")) {
     const url = new URL(element.getAttribute("href") ?? element.getAttribute("src") ?? "", link).href;
-    if (element.matches("script")) element.replaceWith(make("script", { type: "module" }, await joinModules(url)));
+    if (element.matches("script"))
+      element.replaceWith(make("script", { type: "module" }, await (await download(url)).text()));
     else if (element.matches("[rel=stylesheet]")) element.replaceWith(make("style", {}, await inlineStyles(url)));
     else element.remove();
   }

@@ -2,7 +2,7 @@
 
 import { BoardStream, seasonOf } from "../../client.js";
 import { BoardAddress, TOP } from "../address.js";
-import { find, make, painter, setText } from "../dom.js";
+import { find, painter, setText } from "../dom.js";
 import { RowList } from "../row-list.js";
 import { standingsOf } from "../row.js";
 import { readOverlayOptions } from "./options.js";
@@ -13,7 +13,7 @@ import { readOverlayOptions } from "./options.js";
 
 /** Overlays are few, and one that waits is a hole in the broadcast. */
 const OVERLAY_RETRY_MS = 3000;
-const ROWS_PER_COLUMN = { tower: TOP, ticker: TOP, full: 25 };
+const ROWS_PER_COLUMN = { tower: TOP, ticker: 1, full: 25 };
 const TURN = { duration: 450, easing: "cubic-bezier(0.2, 0.7, 0.2, 1)", fill: /** @type {const} */ ("backwards") };
 /** A stale board's badge keeps its room and is not seen. */
 const BADGES = { live: "Live", stale: "Live", frozen: "Frozen", final: "Final" };
@@ -25,15 +25,12 @@ const BADGES = { live: "Live", stale: "Live", frozen: "Frozen", final: "Final" }
 function broadcast(address, options) {
   const { layout, rows, first, highlight, season, delay, token, compress, transport } = options;
   const columnCount = Math.max(layout === "full" && rows > 10 ? 2 : 1, Math.ceil(rows / ROWS_PER_COLUMN[layout]));
-  const columnRows = Math.ceil(rows / columnCount);
-  const columns = Array.from({ length: columnCount }, () => {
-    const list = find(".gs-columns").appendChild(make("ol", { className: "gs-rows" }));
-    return new RowList(list, { axis: layout === "ticker" ? "X" : "Y" });
-  });
+  const perColumn = Math.ceil(rows / columnCount);
+  const list = new RowList(find(".gs-standings"), { perColumn });
   const extra = new RowList(find(".gs-extra"));
   const root = document.documentElement;
   Object.assign(root.dataset, { layout, theme: options.theme, values: options.values });
-  root.style.setProperty("--rows", String(columnRows));
+  root.style.setProperty("--rows", String(perColumn));
   root.style.setProperty("--columns", String(columnCount));
   root.style.setProperty("--extra", highlight ? "1" : "0");
 
@@ -68,7 +65,7 @@ function broadcast(address, options) {
     const shown = offered.slice(page * rows, (page + 1) * rows);
     const isTurning = shownPage !== (shownPage = `${board.board} ${page}`);
     const manner = { ...pace, isNews: pace.isNews && !isTurning, highlight };
-    columns.forEach((column, at) => column.show(shown.slice(at * columnRows, (at + 1) * columnRows), board, manner));
+    list.show(shown, board, manner);
     const offPage = all.filter((standing) => standing.entry.player_id === highlight && !shown.includes(standing));
     extra.show(offPage, board, manner);
     if (isTurning && pace.mayAnimate) turnPage(layout);
@@ -86,7 +83,7 @@ function broadcast(address, options) {
 
 /** @param {OverlayOptions["layout"]} layout */
 function turnPage(layout) {
-  const rows = document.querySelectorAll(".gs-columns .gs-row");
+  const rows = document.querySelectorAll(".gs-standings .gs-row");
   const from = { opacity: 0, transform: layout === "ticker" ? "translateY(100%)" : "translateX(-1.5em)" };
   const stagger = Math.min(60, 500 / rows.length);
   rows.forEach((row, at) => row.animate([from, { opacity: 1, transform: "none" }], { ...TURN, delay: at * stagger }));

@@ -36,7 +36,10 @@ function watch({ season, delay, transport, token, limit, frames, compress, pin: 
   const pin = new Pin(context, pinnedId);
   const search = new Search(context, pin.equip);
   const [sync, seasons, race] = [new SyncControls(playback), new SeasonPicker(address, playback), new Race()];
-  const [list, podium] = [new RowList(find("#standings"), { onNewRow: pin.equip }), new RowList(find("#podium"))];
+  const [list, podium] = [
+    new RowList(find("#standings"), { scrolls: true, onNewRow: pin.equip }),
+    new RowList(find("#podium")),
+  ];
   const announce = announcer();
   let painted = { take: 0, search: "", leader: "" };
 
