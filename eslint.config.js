@@ -54,6 +54,7 @@ export default [
       ],
     },
   },
+  { files: ["loadtest/**"], languageOptions: { globals: { ...globals.node, Bun: "readonly" } } },
   // Browser tests pass functions into the page.
   { files: ["tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -35,6 +35,7 @@ export class GrandstandBoard extends HTMLElement {
   /** The stream's address and transport. Other attributes change without a new connection. */
   #source = "";
   #delay = 0;
+  #rowCount = DEFAULT_ROWS;
   #problem = "";
 
   constructor() {
@@ -79,8 +80,9 @@ export class GrandstandBoard extends HTMLElement {
       } = readOptions(query, ATTRIBUTES);
       if (!/^[\w.-]+\/[\w.-]+$/.test(board)) throw new Error(`board must be GAME/MODE, not "${board}"`);
       this.#frame.dataset.theme = theme ?? "dark";
-      this.#delay = delay ?? 0;
-      const url = new BoardAddress(ROOT, board).stream(season, { limit: rows, delay, token, compress });
+      [this.#delay, this.#rowCount] = [delay ?? 0, rows];
+      // The second row says whether the leader is alone.
+      const url = new BoardAddress(ROOT, board).stream(season, { limit: Math.max(2, rows), delay, token, compress });
       if (this.isConnected && `${url} ${transport}` === this.#source) return;
       this.#close("");
       if (!this.isConnected) return;
@@ -117,7 +119,11 @@ export class GrandstandBoard extends HTMLElement {
     setText(this.#badge, label);
     setText(this.#title, board?.title ?? "");
     setText(this.#note, board ? emptiness(board) : this.#problem);
-    if (board) this.#rows.show(standingsOf(board), board, { ...pace, highlight: this.getAttribute("highlight") });
+    if (board)
+      this.#rows.show(standingsOf(board).slice(0, this.#rowCount), board, {
+        ...pace,
+        highlight: this.getAttribute("highlight"),
+      });
   }
 }
 

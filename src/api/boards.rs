@@ -1,6 +1,11 @@
 //! `GET /v2/boards` and `/v2/boards/{game}/{mode}`: which boards and seasons there are.
 
-use axum::{Json, extract::State, http::Uri};
+use axum::{
+    Json,
+    extract::State,
+    http::{Uri, header},
+    response::IntoResponse,
+};
 use serde::Serialize;
 
 use super::{Problem, Shared, request::Query};
@@ -14,10 +19,17 @@ const SEASONS_IN_THE_LIST: usize = 8;
 const SEASONS_OF_ONE_BOARD: usize = 60;
 
 #[derive(Serialize)]
-pub struct Summary {
+struct Summary {
     id: BoardId,
     title: String,
     seasons: Vec<SeasonId>,
+}
+
+#[derive(Serialize)]
+struct Description {
+    #[serde(flatten)]
+    summary: Summary,
+    clock_ms: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -40,7 +52,9 @@ pub async fn list(State(shared): State<Shared>) -> Json<Listing> {
     Json(Listing { boards: listed.map(|source| summary(&source, clock::unix_ms(), SEASONS_IN_THE_LIST)).collect() })
 }
 
-pub async fn describe(State(shared): State<Shared>, board: BoardId, uri: Uri) -> Result<Json<Summary>, Problem> {
+pub async fn describe(State(shared): State<Shared>, board: BoardId, uri: Uri) -> Result<impl IntoResponse, Problem> {
     let at_ms = clock::unix_ms() - Query::parse(&uri, &["delay", "token"])?.delay()?.as_millis() as u64;
-    Ok(Json(summary(&*shared.gateway.source(&board)?, at_ms, SEASONS_OF_ONE_BOARD)))
+    let summary = summary(&*shared.gateway.source(&board)?, at_ms, SEASONS_OF_ONE_BOARD);
+    let clock_ms = shared.gateway.store_clock_ms(&board).await?;
+    Ok(([(header::CACHE_CONTROL, "no-store")], Json(Description { summary, clock_ms })))
 }

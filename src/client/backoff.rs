@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+/// A connection that has given no frame by then is given up.
+pub const FIRST_FRAME_WAIT: Duration = Duration::from_secs(8);
 const FIRST_CEILING: Duration = Duration::from_secs(2);
 const LAST_CEILING: Duration = Duration::from_secs(30);
 /// A connection that lasted this long was a success, and the next wait starts short again.
 const SETTLED: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Backoff {
     failures: u32,
 }

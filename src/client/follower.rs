@@ -14,7 +14,7 @@ pub enum Fault {
     Diff(#[from] InvalidDiff),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Follower {
     board: Option<FullFrame>,
 }

@@ -5,5 +5,5 @@ mod backoff;
 mod follower;
 
 pub use address::{InvalidAddress, stream_url};
-pub use backoff::Backoff;
+pub use backoff::{Backoff, FIRST_FRAME_WAIT};
 pub use follower::{Fault, Follower};

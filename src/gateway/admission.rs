@@ -1,17 +1,23 @@
-//! Rates for the whole gateway, for each address and for each token, and when to tell a newcomer to return.
+//! Who is let in: rates for the whole gateway, for each address and for each token, and when to tell a newcomer to
+//! return. The load tester's simulation runs this with a clock of its own.
 
 use std::{
     net::{IpAddr, Ipv6Addr},
     num::NonZeroU32,
     sync::Arc,
+    time::Duration,
 };
 
 use dashmap::DashMap;
-use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
-use ipnet::IpNet;
+use governor::{
+    Quota, RateLimiter,
+    clock::Clock,
+    middleware::NoOpMiddleware,
+    state::{InMemoryState, NotKeyed, keyed::DashMapStateStore},
+};
 use parking_lot::Mutex;
 
-use super::{Busy, Limits, Refusal, clock};
+use super::{Busy, HIGHEST_LEVEL, Limits, Refusal, clock::Monotonic};
 use crate::token::{Holder, Role};
 
 const LONGEST_HINT_MS: f64 = 60_000.0;
@@ -22,6 +28,14 @@ pub struct Caller {
     pub address: IpAddr,
     /// `None` for a viewer.
     pub holder: Option<Holder>,
+}
+
+/// How a gateway stands when a newcomer arrives.
+#[derive(Clone, Copy, Debug)]
+pub struct Conditions {
+    pub viewers: usize,
+    pub shed_level: u8,
+    pub is_draining: bool,
 }
 
 /// One of a token's places, given back when the stream ends.
@@ -62,16 +76,19 @@ impl RetryQueue {
     }
 }
 
-pub struct Admission {
-    connects: DefaultDirectRateLimiter,
-    store_reads: DefaultDirectRateLimiter,
-    address_connects: DefaultKeyedRateLimiter<IpAddr>,
-    address_reads: DefaultKeyedRateLimiter<IpAddr>,
-    token_reads: DefaultKeyedRateLimiter<Holder>,
-    exempt: Vec<IpNet>,
+type Direct<C> = RateLimiter<NotKeyed, InMemoryState, C, NoOpMiddleware<Duration>>;
+type Keyed<K, C> = RateLimiter<K, DashMapStateStore<K>, C, NoOpMiddleware<Duration>>;
+
+pub struct Admission<C: Clock<Instant = Duration> = Monotonic> {
+    connects: Direct<C>,
+    store_reads: Direct<C>,
+    address_connects: Keyed<IpAddr, C>,
+    address_reads: Keyed<IpAddr, C>,
+    token_reads: Keyed<Holder, C>,
     passes: Arc<DashMap<Holder, usize>>,
     retries: Mutex<RetryQueue>,
-    connect_rate: f64,
+    limits: Limits,
+    clock: C,
 }
 
 /// A rate that can be saved up for some seconds.
@@ -79,32 +96,51 @@ fn quota(rate: NonZeroU32, seconds: u32) -> Quota {
     Quota::per_second(rate).allow_burst(rate.saturating_mul(NonZeroU32::new(seconds).unwrap_or(NonZeroU32::MIN)))
 }
 
-impl Admission {
-    pub fn new(limits: &Limits) -> Self {
+impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
+    pub fn new(limits: Limits, clock: C) -> Self {
         Self {
-            connects: RateLimiter::direct(quota(limits.connect_rate, 2)),
-            store_reads: RateLimiter::direct(quota(limits.read_budget, 1)),
-            address_connects: RateLimiter::keyed(quota(limits.address_connect_rate, 10)),
-            address_reads: RateLimiter::keyed(quota(limits.address_read_rate, 5)),
-            token_reads: RateLimiter::keyed(quota(limits.token_read_rate, 3)),
-            exempt: limits.exempt_addresses.clone(),
+            connects: RateLimiter::direct_with_clock(quota(limits.connect_rate, 2), clock.clone()),
+            store_reads: RateLimiter::direct_with_clock(quota(limits.read_budget, 1), clock.clone()),
+            address_connects: RateLimiter::dashmap_with_clock(quota(limits.address_connect_rate, 10), clock.clone()),
+            address_reads: RateLimiter::dashmap_with_clock(quota(limits.address_read_rate, 5), clock.clone()),
+            token_reads: RateLimiter::dashmap_with_clock(quota(limits.token_read_rate, 3), clock.clone()),
             passes: Arc::default(),
             retries: Mutex::default(),
-            connect_rate: limits.connect_rate.get().into(),
+            limits,
+            clock,
         }
     }
 
-    fn address_allows(&self, limiter: &DefaultKeyedRateLimiter<IpAddr>, address: IpAddr) -> bool {
+    fn address_allows(&self, limiter: &Keyed<IpAddr, C>, address: IpAddr) -> bool {
         // One IPv6 subscriber has a whole /64.
         let subscriber = match address {
             IpAddr::V4(_) => address,
             IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
         };
-        self.exempt.iter().any(|range| range.contains(&address)) || limiter.check_key(&subscriber).is_ok()
+        self.limits.exempt_addresses.iter().any(|range| range.contains(&address))
+            || limiter.check_key(&subscriber).is_ok()
+    }
+
+    /// Lets a newcomer in, with a pass if it has a token.
+    pub fn enter(&self, caller: &Caller, conditions: Conditions) -> Result<Option<Pass>, Busy> {
+        let pass = caller.holder.as_ref().and_then(|holder| self.pass(holder));
+        if conditions.is_draining {
+            return Err(Busy::Draining);
+        }
+        if conditions.viewers >= self.limits.room_for(pass.as_ref().map(Pass::role)) {
+            return Err(Busy::TooManyViewers);
+        }
+        if pass.is_none() {
+            if conditions.shed_level == HIGHEST_LEVEL {
+                return Err(Busy::NewcomersShed);
+            }
+            self.connect(caller.address)?;
+        }
+        Ok(pass)
     }
 
     /// `None` once a token has all its places, as one that was shown on air soon would.
-    pub fn pass(&self, holder: &Holder) -> Option<Pass> {
+    fn pass(&self, holder: &Holder) -> Option<Pass> {
         let places = if holder.role == Role::Overlay { 32 } else { 8 };
         let mut count = self.passes.entry(holder.clone()).or_default();
         (*count < places).then(|| {
@@ -114,7 +150,7 @@ impl Admission {
     }
 
     /// The address comes first, so that one address cannot use up everyone's rate.
-    pub fn connect(&self, address: IpAddr) -> Result<(), Busy> {
+    fn connect(&self, address: IpAddr) -> Result<(), Busy> {
         if !self.address_allows(&self.address_connects, address) {
             return Err(Busy::AddressRate);
         }
@@ -135,7 +171,8 @@ impl Admission {
     }
 
     pub fn retry_ms(&self, busy: Busy) -> u64 {
-        let queued = || self.retries.lock().wait_ms(clock::now() as f64, self.connect_rate, fastrand::f64()) as u64;
+        let (now_ms, rate) = (self.clock.now().as_millis() as f64, self.limits.connect_rate.get().into());
+        let queued = || self.retries.lock().wait_ms(now_ms, rate, fastrand::f64()) as u64;
         match busy {
             Busy::ConnectRate | Busy::Draining => queued() + fastrand::u64(250..1250),
             // It takes no place in the queue, where it would delay everyone else.
@@ -169,8 +206,10 @@ mod tests {
 
     #[test]
     fn addresses_are_limited_apart_by_subscriber_unless_exempt() {
-        let admission =
-            Admission::new(&Limits { address_connect_rate: NonZeroU32::MIN, ..Limits::for_descriptors(1000) });
+        let admission = Admission::new(
+            Limits { address_connect_rate: NonZeroU32::MIN, ..Limits::for_descriptors(1000) },
+            Monotonic,
+        );
         let admitted = |address: &str| (0..50).filter(|_| admission.connect(address.parse().unwrap()).is_ok()).count();
         let addresses = ["192.0.2.1", "192.0.2.2", "2001:db8::1", "2001:db8::2", "2001:db8:0:1::1", "10.1.2.3"];
         // The burst is ten seconds' worth; a slow machine may earn one more.
@@ -179,7 +218,7 @@ mod tests {
 
     #[test]
     fn a_tokens_places_come_back() {
-        let admission = Admission::new(&Limits::for_descriptors(1000));
+        let admission = Admission::new(Limits::for_descriptors(1000), Monotonic);
         let holder = Holder { role: Role::Player, subject: "p1".into() };
         let passes: Vec<Pass> = std::iter::from_fn(|| admission.pass(&holder)).collect();
         assert_eq!(passes.len(), 8);

@@ -16,6 +16,18 @@ pub fn now() -> Millis {
     millis(ORIGIN.elapsed())
 }
 
+/// The same clock, for rate limiters.
+#[derive(Clone, Copy)]
+pub struct Monotonic;
+
+impl governor::clock::Clock for Monotonic {
+    type Instant = Duration;
+
+    fn now(&self) -> Duration {
+        ORIGIN.elapsed()
+    }
+}
+
 /// The wall clock, which only labels what is read here and now.
 pub fn unix_ms() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64

@@ -47,8 +47,12 @@ impl Limits {
         }
     }
 
-    /// The defaults for a process that may open this many files.
+    /// The defaults for this process, if it may open this many files.
     pub fn for_descriptors(descriptors: u64) -> Self {
+        Self::for_machine(descriptors, super::cores().get() as u32)
+    }
+
+    pub fn for_machine(descriptors: u64, cores: u32) -> Self {
         let descriptors = usize::try_from(descriptors).unwrap_or(usize::MAX);
         let spare = SPARE_DESCRIPTORS.max(descriptors / 40).min(descriptors / 2);
         let rate = |rate| NonZeroU32::new(rate).unwrap_or(NonZeroU32::MIN);
@@ -57,7 +61,7 @@ impl Limits {
             streams: descriptors - spare + spare / 4,
             sockets: descriptors - spare / 4,
             custom_views: 2000,
-            connect_rate: CONNECTS_PER_CORE.saturating_mul(rate(super::cores().get() as u32)),
+            connect_rate: CONNECTS_PER_CORE.saturating_mul(rate(cores)),
             read_budget: rate(2000),
             address_connect_rate: rate(500),
             address_read_rate: rate(200),

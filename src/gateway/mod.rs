@@ -27,8 +27,7 @@ use std::{
     time::Duration,
 };
 
-use admission::Admission;
-pub use admission::{Caller, Pass};
+pub use admission::{Admission, Caller, Conditions, Pass};
 use board::Board;
 use dashmap::{DashMap, Entry};
 use fanout::Fanout;
@@ -38,7 +37,7 @@ use read_cache::ReadCache;
 pub use reads::Excerpt;
 pub use refusal::{Busy, Refusal};
 use shed::Shed;
-pub use shed::{HIGHEST_LEVEL, Levels};
+pub use shed::{Automatic, HIGHEST_LEVEL, Levels, Load, SAMPLE_EVERY};
 pub use timeline::Moment;
 use tokio::{sync::Semaphore, time::sleep};
 pub use view::{Projection, ViewOptions};
@@ -53,7 +52,6 @@ use crate::{
 
 /// Reads that may be waiting for the ranking.
 const READS_AT_ONCE: usize = 8192;
-const SAMPLE_EVERY: Duration = Duration::from_millis(500);
 /// Boards after these are followed, and so have metrics, only once someone has asked for them.
 const BOARDS_ALWAYS_MEASURED: usize = 100;
 
@@ -90,7 +88,7 @@ impl Gateway {
             boards: DashMap::new(),
             views: Views::new(limits.custom_views, shed.clone()),
             fanout: Fanout::start(cores(), limits.patience)?,
-            admission: Admission::new(&limits),
+            admission: Admission::new(limits.clone(), clock::Monotonic),
             shed,
             read_cache: ReadCache::default(),
             reads_in_flight: Semaphore::new(READS_AT_ONCE),
@@ -184,6 +182,11 @@ impl Gateway {
         self.board(&target.board)?.moment(target.season.as_ref(), delay).await
     }
 
+    /// What the clock that dates a board's versions says now. `None` until the board has been published.
+    pub async fn store_clock_ms(&self, id: &BoardId) -> Result<Option<u64>, Refusal> {
+        Ok(self.board(id)?.feed().store_clock_ms().await)
+    }
+
     /// Samples of the minutes that led up to `newest`, a moment `delay` ago, and then its own board.
     pub fn history(&self, id: &BoardId, newest: &Moment, delay: Duration) -> Result<Vec<Arc<Snapshot>>, Refusal> {
         Ok(self.board(id)?.feed().history(&newest.snapshot, delay))
@@ -192,20 +195,10 @@ impl Gateway {
     pub async fn admit(&self, target: &Target, caller: &Caller, options: ViewOptions) -> Result<Seat, Refusal> {
         let board = self.board(&target.board)?;
         let moment = board.moment(target.season.as_ref(), options.delay).await?;
-        let pass = caller.holder.as_ref().and_then(|holder| self.admission.pass(holder));
+        let is_draining = self.is_draining.load(Ordering::Relaxed);
+        let conditions = Conditions { viewers: self.viewers(), shed_level: self.shed.levels().level, is_draining };
+        let pass = self.admission.enter(caller, conditions)?;
         let role = pass.as_ref().map(Pass::role);
-        if self.is_draining.load(Ordering::Relaxed) {
-            return Err(Busy::Draining.into());
-        }
-        if self.viewers() >= self.limits.room_for(role) {
-            return Err(Busy::TooManyViewers.into());
-        }
-        if pass.is_none() {
-            if self.shed.levels().level == HIGHEST_LEVEL {
-                return Err(Busy::NewcomersShed.into());
-            }
-            self.admission.connect(caller.address)?;
-        }
         // A season that never ends is always the current one, so both names share a view.
         let season = target.season.clone().filter(|_| board.source().rules.calendar != Calendar::AllTime);
         let key = ViewKey { board: board.id.clone(), season, options, role };

@@ -39,8 +39,10 @@ describe("a delayed page", { concurrency: 2 }, () => {
       blank.evaluateOnNewDocument(watchAges),
     );
     await untilText(page, "#state", /^8 s behind/);
-    await untilText(page, "#pinned .note", /shows in \d s/);
+    await untilText(page, "#pinned .note", /will show with the board/);
+    await page.waitForSelector("#standings .gs-row");
     await page.type("#search", "p125\n");
+    await untilText(page, "#found .note", /shows in \d s/);
     for (const list of ["#podium", "#pinned", "#found"])
       await eventually(`${list} fills`, () => firstScore(page, list));
     const leastAge = await page.evaluate("leastAge");
@@ -56,9 +58,7 @@ describe("a delayed page", { concurrency: 2 }, () => {
     const { origin } = await startClockBoard(t);
     const page = await openPage(t, browser, `${origin}${PAGE}?pin=p120`);
     await eventually("the pinned player shows", () => firstScore(page, "#pinned"));
-    await sleep(4000);
     await page.click("#pause");
-    const pausedBy = Date.now();
     await untilText(page, "#state", /Paused/);
     const held = [await rowsOf(page), await rowsOf(page, "#pinned")];
     await sleep(8000);
@@ -66,8 +66,11 @@ describe("a delayed page", { concurrency: 2 }, () => {
 
     await page.reload();
     const shown = await eventually("the board is back", () => firstScore(page));
-    assert.ok(shown <= pausedBy, `it is ${shown - pausedBy} ms ahead`);
-    assert.deepEqual([await textOf(page, "#state"), await rowsOf(page, "#pinned")], ["Paused", held[1]]);
+    assert.deepEqual([await rowsOf(page), await rowsOf(page, "#pinned")], held);
+    await page.type("#search", "p125\n");
+    await untilText(page, "#found .note", /Resume to see/);
+    await page.click("#search", { count: 3 });
+    await page.keyboard.press("Backspace");
 
     await page.click("#pause");
     await untilText(page, "#state", /s behind/);
@@ -83,13 +86,19 @@ describe("a delayed page", { concurrency: 2 }, () => {
     assert.equal(new URL(page.url()).search, "?pin=p120");
   });
 
-  test("shows nothing after a pause longer than the history, until it is resumed", async (t) => {
+  test("says that a pause is longer than the history, and resumes at its end", async (t) => {
     const { origin } = await startClockBoard(t);
     const page = await openPage(t, browser, origin + PAGE);
-    await page.evaluate((path) => sessionStorage.setItem(`grandstand ${path} paused`, Date.now() - 400_000), PAGE);
-    await page.reload();
+    await page.waitForSelector("#standings .gs-row");
+    await page.click("#pause");
+    await page.evaluate(
+      () =>
+        (Date.now = (
+          (now) => () =>
+            now() + 400_000
+        )(Date.now)),
+    );
     await untilText(page, "#sync-hint", /resuming will skip ahead/);
-    assert.deepEqual(await rowsOf(page), []);
     await page.click("#pause");
     await untilText(page, "#notice", /caught up with the delay/);
     assert.equal(await textOf(page, "#state"), "300 s behind");

@@ -187,25 +187,14 @@ test("names stay text, stay apart and stay in their column, on a phone and in ev
       ["row", "place", "name", "score"].map((cell) => boxesOf(page, `${list} .gs-${cell}`)),
     );
     rows.forEach((row, at) => {
-      const edges = [
-        row.left,
-        places[at].left,
-        places[at].right,
-        players[at].left,
-        players[at].right,
-        scores[at].left,
-        scores[at].right,
-        row.right,
-        width,
-      ];
-      assert.deepEqual(
-        edges,
-        [...edges].sort((a, b) => a - b),
-        `${path} row ${at + 1}`,
-      );
+      const [place, player, score] = [places[at], players[at], scores[at]];
+      const isClear = player.right <= score.left || player.bottom <= score.top + 1;
+      const isInside =
+        place.right <= player.left && Math.max(player.right, score.right) <= row.right && row.right <= width;
+      assert.ok(isClear && isInside && player.width > 0, `${path} row ${at + 1}`);
       assert.ok(
         Math.abs(row.height - rows[0].height) < 0.1 &&
-          Math.abs(row.right - scores[at].right - rows[0].right + scores[0].right) < 0.1,
+          Math.abs(row.right - score.right - rows[0].right + scores[0].right) < 0.1,
       );
     });
     const facts = () => [
@@ -214,5 +203,38 @@ test("names stay text, stay apart and stay in their column, on a phone and in ev
       document.documentElement.scrollWidth <= innerWidth,
     ];
     assert.deepEqual(await page.evaluate(facts), [0, 0, true]);
+  }
+});
+
+test("long scores, subscores, titles and states leave names and scores whole", async (t) => {
+  const demo = await startDemo({ tick: "60s" });
+  t.after(demo.stop);
+  const entries = [1, 2, 3, 4, 5].map((rank) => ({
+    player_id: `p${rank}`,
+    name: "Quartzraven",
+    score: 999_999_999 - rank,
+    subscores: [1234],
+  }));
+  const frame = fullFrame(entries, { title: "Intercontinental Championship Series", state: "stale" });
+  const overlays = ["tower", "ticker", "full"].map((layout) => [
+    `${OVERLAY}?layout=${layout}&pages=1&highlight=p5`,
+    1920,
+    ".gs-name, .gs-score",
+  ]);
+  for (const [path, width, whole] of [
+    ["/watch/demo/time-trial?limit=5", 320, "#podium .gs-score, .controls, h1"],
+    ...overlays,
+  ]) {
+    const proxy = await startScripted(t, demo.port);
+    const page = await openPage(t, browser, `${proxy.origin}${path}&transport=sse`, (blank) =>
+      blank.setViewport({ width, height: 1080 }),
+    );
+    await proxy.send(frame);
+    await page.waitForSelector(".gs-row");
+    await page.evaluate(() => document.fonts.ready);
+    const cut = await page.$$eval(`html, ${whole}`, (all) =>
+      all.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.className || box.localName),
+    );
+    assert.deepEqual(cut, [], path);
   }
 });

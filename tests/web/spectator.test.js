@@ -59,6 +59,8 @@ describe("the spectator page", { concurrency: 2 }, () => {
 
     await search("nobody");
     await untilText(page, "#found .note", /Nobody with this id/);
+    await sleep(8000);
+    assert.equal(asked.length, 1, "it goes on asking for an id that nobody has");
     await search("a/b?c#d");
     await untilText(page, "#found .gs-rows", /161.*a\/b\?c#d/);
     await search("p150");
@@ -72,13 +74,13 @@ describe("the spectator page", { concurrency: 2 }, () => {
   });
 
   test("follows a rollover, spreads the pinned player's refresh, and offers the old season", async (t) => {
-    const turn = new Date(Date.now() + 12_000).toISOString();
+    const turn = new Date(Date.now() + 20_000).toISOString();
     const board = `seasons = [{ id = "s1", start = 2020-01-01T00:00:00Z, end = ${turn} }, { id = "s2", start = ${turn}, end = 2099-01-01T00:00:00Z }]`;
     const { origin, set } = await startBoard(t, { scores: ladder(160), key: "lb:{season}", board });
     set(ladder(170), "lb:s2");
     let asked;
     const page = await openPage(t, browser, `${origin}${PAGE}?pin=p150`, (blank) => {
-      asked = requestsOf(blank, /seasons\/s2\/players/);
+      asked = requestsOf(blank, /seasons\/s2\//);
       return blank.evaluateOnNewDocument(() => (Math.random = () => 0.3));
     });
     await untilRows(page, "#pinned", around(150, 160));
@@ -95,7 +97,7 @@ describe("the spectator page", { concurrency: 2 }, () => {
   });
 
   test("can be used by keyboard, keeps the focus on a row that moves, and tells a screen reader", async (t) => {
-    const { origin, set } = await startBoard(t, { scores: ladder(5) });
+    const { origin, set, redis } = await startBoard(t, { scores: ladder(5) });
     const page = await openPage(t, browser, origin + PAGE);
     await page.waitForSelector("#standings .gs-row");
     await page.focus("#search");
@@ -113,6 +115,8 @@ describe("the spectator page", { concurrency: 2 }, () => {
     }
     await untilText(page, "#announcer", /p4 is in place 1/);
     assert.equal((await page.$$('#standings [tabindex="0"]')).length, 1);
+    redis.send("ZREM", "lb", "p4");
+    await page.waitForSelector("[data-player=p1] :focus");
   });
 
   test("says when the board is empty, frozen or out of reach", async (t) => {

@@ -2,7 +2,7 @@
 
 export const MAX_DELAY = 300;
 export const TOP = 100;
-const IGNORED = /^(_.*|utm_.*|.*clid|igshid|ref|si)$/;
+const IGNORED = /^(_.*|utm_.*|mc_.*|.*clid|.braid|igsh|igshid|ref|si)$/;
 
 /**
  * Turns an option's text, or `null` if it is not given, into its value. Throws what the text should have been.

@@ -45,7 +45,8 @@ export class RowList {
    */
   constructor(list, { perColumn = Number.MAX_SAFE_INTEGER, scrolls = false, onNewRow } = {}) {
     this.#list = list;
-    this.#options = { perColumn, scrolls, onNewRow };
+    this.perColumn = perColumn;
+    this.#options = { scrolls, onNewRow };
   }
 
   /**
@@ -80,8 +81,13 @@ export class RowList {
       slot.index = Math.max(first - 1, Math.min(last + 1, slot.index));
       this.#glide(slot, index, glides && (isSeen || wasSeen) ? glideLeft : null);
     });
+    const { activeElement } = /** @type {Document | ShadowRoot} */ (this.#list.getRootNode());
+    const focusedRow = activeElement?.closest(".gs-row");
     for (const { row } of before.values()) row.element.remove();
-    this.#arrange();
+    this.#arrange(focusedRow);
+    const leaver = [...before.values()].find(({ row }) => row.element === focusedRow);
+    const heir = leaver && this.#list.children[Math.min(leaver.index, standings.length - 1)];
+    heir?.querySelector("button")?.focus({ preventScroll: true });
     for (const row of this.#flashing) row.removeAttribute("data-flash");
     this.#flashing = glides ? scorers.slice(0, MOST_FLASHES) : [];
     for (const row of this.#flashing) row.setAttribute("data-flash", TURNS[this.#shows % 2]);
@@ -120,7 +126,7 @@ export class RowList {
    * @param {number | null} glideLeft The share of the last glide that is still to go, or `null` to jump.
    */
   #glide(slot, index, glideLeft) {
-    const { perColumn } = this.#options;
+    const { perColumn } = this;
     const { element } = slot.row;
     const wasGliding = slot.x !== 0 || slot.y !== 0;
     const columns = Math.trunc(slot.index / perColumn) - Math.trunc(index / perColumn);
@@ -136,9 +142,8 @@ export class RowList {
     element.setAttribute("data-glide", TURNS[this.#shows % 2]);
   }
 
-  #arrange() {
-    const { activeElement } = /** @type {Document | ShadowRoot} */ (this.#list.getRootNode());
-    const focusedRow = activeElement?.closest(".gs-row");
+  /** @param {Element | null | undefined} focusedRow */
+  #arrange(focusedRow) {
     let occupant = this.#list.firstElementChild;
     for (const { row } of this.#slots.values()) {
       // Inserting an element anew takes the focus from it, so the others make way instead.

@@ -82,7 +82,7 @@ export class Row {
     const affiliation = make("span", { className: "gs-affiliation" }, this.#country.element, this.#team.element);
     const player = make("span", { className: "gs-player" }, this.#name.element, affiliation);
     const before = [this.#place, this.#move, this.#avatar].map((cell) => cell.element);
-    const after = [this.#gain, this.#score, this.#subscores, this.#gap].map((cell) => cell.element);
+    const after = [this.#gain, this.#subscores, this.#score, this.#gap].map((cell) => cell.element);
     this.element = make("li", { className: "gs-row" }, ...before, player, ...after);
     this.element.dataset.player = id;
   }
@@ -144,7 +144,7 @@ export class Row {
   #markGain(before, score, board, now) {
     const from = this.#gained.until > 0 && now < this.#gained.until - MARK_MS / 2 ? this.#gained.from : before;
     this.#gained = { from, until: from === before ? now + MARK_MS : this.#gained.until };
-    this.#gain.set(formatGap(score, from, board));
+    this.#gain.set(score === from ? "" : formatGap(score, from, board));
     const isBetter = (score ?? 0) < (from ?? 0) === isLowerBetter(board);
     this.element.setAttribute("data-gain", isBetter ? "better" : "worse");
   }

@@ -1,34 +1,31 @@
-//! `grandstand-load bench`: the gateway beside a bare `send()` loop and a plain axum server.
+//! `grandstand-load bench`: the gateway beside its peers and a bare `send()` loop.
 //!
-//! All servers run at once on one core, each with its own crowd on the other cores and its own third of the
-//! second. So they are measured over the same seconds, and whatever disturbs one disturbs all.
+//! The servers take turns on one core, in an order that is reversed each round, with the crowd on the other cores.
 
+mod bytes;
+mod contender;
+mod polls;
 mod process;
 pub mod servers;
+mod streams;
 mod workload;
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use clap::ValueEnum;
-use futures_util::future::try_join_all;
-use process::{Cores, Server};
-use serde::Serialize;
-use servers::Kind;
-use tokio::time::sleep;
+use contender::{Arena, Programs, is_installed};
 
-/// Time for stragglers between the ramp's planned end and the first measurement.
-const SETTLE: Duration = Duration::from_secs(3);
-/// Frames until every viewer gets the deepest compression.
-const CHAIN_WARM_UP: Duration = Duration::from_secs(66);
+use crate::{
+    costs::{Costs, Kind, Measurement, Mode, name},
+    grouped, write_json,
+};
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, Serialize)]
-#[serde(rename_all = "kebab-case")]
-enum Mode {
-    Ws,
-    WsDeflate,
-    Sse,
-    SseGzip,
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Streams,
+    Bytes,
+    Polls,
 }
 
 #[derive(clap::Args)]
@@ -40,134 +37,95 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=100))]
     changes: u8,
     /// How many one-second ticks to measure. A multiple of 15 gives every viewer the same number of pings.
-    #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..=3600))]
     ticks: u32,
-    /// How often to repeat each mode, with fresh processes.
-    #[arg(long, value_name = "N", default_value_t = 1)]
+    /// How often to run each server, with a fresh process.
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
-    #[arg(long, value_delimiter = ',', default_value = "ws,ws-deflate,sse,sse-gzip")]
+    #[arg(long, value_delimiter = ',', default_value = "streams,bytes,polls")]
+    parts: Vec<Part>,
+    #[arg(long, value_delimiter = ',', default_value = "ws,ws-deflate,wss-deflate,sse,sse-gzip")]
     modes: Vec<Mode>,
-    /// Also write every measurement to this file.
+    #[arg(long, value_delimiter = ',', default_value = "bare,grandstand,axum,bun,nchan")]
+    servers: Vec<Kind>,
+    /// Also write each run of a stream to this file, for `simulate --costs`.
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    #[command(flatten)]
+    programs: Programs,
 }
 
-#[derive(Serialize)]
-struct Measurement {
-    mode: Mode,
-    server: Kind,
-    cpu_us_per_frame: f64,
-    /// Against the bare loop, over the same seconds.
-    cpu_ratio: f64,
-    resident_bytes_per_viewer: f64,
-    bytes_per_frame: f64,
-    latency_p99_ms: f64,
+/// tungstenite has no compression, and Bun has no topics for SSE.
+fn can_serve(kind: Kind, mode: Mode) -> bool {
+    match kind {
+        Kind::Grandstand => true,
+        Kind::Bare => mode != Mode::WssDeflate,
+        Kind::Axum => matches!(mode, Mode::Ws | Mode::Sse),
+        Kind::Bun => matches!(mode, Mode::Ws | Mode::WsDeflate | Mode::WssDeflate),
+        Kind::Nchan => mode != Mode::SseGzip,
+    }
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let cores = Cores::split()?;
-    println!("{} viewers per server, {} of the top 100 change each second\n", options.viewers, options.changes);
-    println!("mode        server      CPU/frame  vs bare  memory/viewer  bytes/frame  p99 latency");
-    let mut all = Vec::new();
-    for (round, &mode) in (0..options.rounds).flat_map(|round| options.modes.iter().map(move |mode| (round, mode))) {
-        for row in contest(mode, round, &options, &cores).await? {
-            println!(
-                "{:<11} {:<11} {:>6.2} µs  {:>6.3}x  {:>11.0} B  {:>9.1} B  {:>8.0} ms{}",
-                name(row.mode),
-                name(row.server),
-                row.cpu_us_per_frame,
-                row.cpu_ratio,
-                row.resident_bytes_per_viewer,
-                row.bytes_per_frame,
-                row.latency_p99_ms,
-                row.missed_targets()
-            );
-            all.push(row);
+// On one thread, whose cores the children inherit.
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(options: &Options) -> anyhow::Result<()> {
+    let arena = Arena::new(&options.programs, options.changes)?;
+    for part in &options.parts {
+        match part {
+            Part::Streams => compare_streams(&arena, options).await?,
+            Part::Bytes => bytes::compare().await?,
+            Part::Polls if options.programs.has_nginx() && is_installed("wrk") => {
+                polls::compare(&arena, options.rounds).await?
+            }
+            Part::Polls => println!("\nPolls are left out: they need nginx and wrk."),
         }
     }
-    options.json.map_or(Ok(()), |path| crate::write_json(&path, &all))
+    Ok(())
 }
 
-fn name(value: impl ValueEnum) -> String {
-    value.to_possible_value().expect("no value is skipped").get_name().to_owned()
-}
-
-impl Measurement {
-    fn missed_targets(&self) -> String {
-        let misses = [
-            (self.cpu_ratio > 1.10, "  over 1.10x"),
-            (self.resident_bytes_per_viewer > 225.0, "  over 225 B a viewer"),
-            (self.mode == Mode::WsDeflate && self.bytes_per_frame > 90.0, "  over 90 B a frame"),
-        ];
-        misses
-            .into_iter()
-            .filter(|&(is_missed, _)| is_missed && self.server == Kind::Grandstand)
-            .map(|(_, text)| text)
-            .collect()
-    }
-}
-
-impl Mode {
-    fn is_compressed(self) -> bool {
-        matches!(self, Self::WsDeflate | Self::SseGzip)
+async fn compare_streams(arena: &Arena<'_>, options: &Options) -> anyhow::Result<()> {
+    let (mut servers, missing): (Vec<Kind>, Vec<Kind>) =
+        options.servers.iter().partition(|&&kind| options.programs.has(kind));
+    missing.into_iter().for_each(|kind| println!("{} is not installed, and is left out; see --help.", name(kind)));
+    let mut all = Vec::new();
+    for _ in 0..options.rounds {
+        for &mode in &options.modes {
+            for &server in servers.iter().filter(|&&kind| can_serve(kind, mode)) {
+                let costs = streams::measure(arena, server, mode, options.viewers as usize, options.ticks).await;
+                let costs = costs.with_context(|| format!("{} in mode {}", name(server), name(mode)))?;
+                eprintln!("{}", row(mode, server, costs, None));
+                all.push(Measurement { mode, server, costs });
+                options.json.as_ref().map_or(Ok(()), |path| write_json(path, &all))?;
+            }
+        }
+        servers.reverse();
     }
 
-    fn url(self, server: &Server) -> String {
-        let scheme = if matches!(self, Self::Ws | Self::WsDeflate) { "ws" } else { "http" };
-        let query = if self.is_compressed() { "" } else { "?compress=off" };
-        format!("{scheme}://{}/v2/boards/{}/current{query}", server.address, workload::BOARD)
+    println!(
+        "\n{} viewers, and {} of the top 100 change each second. Medians, and Grandstand's ratio to each:",
+        grouped(options.viewers),
+        options.changes
+    );
+    println!("mode         server      CPU/frame          CPU/connect        memory/viewer      bytes/frame");
+    for (&mode, &server) in
+        options.modes.iter().flat_map(|mode| options.servers.iter().map(move |server| (mode, server)))
+    {
+        let ours = Costs::typical(&all, mode, Kind::Grandstand).filter(|_| server != Kind::Grandstand);
+        Costs::typical(&all, mode, server).into_iter().for_each(|costs| println!("{}", row(mode, server, costs, ours)));
     }
+    Ok(())
 }
 
-async fn contest(mode: Mode, round: u32, options: &Options, cores: &Cores) -> anyhow::Result<Vec<Measurement>> {
-    // tungstenite has no compression, and axum could only compress once per viewer.
-    let kinds = [Kind::Bare, Kind::Grandstand, Kind::Axum].into_iter().take(if mode.is_compressed() { 2 } else { 3 });
-    // Each round the servers move on to the next third of the second.
-    let runs = kinds.zip(round..).map(|(kind, turn)| async move {
-        measure(mode, kind, turn % 3 * 333, options, cores).await.context(name(kind))
-    });
-    let mut rows = try_join_all(runs).await?;
-    let floor = rows[0].cpu_us_per_frame;
-    rows.iter_mut().for_each(|row| row.cpu_ratio = row.cpu_us_per_frame / floor);
-    Ok(rows)
-}
-
-async fn measure(
-    mode: Mode,
-    kind: Kind,
-    phase_ms: u32,
-    options: &Options,
-    cores: &Cores,
-) -> anyhow::Result<Measurement> {
-    let server = Server::start(kind, options.changes, phase_ms, cores).await?;
-    let url = mode.url(&server);
-    // A few viewers first, so that code and buffers that do not depend on the crowd are already resident.
-    process::crowd(&url, 20, [Duration::ZERO, Duration::ZERO, SETTLE], cores).await?;
-    let resident_before = server.resident_bytes()?;
-
-    let ramp = Duration::from_millis(options.viewers.into()) * 2 / 3;
-    let warm_up = if mode.is_compressed() { SETTLE + CHAIN_WARM_UP } else { SETTLE };
-    let window = Duration::from_secs(options.ticks.into());
-    let usage = async {
-        sleep(ramp + warm_up).await;
-        let cpu_before = server.cpu_time()?;
-        sleep(window).await;
-        Ok((server.cpu_time()? - cpu_before, server.resident_bytes()?))
+fn row(mode: Mode, server: Kind, costs: Costs, ours: Option<Costs>) -> String {
+    let cell = |figure: fn(Costs) -> f64, decimals: usize, unit: &str| {
+        let ratio = ours.map(|ours| format!("{:.2}x", figure(ours) / figure(costs))).unwrap_or_default();
+        format!("{:>7.decimals$} {unit:<2} {ratio:<8}", figure(costs))
     };
-    let crowd = process::crowd(&url, options.viewers, [ramp, warm_up, window + Duration::from_secs(1)], cores);
-    let ((cpu, resident), report) = tokio::try_join!(usage, crowd)?;
-
-    // CPU per frame means nothing unless every viewer got every frame.
-    let frames = u64::from(options.viewers) * u64::from(options.ticks);
-    let is_whole = report.frames >= frames && report.longest_step_ms == 1000 && report.skips + report.disconnects == 0;
-    ensure!(is_whole, "the crowd did not get every frame; try fewer viewers\n{report}");
-    Ok(Measurement {
-        mode,
-        server: kind,
-        cpu_us_per_frame: cpu.as_secs_f64() * 1e6 / frames as f64,
-        cpu_ratio: f64::NAN,
-        resident_bytes_per_viewer: (resident as f64 - resident_before as f64) / f64::from(options.viewers),
-        bytes_per_frame: report.bytes_per_frame(),
-        latency_p99_ms: report.latency_ms.context("no update arrived")?.p99 - f64::from(phase_ms),
-    })
+    let cells = [
+        cell(|costs| costs.cpu_us_per_frame, 2, "µs"),
+        cell(|costs| costs.cpu_us_per_connect, 1, "µs"),
+        cell(|costs| costs.resident_bytes_per_viewer, 0, "B"),
+        cell(|costs| costs.bytes_per_frame, 0, "B"),
+    ];
+    format!("{:<12} {:<10} {}", name(mode), name(server), cells.concat().trim_end())
 }

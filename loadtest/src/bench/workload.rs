@@ -88,5 +88,6 @@ async fn moment(workload: &Workload, version: Version) -> anyhow::Result<Moment>
     let rows = source.page(&season, 0, TOP).await?.rows;
     let header = Arc::new(Header::new(source.id, season.id, &source.rules));
     let snapshot = Arc::new(Snapshot { header, version, rows });
-    Ok(Moment { snapshot, as_of: version.0, state: State::Live, tick_ms: TICK.as_millis() as u64, until: None })
+    // The peers send no heartbeats, so viewers are told not to expect one soon.
+    Ok(Moment { snapshot, as_of: version.0, state: State::Live, tick_ms: 60_000, until: None })
 }

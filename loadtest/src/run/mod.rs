@@ -1,35 +1,44 @@
-//! `grandstand-load run`: connects the crowd, holds it, and reports.
+//! `grandstand-load run`: checks what it can beforehand, gathers the crowd, holds it, and reports.
 
-mod decoder;
-mod endpoint;
-mod report;
-mod tally;
-mod viewer;
+mod machine;
+mod preflight;
+mod progress;
+mod readers;
 mod writer;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
-
-use anyhow::{bail, ensure};
-use endpoint::Endpoint;
-use futures_util::future::OptionFuture;
-use grandstand::{cli::raise_descriptor_limit, client::stream_url};
-pub use report::Report;
-use tally::Tally;
-use tokio::{
-    task::JoinSet,
-    time::{Instant, sleep, sleep_until},
+use std::{
+    net::IpAddr,
+    num::NonZeroUsize,
+    path::PathBuf,
+    time::{Duration, SystemTime},
 };
-use url::Url;
-use viewer::Role;
 
-/// One viewer in this many rebuilds the whole board; the others check only their chain of versions.
-const SAMPLE_EVERY: usize = 100;
+use anyhow::{Context, ensure};
+use futures_util::{StreamExt, TryStreamExt, future::OptionFuture, stream};
+use grandstand::{client::stream_url, gateway::clock::unix_ms};
+pub use machine::Machine;
+use progress::Progress;
+use readers::Readers;
+use tokio::time::{Instant, sleep};
+use url::Url;
+
+use crate::{
+    crowd::Crowd,
+    grouped,
+    http::tls_settings,
+    plan::{Mix, Phase, Plan},
+    report::{Output, Report},
+};
+
 const DEFAULT_CONNECTS_PER_SECOND: f64 = 4000.0;
-const SPARE_DESCRIPTORS: usize = 64;
+const PROGRESS_EVERY: Duration = Duration::from_millis(500);
+/// The longest backoff, and time to connect.
+const LONGEST_SETTLING: Duration = Duration::from_secs(35);
+const LONGEST_STAGE: Duration = Duration::from_hours(7 * 24);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Streams to spread the viewers over: ws:// for WebSocket, http:// for SSE, or a board's page.
+    /// Streams to spread the viewers over: ws:// or wss:// for WebSocket, http:// or https:// for SSE, or a board's page.
     #[arg(required = true, value_name = "URL", value_parser = stream_url)]
     urls: Vec<Url>,
     /// How many viewers to hold.
@@ -44,69 +53,99 @@ pub struct Options {
     /// How long to hold the crowd before measuring. Compression is at its best after 64 frames.
     #[arg(long, default_value = "0s", value_parser = humantime::parse_duration)]
     warm_up: Duration,
+    /// When to begin the ramp, in UTC, such as 2027-03-01T18:00:00Z. Give several machines the same.
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_rfc3339_weak)]
+    start_at: Option<SystemTime>,
+    /// Trust this certificate authority, in PEM, instead of the system's.
+    #[arg(long, value_name = "FILE")]
+    ca: Option<PathBuf>,
+    /// Worker processes [default: as the cores and the limit on open files call for]
+    #[arg(long, value_name = "N")]
+    workers: Option<NonZeroUsize>,
+    /// Local addresses to connect from [default: as many as the ports call for]
+    #[arg(long, value_name = "IP", value_delimiter = ',')]
+    source: Vec<IpAddr>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    mix: Mix,
+    #[command(flatten)]
+    readers: readers::Options,
     #[command(flatten)]
     writer: writer::Options,
-    /// Also write the report to this file.
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let viewers = options.viewers as usize;
-    let descriptors = usize::try_from(raise_descriptor_limit()?).unwrap_or(usize::MAX);
-    let room = descriptors.saturating_sub(SPARE_DESCRIPTORS + options.urls.len());
+    let ramp = options.ramp.unwrap_or(Duration::from_secs_f64(viewers as f64 / DEFAULT_CONNECTS_PER_SECOND));
+    let Mix { stall, storm_every, .. } = options.mix;
     ensure!(
-        viewers <= room,
-        "the limit on open files leaves room for {room} viewers; raise it, or run several processes"
+        [ramp, options.warm_up, options.duration, stall].iter().all(|time| *time <= LONGEST_STAGE),
+        "no stage may last more than 7 days"
     );
+    ensure!(!stall.is_zero() && !storm_every.is_zero(), "--stall and --storm-every must be more than 0s");
+    ensure!(viewers >= options.urls.len(), "{viewers} viewers cannot cover {} URLs", options.urls.len());
+    options.output.check()?;
+    let (machine, tls) = (Machine::this()?, tls_settings(options.ca.as_deref())?);
+    let inspections = stream::iter(&options.urls).map(|url| preflight::inspect(url, tls.clone())).buffered(8);
+    let (endpoints, clocks_read): (Vec<_>, Vec<bool>) = inspections.try_collect().await?;
+    let clock_offset_ms =
+        endpoints.iter().map(|endpoint| endpoint.clock_offset_ms).max_by_key(|offset| offset.unsigned_abs());
 
+    let mut plan = Plan {
+        endpoints,
+        sources: Vec::new(),
+        authority: options.ca.clone(),
+        viewers,
+        ramp,
+        mix: options.mix,
+        scores_are_times: options.writer.is_on(),
+    };
+    machine.check_room(&plan)?;
+    plan.sources = machine.sources(&plan, &options.source)?;
+    let workers = machine.workers(&plan, options.workers)?;
     let writer = writer::Writer::connect(&options.writer).await?;
-    let tally = Arc::new(Tally::default());
-    let mut crowd = JoinSet::new();
-    let mut endpoints = Vec::new();
-    for url in &options.urls {
-        let mut endpoint = Endpoint::resolve(url).await?;
-        endpoint.scores_are_times = writer.is_some();
-        viewer::probe(&endpoint).await?;
-        crowd.spawn(viewer::watch(vec![Arc::new(endpoint.with_full_frames())], Role::Witness, 0, tally.clone()));
-        endpoints.push(Arc::new(endpoint));
+    let readers = Readers::prepare(&options.readers, &plan.endpoints, tls).await?;
+    if let Some(start) = options.start_at {
+        let wait = start.duration_since(SystemTime::now()).ok().context("--start-at has passed; it is in UTC")?;
+        eprintln!("Starting in {} s.", wait.as_secs());
+        sleep(wait).await;
     }
 
-    let gateways: Vec<Vec<_>> = (0..endpoints.len())
-        .map(|first| {
-            let in_turn = endpoints[first..].iter().chain(&endpoints[..first]);
-            in_turn.filter(|other| other.is_same_stream(&endpoints[first])).cloned().collect()
-        })
-        .collect();
-    let ramp = options.ramp.unwrap_or(Duration::from_secs_f64(viewers as f64 / DEFAULT_CONNECTS_PER_SECOND));
-    let start = Instant::now();
-    let schedule = async {
-        for number in 0..viewers {
-            let due = start + ramp.mul_f64(number as f64 / viewers as f64);
-            if due > Instant::now() {
-                sleep_until(due).await;
-            }
-            let (turn, first) = (number / endpoints.len(), number % endpoints.len());
-            let role = if turn.is_multiple_of(SAMPLE_EVERY) { Role::Sampled } else { Role::Plain };
-            crowd.spawn(viewer::watch(gateways[first].clone(), role, number, tally.clone()));
-        }
-        sleep_until(start + ramp + options.warm_up).await;
-        tally.begin_measuring();
-        sleep(options.duration).await;
-    };
+    eprintln!("Gathering {} viewers in {:.0} s.", grouped(viewers), ramp.as_secs_f64().ceil());
+    let mut crowd = Crowd::start(&plan, workers).await?;
+    let mut failures = Vec::new();
     tokio::select! {
-        () = schedule => {}
-        Some(failure) = OptionFuture::from(writer.map(writer::Writer::run)) => return Err(failure),
+        held = hold(&mut crowd, &options, ramp, &readers) => held?,
+        Some(failure) = OptionFuture::from(writer.map(writer::Writer::run)) => failures.push(format!("{failure:#}")),
         _ = tokio::signal::ctrl_c() => {}
     }
+    let clock_offset_ms = clock_offset_ms.filter(|_| !clocks_read.contains(&false));
+    options.output.deliver(Report { clock_offset_ms, failures, ..crowd.finish().await? })
+}
 
-    let report = tally.report(viewers);
-    println!("{report}");
-    if let Some(path) = &options.json {
-        crate::write_json(path, &report)?;
+async fn hold(crowd: &mut Crowd, options: &Options, ramp: Duration, readers: &Readers) -> anyhow::Result<()> {
+    let mut progress = Progress::new();
+    let mut pass = async |crowd: &mut Crowd, stage, time: Duration, is_done: &dyn Fn(&Crowd) -> bool| {
+        let end = Instant::now() + time;
+        while Instant::now() < end && !is_done(crowd) {
+            crowd.follow(PROGRESS_EVERY.min(end - Instant::now()), is_done).await?;
+            crowd.add(unix_ms() / 1000, &readers.take_tally());
+            progress.show(stage, crowd);
+        }
+        anyhow::Ok(())
+    };
+    pass(crowd, "ramp", ramp, &|_| false).await?;
+    pass(crowd, "warm-up", options.warm_up, &|_| false).await?;
+    crowd.enter(Phase::Measuring).await?;
+    let reading = readers.start();
+    pass(crowd, "measuring", options.duration, &|_| false).await?;
+    drop(reading);
+    crowd.enter(Phase::Settling).await?;
+    if options.mix.churn > 0 || options.mix.storm > 0.0 {
+        // Until each worker has reported once more, a whole crowd is old news.
+        pass(crowd, "settling", Duration::from_millis(1100), &|_| false).await?;
+        pass(crowd, "settling", LONGEST_SETTLING, &Crowd::is_whole).await?;
     }
-    match report.failure() {
-        Some(failure) => bail!(failure),
-        None => Ok(()),
-    }
+    Ok(())
 }

@@ -15,6 +15,7 @@ const MEMBERS: u32 = 1000;
 
 #[derive(clap::Args)]
 #[group(skip)]
+#[command(next_help_heading = "Writing scores")]
 pub struct Options {
     /// Write scores to this Redis, and time them from ZADD to each viewer.
     #[arg(long, value_name = "URL", requires = "zset")]
@@ -25,6 +26,12 @@ pub struct Options {
     /// Writes a second, at random moments.
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100))]
     writes: u32,
+}
+
+impl Options {
+    pub fn is_on(&self) -> bool {
+        self.redis.is_some()
+    }
 }
 
 pub struct Writer {
@@ -42,6 +49,9 @@ impl Writer {
             link.query(&key, cmd("ZRANGE").arg(&key).arg(0).arg(MEMBERS)).await.context("--zset")?;
         let is_ours = members.iter().all(|member| member.starts_with(MEMBER_PREFIX.as_bytes()));
         ensure!(is_ours, "{key:?} holds real scores; give --zset a key of its own");
+        // A full board from the start, so that a full frame has its real size.
+        let fill: Vec<_> = (0..MEMBERS).map(|member| (unix_ms(), format!("{MEMBER_PREFIX}{member}"))).collect();
+        link.query::<()>(&key, cmd("ZADD").arg(&key).arg("NX").arg(fill)).await.context("cannot write a score")?;
         Ok(Some(Self { link, key, mean_pause: Duration::from_secs(1) / options.writes }))
     }
 

@@ -7,7 +7,7 @@ mod automatic;
 
 use std::time::Duration;
 
-use automatic::{Automatic, Load};
+pub use automatic::{Automatic, Load};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::watch;
@@ -16,6 +16,7 @@ use super::clock::{self, Millis};
 use crate::metrics::METRICS;
 
 pub const HIGHEST_LEVEL: u8 = 2;
+pub const SAMPLE_EVERY: Duration = Duration::from_millis(500);
 const SLOW_STORE: Duration = Duration::from_millis(250);
 /// Fewer reads than this say nothing about the store, and shedding them would not help it.
 const READS_TO_JUDGE: u32 = 5;

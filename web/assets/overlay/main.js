@@ -1,6 +1,6 @@
 // The stream overlay. It is on air, so it shows the last good board or nothing, and never an error.
 
-import { BoardStream, seasonOf } from "../../client.js";
+import { BoardStream, formatScore, seasonOf } from "../../client.js";
 import { BoardAddress, TOP } from "../address.js";
 import { find, painter, setText } from "../dom.js";
 import { RowList } from "../row-list.js";
@@ -14,6 +14,7 @@ import { readOverlayOptions } from "./options.js";
 /** Overlays are few, and one that waits is a hole in the broadcast. */
 const OVERLAY_RETRY_MS = 3000;
 const ROWS_PER_COLUMN = { tower: TOP, ticker: 1, full: 25 };
+const LONG_TITLE = { tower: 17, ticker: 12, full: 24 };
 const TURN = { duration: 450, easing: "cubic-bezier(0.2, 0.7, 0.2, 1)", fill: /** @type {const} */ ("backwards") };
 /** A stale board's badge keeps its room and is not seen. */
 const BADGES = { live: "Live", stale: "Live", frozen: "Frozen", final: "Final" };
@@ -24,14 +25,10 @@ const BADGES = { live: "Live", stale: "Live", frozen: "Frozen", final: "Final" }
  */
 function broadcast(address, options) {
   const { layout, rows, first, highlight, season, delay, token, compress, transport } = options;
-  const columnCount = Math.max(layout === "full" && rows > 10 ? 2 : 1, Math.ceil(rows / ROWS_PER_COLUMN[layout]));
-  const perColumn = Math.ceil(rows / columnCount);
-  const list = new RowList(find(".gs-standings"), { perColumn });
+  const list = new RowList(find(".gs-standings"));
   const extra = new RowList(find(".gs-extra"));
   const root = document.documentElement;
   Object.assign(root.dataset, { layout, theme: options.theme, values: options.values });
-  root.style.setProperty("--rows", String(perColumn));
-  root.style.setProperty("--columns", String(columnCount));
   root.style.setProperty("--extra", highlight ? "1" : "0");
 
   const last = Math.min(TOP, first - 1 + rows * options.pages);
@@ -65,6 +62,13 @@ function broadcast(address, options) {
     const shown = offered.slice(page * rows, (page + 1) * rows);
     const isTurning = shownPage !== (shownPage = `${board.board} ${page}`);
     const manner = { ...pace, isNews: pace.isNews && !isTurning, highlight };
+    const { columns, perColumn } = gridOf(layout, layout === "full" ? Math.min(rows, offered.length) : rows);
+    root.style.setProperty("--rows", String((list.perColumn = perColumn)));
+    root.style.setProperty("--columns", String(columns));
+    const lengths = offered.map(
+      ({ entry }) => formatScore(entry.score, board).length + (entry.subscores?.join(" · ").length ?? 0),
+    );
+    root.style.setProperty("--digits", String(Math.max(0, ...lengths)));
     list.show(shown, board, manner);
     const offPage = all.filter((standing) => standing.entry.player_id === highlight && !shown.includes(standing));
     extra.show(offPage, board, manner);
@@ -73,12 +77,20 @@ function broadcast(address, options) {
     const isCurrent = stream.connection === "open" && stream.board === board;
     const state = isCurrent || board.state !== "live" ? board.state : "stale";
     Object.assign(root.dataset, { state, version: board.version });
-    setText(find(".gs-title"), options.title ?? board.title);
+    const title = options.title ?? board.title;
+    setText(find(".gs-title"), title);
+    find(".gs-title").classList.toggle("long", title.length > LONG_TITLE[layout]);
     setText(find(".gs-season"), seasonOf(board) === "all" ? "" : seasonOf(board));
     setText(find(".gs-badge"), BADGES[state]);
     find(".gs-overlay").hidden = shown.length === 0;
     setText(find("title"), board.title);
   }
+}
+
+/** @type {(layout: OverlayOptions["layout"], rows: number) => {columns: number, perColumn: number}} */
+function gridOf(layout, rows) {
+  const columns = Math.max(layout === "full" && rows > 10 ? 2 : 1, Math.ceil(rows / ROWS_PER_COLUMN[layout]));
+  return { columns, perColumn: Math.max(1, Math.ceil(rows / columns)) };
 }
 
 /** @param {OverlayOptions["layout"]} layout */

@@ -1,7 +1,7 @@
 // The spectator page: wires its parts to one playback, and paints them together.
 
-import { seasonOf } from "../../client.js";
-import { BoardAddress, COMMON_OPTIONS, MAX_DELAY, TOP, anyText, oneOf, readOptions, whole } from "../address.js";
+import { formatScore } from "../../client.js";
+import { BoardAddress, COMMON_OPTIONS, TOP, anyText, oneOf, readOptions, whole } from "../address.js";
 import { find, painter, setText } from "../dom.js";
 import { RowList } from "../row-list.js";
 import { nameOf, standingsOf } from "../row.js";
@@ -53,9 +53,10 @@ function watch({ season, delay, transport, token, limit, frames, compress, pin: 
       const isSameList = isNews && search.text === painted.search;
       list.show(matches, board, { isNews: isSameList, mayAnimate, highlight: pin.id });
       podium.show(standings.slice(0, 3), board, { isNews, mayAnimate: false });
-      seasons.show(seasonOf(board));
-      if (take !== painted.take)
-        race.restart(address, board, Math.min(MAX_DELAY, playback.behind())).then(onChange, () => {});
+      const widest = Math.max(0, ...board.entries.slice(0, 3).map(({ score }) => formatScore(score, board).length));
+      find(".stage").style.setProperty("--digits", String(widest));
+      seasons.show(board);
+      if (take !== painted.take) race.restart(address, board, playback).then(onChange, () => {});
     } else {
       [list, podium].forEach((rows) => rows.clear());
     }

@@ -18,6 +18,10 @@ function explanation(whereabouts) {
       return "So many are watching that ranks below the top 100 are taking a break. They will be back by themselves.";
     case "held":
       return `To keep in step with your delay, this rank shows in ${whereabouts.seconds} s.`;
+    case "waiting":
+      return "This rank will show with the board.";
+    case "paused":
+      return "Resume to see this rank.";
     case "asking":
       return "Looking further down the board…";
     case "failing":

@@ -4,28 +4,29 @@
 
 import { BoardStream } from "../../client.js";
 import { MAX_DELAY } from "../address.js";
-import { Saved } from "../saved.js";
+import { Saved, keepInAddress } from "../saved.js";
 
 /** @import { Board, Connection, Transport } from "../../client.js" */
 /** @import { BoardAddress, Parameters } from "../address.js" */
 
 /** Several presses of a button make one new connection. */
 const SETTLE_MS = 250;
-/** A paused page asks for a board this much older than it needs, since its moment recedes while it connects. */
-const CONNECTING_S = 2;
 
 export class Playback {
   /** @type {Board | null} */
   board = null;
   /** Counts the breaks in the sequence of boards, across which a change is no news. */
   take = 0;
+  /** Unless the stream itself began this take, with a new season or a first board. */
+  hasHistory = true;
   /** Why the gateway refuses the stream, if it does. */
   refusal = "";
   /** @type {BoardStream | null} */
   stream = null;
-  /** @type {Saved<number>} */
+  /** @type {number | null} */
+  pausedAt = null;
+  /** @type {Saved<{pausedAt: number, board: Board | null, season?: string, delay: number}>} */
   #savedPause = new Saved("sessionStorage", `${location.pathname} paused`);
-  pausedAt = this.#savedPause.read();
   #opening = 0;
   #address;
   #parameters;
@@ -44,7 +45,13 @@ export class Playback {
     this.#parameters = parameters;
     this.#transport = transport;
     this.#onChange = onChange;
+    const pause = this.#savedPause.read();
+    if (pause && pause.season === season && pause.delay === delay) {
+      [this.pausedAt, this.board] = [pause.pausedAt, pause.board];
+      this.take += 1;
+    }
     this.#open();
+    onChange();
   }
 
   /** @returns {Connection} */
@@ -63,7 +70,8 @@ export class Playback {
   }
 
   pause() {
-    this.#savedPause.write((this.pausedAt = Date.now()));
+    this.pausedAt = Date.now();
+    this.#savedPause.write({ pausedAt: this.pausedAt, board: this.board, season: this.season, delay: this.delay });
     this.#onChange();
   }
 
@@ -71,30 +79,29 @@ export class Playback {
   play(behind = this.behind()) {
     this.#savedPause.write((this.pausedAt = null));
     this.delay = Math.max(0, Math.min(MAX_DELAY, behind));
-    this.#reopen(SETTLE_MS);
+    keepInAddress("delay", this.delay);
+    this.#reopen();
   }
 
   /** @param {string | undefined} season */
   showSeason(season) {
     this.season = season;
     this.board = null;
-    this.#reopen(0);
+    // Another season has no paused board to show, so it plays from as far behind.
+    this.play();
   }
 
-  /** @param {number} afterMs */
-  #reopen(afterMs) {
+  #reopen() {
     this.stream?.close();
     this.stream = null;
     this.refusal = "";
     clearTimeout(this.#opening);
-    this.#opening = setTimeout(() => this.#open(), afterMs);
+    this.#opening = setTimeout(() => this.#open(), SETTLE_MS);
     this.#onChange();
   }
 
   #open() {
-    const delay = this.behind() + (this.pausedAt === null ? 0 : CONNECTING_S);
-    if (delay > MAX_DELAY) return;
-    const url = this.#address.stream(this.season, { ...this.#parameters, delay: delay || undefined });
+    const url = this.#address.stream(this.season, { ...this.#parameters, delay: this.delay || undefined });
     const stream = (this.stream = new BoardStream(url, { transport: this.#transport }));
     stream.on("connection", this.#onChange);
     stream.on("refusal", ({ message }) => {
@@ -103,9 +110,12 @@ export class Playback {
     });
     stream.on("board", ({ board, previous }) => {
       this.refusal = "";
-      if (this.pausedAt !== null && this.board) return this.#onChange();
-      if (this.pausedAt !== null && this.behind() > delay) return this.#reopen(SETTLE_MS);
-      if (board.board !== previous?.board || previous.version === 0) this.take += 1;
+      // The stream stays open in a pause, since it says when reads are shed.
+      if (this.pausedAt !== null) return this.#onChange();
+      if (board.board !== previous?.board || previous.version === 0) {
+        this.take += 1;
+        this.hasHistory = !previous;
+      }
       this.board = board;
       this.#onChange();
     });

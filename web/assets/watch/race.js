@@ -1,11 +1,13 @@
 // The chart of how far each of the present leaders was from first place over the last two minutes.
 
 import { formatGap, seasonOf } from "../../client.js";
+import { MAX_DELAY } from "../address.js";
 import { find, setText } from "../dom.js";
 import { nameOf } from "../row.js";
 
 /** @import { Board, Entry } from "../../client.js" */
 /** @import { BoardAddress } from "../address.js" */
+/** @import { Playback } from "./playback.js" */
 /** @typedef {{version: number, entries: Pick<Entry, "player_id" | "score">[]}} Sample */
 
 const LINES = 5;
@@ -29,10 +31,12 @@ export class Race {
    * Starts again from the gateway's history.
    * @param {BoardAddress} address
    * @param {Board} board
-   * @param {number} delay
+   * @param {Playback} playback
    */
-  async restart(address, board, delay) {
+  async restart(address, board, playback) {
     const samples = (this.#samples = /** @type {Sample[]} */ ([]));
+    if (!playback.hasHistory) return;
+    const delay = Math.min(MAX_DELAY, playback.behind());
     const response = await fetch(address.read(seasonOf(board), "history", { delay }));
     /** @type {Sample[]} */
     const history = response.ok ? (await response.json()).samples : [];

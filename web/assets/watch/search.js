@@ -28,7 +28,7 @@ export class Search {
    */
   constructor(context, onNewRow) {
     this.#neighbourhood = new Neighbourhood(this.#section, onNewRow);
-    this.#tracker = new Tracker(context);
+    this.#tracker = new Tracker({ ...context, givesUp: true });
     this.#field.oninput = () => this.#tracker.follow(null);
     find("#search-form").onsubmit = (event) => {
       event.preventDefault();

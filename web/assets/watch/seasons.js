@@ -1,8 +1,10 @@
 // The season picker, which appears when there is more than one.
 
+import { seasonOf } from "../../client.js";
 import { find } from "../dom.js";
 import { keepInAddress } from "../saved.js";
 
+/** @import { Board } from "../../client.js" */
 /** @import { BoardAddress } from "../address.js" */
 /** @import { Playback } from "./playback.js" */
 
@@ -13,6 +15,8 @@ export class SeasonPicker {
   #select = find("#season");
   /** @type {string[]} Newest first. */
   #seasons = [];
+  /** The chosen season, once it has been seen to end. */
+  #ended = "";
   #address;
   #playback;
 
@@ -31,11 +35,16 @@ export class SeasonPicker {
   }
 
   /**
-   * The stream says which season is current, so a rollover needs no request.
-   * @param {string} season The one on screen.
+   * The stream says which season is current, so a rollover needs no request unless a season was chosen.
+   * @param {Board} board
    */
-  show(season) {
+  show(board) {
+    const season = seasonOf(board);
     const followsCurrent = (this.#playback.season ?? "current") === "current";
+    if (!followsCurrent && board.state === "final" && season === this.#seasons[0] && season !== this.#ended) {
+      this.#ended = season;
+      setTimeout(() => this.#load(), RETRY_MS * Math.random());
+    }
     if (!followsCurrent || this.#seasons.length === 0 || this.#seasons[0] === season) return;
     this.#seasons = [season, ...this.#seasons.slice(this.#seasons.indexOf(season) + 1)];
     this.#draw();

@@ -2,7 +2,6 @@
 
 import { MAX_DELAY } from "../address.js";
 import { find, setText } from "../dom.js";
-import { keepInAddress } from "../saved.js";
 
 /** @import { Playback } from "./playback.js" */
 
@@ -21,7 +20,6 @@ export class SyncControls {
     /** @param {number} [behind] */
     const play = (behind) => {
       playback.play(behind);
-      keepInAddress("delay", playback.delay);
       this.#seconds.value = String(playback.delay);
     };
     const reachable = () => Math.min(MAX_DELAY, playback.behind());

@@ -22,7 +22,7 @@ import { standingsOf } from "../row.js";
 
 /**
  * @typedef {{kind: "found", standings: Standing[], me: Standing}} Found
- * @typedef {Found | {kind: "absent" | "shed" | "asking" | "failing"} | {kind: "held", seconds: number}} Whereabouts
+ * @typedef {Found | {kind: "absent" | "shed" | "asking" | "failing" | "waiting" | "paused"} | {kind: "held", seconds: number}} Whereabouts
  */
 
 const RADIUS = 2;
@@ -55,6 +55,7 @@ export class Tracker {
    * @param {Playback} context.playback
    * @param {string} [context.token]
    * @param {Saved<Reading[]>} [context.saved] Lets a delayed page show the player at once after a reload.
+   * @param {boolean} [context.givesUp] After one answer that there is no such player.
    * @param {() => void} context.onChange
    */
   constructor(context) {
@@ -83,10 +84,14 @@ export class Tracker {
    * @returns {Whereabouts}
    */
   locate(board) {
-    const isShed = this.#context.playback.stream?.board?.around_me === false;
+    const { playback } = this.#context;
+    const isShed = playback.stream?.board?.around_me === false;
     const at = board.entries.findIndex((entry) => entry.player_id === this.id);
-    const isStreamEnough = at >= 0 || board.entries.length < board.limit;
-    this.#poll(this.id === null || isStreamEnough || isShed || document.hidden ? "" : seasonOf(board));
+    // Version 0 stands in for a board that the delay has not reached yet.
+    const isStreamEnough = at >= 0 || (board.entries.length < board.limit && board.version > 0);
+    const isUnwatched = this.id === null || document.hidden || playback.behind() > MAX_DELAY;
+    this.#poll(isUnwatched || isStreamEnough || isShed ? "" : seasonOf(board));
+    if (board.version === 0) return { kind: "waiting" };
     if (at >= 0) {
       const standings = standingsOf(board);
       const start = Math.max(0, Math.min(at - RADIUS, standings.length - 2 * RADIUS - 1));
@@ -105,19 +110,24 @@ export class Tracker {
     const isFinal = board.state === "final";
     const time = isFinal ? Date.now() : playback.shownTime();
     const readings = this.#readings.filter(({ id, season }) => id === this.id && season === seasonOf(board));
-    const due = readings
-      .filter(({ arrival }) => arrival <= time && (isFinal || arrival > time - READING_LIFE_MS))
-      .pop();
+    const last = readings.filter(({ arrival }) => arrival <= time).pop();
+    const due = last && (isFinal || this.#isLastWord(last) || last.arrival > time - READING_LIFE_MS) ? last : null;
     const next = readings.find(({ arrival }) => arrival > time);
     clearTimeout(this.#releaseTimer);
     if (next && playback.pausedAt === null)
       this.#releaseTimer = setTimeout(onChange, Math.min(next.arrival - time, 1000));
 
+    if (!due && playback.pausedAt !== null && !isFinal) return { kind: "paused" };
     if (!due && next) return { kind: "held", seconds: Math.ceil((next.arrival - time) / 1000) };
     if (!due) return { kind: this.#isFailing ? "failing" : "asking" };
     const standings = due.entries.map((entry) => ({ entry, place: entry.place ?? entry.rank }));
     const me = standings.find(({ entry }) => entry.player_id === this.id);
     return me ? { kind: "found", standings, me } : { kind: "absent" };
+  }
+
+  /** @param {Reading} reading */
+  #isLastWord({ entries }) {
+    return entries.length === 0 && this.#context.givesUp;
   }
 
   /** @param {string} season Empty to stop. */
@@ -145,7 +155,8 @@ export class Tracker {
       if (polling.signal.aborted) return;
       this.#isFailing = hintMs > 0;
       const usualMs = this.#context.playback.board?.state === "final" ? FINAL_POLL_MS : POLL_MS;
-      this.#askAfter(Math.max(hintMs, usualMs) * (1 + Math.random() / 2));
+      const isOver = hintMs === 0 && this.#isLastWord(this.#readings[this.#readings.length - 1]);
+      if (!isOver) this.#askAfter(Math.max(hintMs, usualMs) * (1 + Math.random() / 2));
       this.#context.onChange();
     }, waitMs);
   }

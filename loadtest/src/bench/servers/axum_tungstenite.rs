@@ -1,7 +1,7 @@
 //! The usual Rust server: axum and tokio-tungstenite with their defaults, and a task per viewer. Each frame is
 //! still serialised only once.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc};
 
 use axum::{
     Router,
@@ -20,7 +20,8 @@ use tokio_tungstenite::{
     tungstenite::{Message, Utf8Bytes, handshake::derive_accept_key, protocol::Role},
 };
 
-use crate::bench::workload::{Frames, next_tick};
+use super::Ticks;
+use crate::bench::workload::Frames;
 
 struct Hub {
     full: Utf8Bytes,
@@ -31,12 +32,12 @@ fn text(update: &Update, variant: Variant) -> Utf8Bytes {
     update.json(variant).clone().try_into().expect("JSON is UTF-8")
 }
 
-pub async fn serve(listener: TcpListener, mut frames: Frames, phase: Duration) -> anyhow::Result<()> {
+pub async fn serve(listener: TcpListener, mut frames: Frames, ticks: Ticks) -> anyhow::Result<()> {
     let hub = Arc::new(Mutex::new(Hub { full: text(frames.latest(), Variant::Full), diffs: broadcast::channel(16).0 }));
     let router = Router::new().route("/v2/boards/{*board}", get(open)).with_state(hub.clone());
     tokio::spawn(axum::serve(listener, router).into_future());
     loop {
-        frames.advance(next_tick(phase).await).await?;
+        frames.advance(ticks.recv_async().await?).await?;
         let mut hub = hub.lock();
         hub.full = text(frames.latest(), Variant::Full);
         hub.diffs.send(text(frames.latest(), Variant::Next { streak: 0 })).ok();

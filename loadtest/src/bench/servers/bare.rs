@@ -3,7 +3,6 @@
 use std::{
     io::{Read, Write},
     net::TcpStream,
-    time::Duration,
 };
 
 use anyhow::{Context, ensure};
@@ -11,27 +10,26 @@ use grandstand::gateway::wire::{Encoding, Handshake, Update, Variant};
 use hyper::{HeaderMap, Version, header::HeaderName};
 use tokio::net::TcpListener;
 
-use crate::bench::workload::{Frames, next_tick};
+use super::Ticks;
+use crate::bench::workload::Frames;
 
-pub async fn serve(listener: TcpListener, mut frames: Frames, phase: Duration) -> anyhow::Result<()> {
+pub async fn serve(listener: TcpListener, mut frames: Frames, ticks: Ticks) -> anyhow::Result<()> {
     let mut viewers: Vec<(TcpStream, Encoding)> = Vec::new();
     // Shared by all, so it is that of the latest newcomer.
     let mut streak = 0u8;
-    let mut tick = Box::pin(next_tick(phase));
     loop {
         tokio::select! {
             accepted = listener.accept() => {
                 viewers.extend(greet(accepted?.0.into_std()?, frames.latest()));
                 streak = 0;
             }
-            version = &mut tick => {
-                frames.advance(version).await?;
+            version = ticks.recv_async() => {
+                frames.advance(version?).await?;
                 let update = frames.latest();
                 viewers.retain_mut(|(socket, encoding)| {
                     socket.write_all(update.bytes(*encoding, Variant::Next { streak }, false)).is_ok()
                 });
                 streak = streak.saturating_add(1);
-                tick.set(next_tick(phase));
             }
         }
     }

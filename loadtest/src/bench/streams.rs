@@ -1,0 +1,82 @@
+//! Measures one server with one crowd: what a connect, a frame and a viewer cost it.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use tokio::time::sleep;
+
+use super::contender::{Arena, Contender};
+use crate::{
+    costs::{Costs, Kind, Mode},
+    crowd::Crowd,
+    plan::{Phase, Plan},
+    run::Machine,
+};
+
+const WARMING_VIEWERS: usize = 200;
+const LATE_BY: Duration = Duration::from_secs(30);
+/// For the slowest server's last sweep.
+const LAST_SWEEP: Duration = Duration::from_millis(550);
+
+async fn gather(arena: &Arena<'_>, server: &Contender, viewers: usize) -> anyhow::Result<Crowd> {
+    // Slow enough for every server, and quick enough to be over before the gateway's first heartbeat.
+    let ramp = Duration::from_secs(viewers as u64) / if server.endpoint.has_tls() { 1500 } else { 8000 };
+    let (endpoints, authority) = (vec![server.endpoint.clone()], Some(arena.certificate()));
+    let mut plan = Plan {
+        endpoints,
+        sources: Vec::new(),
+        authority,
+        viewers,
+        ramp,
+        mix: Default::default(),
+        scores_are_times: false,
+    };
+    let machine = Machine::this()?;
+    plan.sources = machine.sources(&plan, &[])?;
+    let mut crowd = Crowd::start(&plan, machine.workers(&plan, None)?).await?;
+    crowd.follow(ramp + LATE_BY, Crowd::is_whole).await?;
+    if crowd.is_whole() { Ok(crowd) } else { anyhow::bail!("the crowd was not let in\n{}", crowd.finish().await?) }
+}
+
+pub async fn measure(arena: &Arena<'_>, kind: Kind, mode: Mode, viewers: usize, ticks: u32) -> anyhow::Result<Costs> {
+    let mut server = arena.start(kind, mode).await?;
+    // A few viewers first, so that code and buffers that do not depend on the crowd are already resident.
+    let few = gather(arena, &server, WARMING_VIEWERS.min(viewers)).await?;
+    server.play(1).await?;
+    few.finish().await?;
+    server.rest().await?;
+
+    // The board stands still while the crowd connects, so that connects and frames are measured apart.
+    let (resident_before, cpu_at_start) = (server.process.resident_bytes()?, server.process.cpu_time()?);
+    let mut crowd = gather(arena, &server, viewers).await?;
+    let connecting = server.process.cpu_time()? - cpu_at_start;
+
+    server.play(1).await?;
+    crowd.enter(Phase::Measuring).await?;
+    let cpu_before = server.process.cpu_time()?;
+    let play = async {
+        server.play(ticks).await?;
+        sleep(LAST_SWEEP).await;
+        anyhow::Ok(())
+    };
+    tokio::select! {
+        played = play => played?,
+        failed = crowd.follow(Duration::from_hours(24), |_| false) => failed?,
+    }
+    let (sending, resident) = (server.process.cpu_time()? - cpu_before, server.process.resident_bytes()?);
+    let report = crowd.finish().await?;
+
+    // CPU per frame means nothing unless every viewer got every frame.
+    let (tally, frames) = (&report.tally, viewers as u64 * u64::from(ticks));
+    let is_whole = tally.frames >= frames && tally.skips + tally.disconnects + tally.gaps + tally.mismatches == 0;
+    ensure!(is_whole, "the crowd did not get every frame; try fewer viewers\n{report}");
+    let all_bytes: u64 = report.timeline.iter().map(|second| second.bytes).sum();
+    let all_frames: u64 = report.timeline.iter().map(|second| second.frames - second.connects).sum();
+    Ok(Costs {
+        cpu_us_per_frame: sending.as_secs_f64() * 1e6 / frames as f64,
+        cpu_us_per_connect: connecting.as_secs_f64() * 1e6 / viewers as f64,
+        resident_bytes_per_viewer: (resident - resident_before) / viewers as f64,
+        bytes_per_frame: tally.bytes_per_frame(),
+        bytes_per_connect: (all_bytes as f64 - all_frames as f64 * tally.bytes_per_frame()) / viewers as f64,
+    })
+}

@@ -1,0 +1,96 @@
+//! One gateway's stream: where it is, and the request that a browser would send it.
+
+use std::{net::SocketAddr, time::Duration};
+
+use anyhow::Context;
+use rustls::pki_types::ServerName;
+use serde::{Deserialize, Serialize};
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use url::{Position, Url};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub url: Url,
+    pub address: SocketAddr,
+    /// How far the clock that dates its versions is ahead of this machine's.
+    pub clock_offset_ms: i64,
+}
+
+impl Endpoint {
+    pub fn new(url: Url, address: SocketAddr) -> Self {
+        Self { url, address, clock_offset_ms: 0 }
+    }
+
+    fn parameter(&self, wanted: &str) -> Option<String> {
+        self.url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned())
+    }
+
+    pub fn has_only_full_frames(&self) -> bool {
+        self.parameter("frames").is_some_and(|frames| frames == "full")
+    }
+
+    pub fn delay(&self) -> Duration {
+        Duration::from_secs(self.parameter("delay").and_then(|seconds| seconds.parse().ok()).unwrap_or(0))
+    }
+
+    pub fn has_tls(&self) -> bool {
+        ["wss", "https"].contains(&self.url.scheme())
+    }
+
+    pub fn server_name(&self) -> anyhow::Result<ServerName<'static>> {
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        ServerName::try_from(host.to_owned()).with_context(|| format!("{host} cannot be a name in a certificate"))
+    }
+
+    pub fn host(&self) -> &str {
+        &self.url[Position::BeforeHost..Position::AfterPort]
+    }
+
+    pub fn target(&self) -> &str {
+        &self.url[Position::BeforePath..Position::AfterQuery]
+    }
+
+    /// Gateways with the same one can stand in for each other.
+    pub fn stream(&self) -> (&str, &str) {
+        (self.url.scheme(), self.target())
+    }
+
+    /// What comes before `/v2/`, the game, the mode and the season.
+    fn parts(&self) -> [&str; 4] {
+        let mut segments = self.url.path().trim_end_matches('/').rsplitn(6, '/');
+        let [season, mode, game, _, _, prefix] = std::array::from_fn(|_| segments.next().unwrap_or_default());
+        [prefix, game, mode, season]
+    }
+
+    pub fn board_path(&self) -> String {
+        let [prefix, game, mode, _] = self.parts();
+        format!("{prefix}/v2/boards/{game}/{mode}")
+    }
+
+    pub fn season_path(&self) -> String {
+        let [prefix, game, mode, season] = self.parts();
+        format!("{prefix}/v2/games/{game}/modes/{mode}/seasons/{season}")
+    }
+
+    /// The same board with no diffs and no compression, to check rebuilt boards against.
+    pub fn with_full_frames(&self) -> Self {
+        let mut url = self.url.clone();
+        let kept = self.url.query_pairs().filter(|(name, _)| name != "frames" && name != "compress");
+        url.query_pairs_mut().clear().extend_pairs(kept).append_pair("frames", "full").append_pair("compress", "off");
+        Self { url, ..*self }
+    }
+
+    pub fn request(&self) -> Vec<u8> {
+        let transport = if self.url.scheme().starts_with("ws") {
+            format!(
+                "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: {}\r\n\
+                 Sec-WebSocket-Extensions: permessage-deflate; client_max_window_bits",
+                generate_key()
+            )
+        } else {
+            "Accept: text/event-stream\r\nAccept-Encoding: gzip".to_owned()
+        };
+        let (target, host) = (self.target(), self.host());
+        format!("GET {target} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: grandstand-load\r\n{transport}\r\n\r\n").into()
+    }
+}

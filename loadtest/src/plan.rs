@@ -1,0 +1,76 @@
+//! What the leading process and its workers tell each other, as lines of JSON.
+
+use std::{net::IpAddr, ops::Range, path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{endpoint::Endpoint, parse_share, report::Tally};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Plan {
+    pub endpoints: Vec<Endpoint>,
+    /// Local addresses to connect from, in turn. Empty leaves that to the system.
+    pub sources: Vec<IpAddr>,
+    pub authority: Option<PathBuf>,
+    pub viewers: usize,
+    pub ramp: Duration,
+    pub mix: Mix,
+    /// The load tester writes the scores, and each is the time of its write.
+    pub scores_are_times: bool,
+}
+
+impl Plan {
+    /// Neighbours share a gateway, so that a worker has few different streams of bytes to decode.
+    pub fn endpoint_of(&self, viewer: usize) -> usize {
+        viewer * self.endpoints.len() / self.viewers
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, clap::Args)]
+#[command(next_help_heading = "Viewers who misbehave")]
+pub struct Mix {
+    /// This share of the viewers stops reading for --stall, reads for half as long, and so on.
+    #[arg(long, value_name = "SHARE", default_value = "0%", value_parser = parse_share)]
+    pub slow: f64,
+    #[arg(long, default_value = "20s", value_parser = humantime::parse_duration)]
+    pub stall: Duration,
+    /// Each second this many viewers leave, and as many arrive.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub churn: u32,
+    /// This share of the viewers is cut off at once, and returns with the browser client's backoff.
+    #[arg(long, value_name = "SHARE", default_value = "0%", value_parser = parse_share)]
+    pub storm: f64,
+    /// The time between storms. The first comes after half of it.
+    #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
+    pub storm_every: Duration,
+}
+
+/// A worker's first line of input. The end of its input makes it report once more and stop.
+#[derive(Serialize, Deserialize)]
+pub struct Assignment {
+    pub plan: Plan,
+    pub viewers: Range<usize>,
+}
+
+/// Each later line.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    Gathering,
+    /// Traffic and latency count, and churn and storms go on.
+    Measuring,
+    /// Those who were cut off last are given time to return.
+    Settling,
+}
+
+/// What a worker has seen since its last note. It sends one at the end of each second and of each phase.
+#[derive(Serialize, Deserialize)]
+pub struct Note {
+    /// Since 1970.
+    pub second: u64,
+    pub phase: Phase,
+    pub held: usize,
+    /// Counted only in the last note.
+    pub behind: usize,
+    pub tally: Tally,
+}

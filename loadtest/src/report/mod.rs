@@ -1,0 +1,226 @@
+//! The result of a run: as text, JSON and HTML, and merged from several machines.
+
+mod html;
+mod spread;
+mod tally;
+mod verdict;
+
+use std::{collections::BTreeMap, fmt, path::PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use grandstand::frame::printable;
+use serde::{Deserialize, Serialize};
+pub use spread::Spread;
+pub use tally::{Tally, count};
+use verdict::Thresholds;
+
+use crate::{grouped, plan::Plan, read_json, write_file, write_json};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Report {
+    /// One for each run in it, so that none is counted twice.
+    pub run_ids: Vec<String>,
+    /// Without their queries, which may hold tokens.
+    pub urls: Vec<String>,
+    pub viewers: usize,
+    /// Connected when the run ended.
+    pub viewers_held: usize,
+    /// Held, but on a stale board or on one that had been replaced more than a heartbeat before.
+    pub viewers_behind: usize,
+    pub seconds: f64,
+    pub workers: usize,
+    /// The largest correction that latencies have had. `None` if a server did not tell its time.
+    pub clock_offset_ms: Option<i64>,
+    pub generator_was_bottleneck: bool,
+    pub failures: Vec<String>,
+    #[serde(flatten)]
+    pub tally: Tally,
+    pub timeline: Vec<Second>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Second {
+    /// Since 1970.
+    pub second: u64,
+    pub held: usize,
+    pub connects: u64,
+    pub frames: u64,
+    pub bytes: u64,
+    pub p50_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+}
+
+impl Second {
+    pub fn new(second: u64, held: usize, tally: &Tally) -> Self {
+        let Tally { connects, frames, bytes, ref latency_ms, .. } = *tally;
+        Self { second, held, connects, frames, bytes, p50_ms: latency_ms.ms_at(0.5), p99_ms: latency_ms.ms_at(0.99) }
+    }
+
+    /// Percentiles do not add, so the worse machine's are kept.
+    fn add(&mut self, other: &Self) {
+        let worse = |a: Option<f64>, b: Option<f64>| a.into_iter().chain(b).reduce(f64::max);
+        *self = Self {
+            second: other.second,
+            held: self.held + other.held,
+            connects: self.connects + other.connects,
+            frames: self.frames + other.frames,
+            bytes: self.bytes + other.bytes,
+            p50_ms: worse(self.p50_ms, other.p50_ms),
+            p99_ms: worse(self.p99_ms, other.p99_ms),
+        };
+    }
+}
+
+impl Report {
+    pub fn new(plan: &Plan) -> Self {
+        let urls = plan
+            .endpoints
+            .iter()
+            .map(|endpoint| format!("{}://{}{}", endpoint.url.scheme(), endpoint.host(), endpoint.url.path()));
+        let run_ids = vec![format!("{:016x}", fastrand::u64(..))];
+        Self { run_ids, urls: urls.collect(), viewers: plan.viewers, ..Self::default() }
+    }
+
+    /// Each figure's name and text.
+    fn lines(&self) -> Vec<(String, String)> {
+        let Self { viewers, viewers_held, viewers_behind, seconds, ref tally, .. } = *self;
+        let if_measured = |spread: &Spread| spread.ms_at(1.0).map(|_| spread.to_string());
+        let clock = match self.clock_offset_ms {
+            None => "the server did not tell its time, so latency assumes that the clocks agree".to_owned(),
+            Some(0) => "agrees with the server's".to_owned(),
+            Some(offset) => format!("the server's is {offset:+} ms off; latency allows for it"),
+        };
+        let generator = match tally.generator_complaint() {
+            Some(complaint) => format!("WAS THE BOTTLENECK: {complaint}. Give it more cores or machines"),
+            None => "kept up".to_owned(),
+        };
+        let megabits = tally.bytes as f64 * 8e-6 / seconds.max(0.001);
+        let lines = [
+            (
+                "viewers held",
+                Some(format!(
+                    "{} of {}, {} behind, {} disconnects",
+                    grouped(viewers_held),
+                    grouped(viewers),
+                    grouped(viewers_behind),
+                    grouped(tally.disconnects)
+                )),
+            ),
+            ("connect", Some(tally.connect_ms.to_string())),
+            ("outage", if_measured(&tally.outage_ms)),
+            ("latency", Some(tally.latency_ms.to_string())),
+            ("from ZADD", if_measured(&tally.write_latency_ms)),
+            (
+                "frames",
+                Some(format!(
+                    "{} in {seconds:.1} s, {} skips, longest step {} ms",
+                    grouped(tally.frames),
+                    grouped(tally.skips),
+                    tally.longest_step_ms
+                )),
+            ),
+            ("bytes", Some(format!("{:.1} a frame, {megabits:.1} Mbit/s", tally.bytes_per_frame()))),
+            ("gaps", Some(grouped(tally.gaps))),
+            (
+                "mismatches",
+                Some(format!("{} in {} boards compared", grouped(tally.mismatches), grouped(tally.boards_compared))),
+            ),
+            ("clock", Some(clock)),
+            (
+                "load tester",
+                Some(format!("{generator} ({} worker{})", self.workers, if self.workers == 1 { "" } else { "s" })),
+            ),
+        ];
+        let reads = tally.reads.iter().map(|(kind, reads)| {
+            let answers: Vec<_> =
+                reads.answers.iter().map(|(answer, &times)| format!("{} × {answer}", grouped(times))).collect();
+            (kind.clone(), format!("{}; {}", answers.join(", "), reads.latency_ms))
+        });
+        let errors =
+            tally.errors.iter().map(|(cause, &times)| ("error".to_owned(), format!("{} × {cause}", grouped(times))));
+        lines.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text?))).chain(reads).chain(errors).collect()
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lines().iter().try_for_each(|(name, text)| writeln!(out, "{}", printable(&format!("{name:<14}{text}"))))
+    }
+}
+
+/// What becomes of a report.
+#[derive(clap::Args)]
+pub struct Output {
+    /// Also write the report as JSON.
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Also write the report as one page with plots.
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    thresholds: Thresholds,
+}
+
+impl Output {
+    /// So that a long run does not end with nowhere to write.
+    pub fn check(&self) -> anyhow::Result<()> {
+        for path in self.json.iter().chain(&self.html) {
+            let opened = std::fs::File::options().create(true).append(true).open(path);
+            opened.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the run did.
+    pub fn deliver(&self, mut report: Report) -> anyhow::Result<()> {
+        report.failures.extend(self.thresholds.failures(&report));
+        report.generator_was_bottleneck = report.tally.generator_complaint().is_some();
+        print!("{report}");
+        self.json.as_ref().map_or(Ok(()), |path| write_json(path, &report))?;
+        self.html.as_ref().map_or(Ok(()), |path| write_file(path, &html::page(&report)?))?;
+        if report.failures.is_empty() { Ok(()) } else { bail!(report.failures.join("; ")) }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct MergeOptions {
+    /// Reports of runs that went on at the same time.
+    #[arg(required = true, value_name = "FILE")]
+    reports: Vec<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn merge(MergeOptions { reports, output }: &MergeOptions) -> anyhow::Result<()> {
+    let mut sum = Report { clock_offset_ms: Some(0), ..Report::default() };
+    let (mut timeline, mut shared_seconds) = (BTreeMap::<u64, Second>::new(), 0..=u64::MAX);
+    for path in reports {
+        let (part, name): (Report, _) = (read_json(path, "run")?, path.display());
+        ensure!(
+            part.run_ids.iter().all(|id| !sum.run_ids.contains(id)),
+            "{name} has a run that another of the files has too"
+        );
+        let [first, last] =
+            [part.timeline.first(), part.timeline.last()].map(|second| second.map_or(0, |it| it.second));
+        shared_seconds = first.max(*shared_seconds.start())..=last.min(*shared_seconds.end());
+        ensure!(
+            !shared_seconds.is_empty(),
+            "{name} did not run at the same time as the others, so their viewers do not add up; use --start-at"
+        );
+
+        part.timeline.iter().for_each(|second| timeline.entry(second.second).or_default().add(second));
+        sum.tally.add(&part.tally);
+        sum.run_ids.extend(part.run_ids);
+        sum.urls.extend(part.urls);
+        sum.viewers += part.viewers;
+        sum.viewers_held += part.viewers_held;
+        sum.viewers_behind += part.viewers_behind;
+        sum.workers += part.workers;
+        sum.seconds = sum.seconds.max(part.seconds);
+        let offsets = sum.clock_offset_ms.zip(part.clock_offset_ms);
+        sum.clock_offset_ms = offsets.map(|(a, b)| std::cmp::max_by_key(a, b, |offset| offset.unsigned_abs()));
+    }
+    sum.urls.sort();
+    sum.urls.dedup();
+    output.deliver(Report { timeline: timeline.into_values().collect(), ..sum })
+}

@@ -1,0 +1,98 @@
+//! A distribution of times. Its JSON has percentiles for people, and the histogram so that reports merge exactly.
+
+use std::{fmt, time::Duration};
+
+use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
+
+/// Exact to 1%. It takes no memory while it is empty.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Option<Written>", into = "Option<Written>")]
+pub struct Spread(Option<Histogram<u64>>);
+
+#[derive(Serialize, Deserialize)]
+struct Written {
+    p50: f64,
+    p99: f64,
+    p999: f64,
+    max: f64,
+    /// Pairs of microseconds and a count, as one text so that the file stays readable.
+    histogram: String,
+}
+
+impl Spread {
+    pub fn record(&mut self, time: Duration) {
+        self.record_many(time.as_micros() as u64, 1);
+    }
+
+    fn record_many(&mut self, microseconds: u64, count: u64) {
+        const HOUR: u64 = 3_600_000_000;
+        let histogram = self.0.get_or_insert_with(|| Histogram::new_with_max(HOUR, 2).expect("the bounds are valid"));
+        histogram.saturating_record_n(microseconds, count);
+    }
+
+    fn counts(&self) -> impl Iterator<Item = (u64, u64)> {
+        let steps = self.0.iter().flat_map(Histogram::iter_recorded);
+        steps.map(|step| (step.value_iterated_to(), step.count_at_value()))
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other.counts().for_each(|(microseconds, count)| self.record_many(microseconds, count));
+    }
+
+    /// `None` if nothing was measured.
+    pub fn ms_at(&self, quantile: f64) -> Option<f64> {
+        Some(self.0.as_ref()?.value_at_quantile(quantile) as f64 / 1000.0)
+    }
+}
+
+impl From<Spread> for Option<Written> {
+    fn from(spread: Spread) -> Self {
+        let pairs: Vec<_> = spread.counts().map(|(microseconds, count)| format!("{microseconds}:{count}")).collect();
+        let at = |quantile| spread.ms_at(quantile);
+        Some(Written { p50: at(0.5)?, p99: at(0.99)?, p999: at(0.999)?, max: at(1.0)?, histogram: pairs.join(" ") })
+    }
+}
+
+impl From<Option<Written>> for Spread {
+    fn from(written: Option<Written>) -> Self {
+        let mut spread = Self::default();
+        let pairs =
+            written.iter().flat_map(|written| written.histogram.split(' ')).filter_map(|pair| pair.split_once(':'));
+        for (microseconds, count) in pairs.filter_map(|(time, count)| time.parse().ok().zip(count.parse().ok())) {
+            spread.record_many(microseconds, count);
+        }
+        spread
+    }
+}
+
+impl fmt::Display for Spread {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match Option::<Written>::from(self.clone()) {
+            Some(Written { p50, p99, p999, max, .. }) => {
+                write!(out, "p50 {p50:.1}, p99 {p99:.1}, p99.9 {p999:.1}, max {max:.1} ms")
+            }
+            None => out.write_str("none measured"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn halves_that_went_through_json_add_up_to_the_whole() {
+        let (mut whole, mut halves) = (Spread::default(), [Spread::default(), Spread::default()]);
+        for ms in 1..=1000 {
+            whole.record(Duration::from_millis(ms));
+            halves[usize::from(ms > 900)].record(Duration::from_millis(ms));
+        }
+        let mut sum = Spread::default();
+        for half in halves {
+            sum.add(&serde_json::from_str(&serde_json::to_string(&half).unwrap()).unwrap());
+        }
+        assert_eq!(sum.to_string(), whole.to_string());
+        assert!((990.0..1000.0).contains(&sum.ms_at(0.99).unwrap()));
+    }
+}

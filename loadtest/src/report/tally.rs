@@ -1,0 +1,113 @@
+//! What was counted over some time, by some viewers. Tallies add up across seconds, workers and machines.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Spread;
+
+/// A server could make up a new cause each time.
+const MOST_CAUSES: usize = 50;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub frames: u64,
+    /// All that was read from the sockets: framing, pings and TLS included.
+    pub bytes: u64,
+    /// Frames that did not decode, or did not follow from the one before.
+    pub gaps: u64,
+    /// Rebuilt boards that differed from another of the same version, the server's own among them.
+    pub mismatches: u64,
+    pub boards_compared: u64,
+    /// Full frames in place of diffs, as a viewer gets after lagging.
+    pub skips: u64,
+    pub connects: u64,
+    /// Not those that the mix caused.
+    pub disconnects: u64,
+    /// The most time that one diff spanned. On a board that changes each tick, more than a tick means merged ticks.
+    pub longest_step_ms: u64,
+    /// From dialling to the first frame.
+    pub connect_ms: Spread,
+    /// From losing a connection to the first frame of the next.
+    pub outage_ms: Spread,
+    /// From the start of a version's tick to its arrival.
+    pub latency_ms: Spread,
+    /// From each of the load tester's own writes to its arrival.
+    pub write_latency_ms: Spread,
+    /// The most that each frame can have waited for the load tester to read it.
+    pub generator_delay_ms: Spread,
+    /// How late the load tester dialled.
+    pub dial_delay_ms: Spread,
+    /// By kind of read.
+    pub reads: BTreeMap<String, Reads>,
+    /// Why connections failed or ended, and how often.
+    pub errors: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Reads {
+    /// By HTTP status, or by why there was none.
+    pub answers: BTreeMap<String, u64>,
+    /// From when each was due, so that waiting for a connection counts.
+    pub latency_ms: Spread,
+}
+
+pub fn count(causes: &mut BTreeMap<String, u64>, cause: &str, times: u64) {
+    let cause = if causes.len() < MOST_CAUSES || causes.contains_key(cause) { cause } else { "others" };
+    *causes.entry(cause.to_owned()).or_default() += times;
+}
+
+impl Tally {
+    pub fn add(&mut self, other: &Self) {
+        for (sum, part) in [
+            (&mut self.frames, other.frames),
+            (&mut self.bytes, other.bytes),
+            (&mut self.gaps, other.gaps),
+            (&mut self.mismatches, other.mismatches),
+            (&mut self.boards_compared, other.boards_compared),
+            (&mut self.skips, other.skips),
+            (&mut self.connects, other.connects),
+            (&mut self.disconnects, other.disconnects),
+        ] {
+            *sum = sum.saturating_add(part);
+        }
+        for (sum, part) in [
+            (&mut self.connect_ms, &other.connect_ms),
+            (&mut self.outage_ms, &other.outage_ms),
+            (&mut self.latency_ms, &other.latency_ms),
+            (&mut self.write_latency_ms, &other.write_latency_ms),
+            (&mut self.generator_delay_ms, &other.generator_delay_ms),
+            (&mut self.dial_delay_ms, &other.dial_delay_ms),
+        ] {
+            sum.add(part);
+        }
+        self.longest_step_ms = self.longest_step_ms.max(other.longest_step_ms);
+        for (kind, part) in &other.reads {
+            let sum = self.reads.entry(kind.clone()).or_default();
+            sum.latency_ms.add(&part.latency_ms);
+            part.answers.iter().for_each(|(answer, &times)| count(&mut sum.answers, answer, times));
+        }
+        other.errors.iter().for_each(|(cause, &times)| count(&mut self.errors, cause, times));
+    }
+
+    /// Faults and connects count from the start of a run; traffic only while it is being measured.
+    pub fn forget_traffic(&mut self) {
+        (self.frames, self.bytes, self.longest_step_ms) = (0, 0, 0);
+        [self.latency_ms, self.write_latency_ms, self.generator_delay_ms] = Default::default();
+    }
+
+    pub fn bytes_per_frame(&self) -> f64 {
+        self.bytes as f64 / self.frames.max(1) as f64
+    }
+
+    /// Why the figures may say more about the load tester than about the server, if so.
+    pub fn generator_complaint(&self) -> Option<String> {
+        let [reading, latency, dialling] = [&self.generator_delay_ms, &self.latency_ms, &self.dial_delay_ms]
+            .map(|spread| spread.ms_at(0.99).unwrap_or(0.0));
+        if reading > (latency / 2.0).max(100.0) {
+            Some(format!("frames waited up to {reading:.0} ms (p99) for it to read them"))
+        } else {
+            (dialling > 1000.0).then(|| format!("it dialled up to {dialling:.0} ms (p99) late"))
+        }
+    }
+}

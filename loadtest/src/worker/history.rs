@@ -1,0 +1,224 @@
+//! Decodes and checks every viewer's frames at the cost of a few viewers'.
+//!
+//! What a message means depends only on the messages before it. So viewers that have received the same bytes share
+//! one `History`, and the first of them to get the next message decodes it for all. A viewer whose bytes differ in
+//! any way gets a history of its own, and two histories that have come to the same state become one again.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    rc::{Rc, Weak},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, ensure};
+use flate2::{Decompress, FlushDecompress, Status};
+use grandstand::{
+    client::Follower,
+    frame::{Frame, FullFrame, RankedRow, State, Version},
+};
+
+use super::framing::{FLUSH_MARK, Form, MAX_MESSAGE};
+use crate::report::Tally;
+
+/// How far back deflate can refer.
+const WINDOW: usize = 32 << 10;
+const VERSIONS_KEPT: usize = 2000;
+
+#[derive(Default)]
+pub struct History {
+    /// The end of all that has been decompressed.
+    window: Vec<u8>,
+    follower: Follower,
+    steps: RefCell<Vec<Rc<Step>>>,
+}
+
+/// One message after a history.
+pub struct Step {
+    form: Form,
+    message: Box<[u8]>,
+    pub frames: Vec<Frame>,
+    /// Weak, so that a viewer that has stalled does not keep every later history alive.
+    next: Weak<History>,
+}
+
+impl History {
+    pub fn board(&self) -> Option<&FullFrame> {
+        self.follower.board()
+    }
+}
+
+/// What is known of one version.
+struct Known {
+    first_seen: Instant,
+    /// The first rows that anyone had, for each season.
+    boards: Vec<(String, Vec<RankedRow>)>,
+    histories: Vec<Weak<History>>,
+}
+
+/// All the histories of one stream.
+#[derive(Default)]
+pub struct Histories {
+    /// Where each connection starts.
+    pub root: Rc<History>,
+    versions: BTreeMap<Version, Known>,
+}
+
+impl Histories {
+    /// Moves `history` on by one message. Fails if that does not decode or breaks the protocol.
+    pub fn follow(
+        &mut self,
+        history: &mut Rc<History>,
+        form: Form,
+        message: &[u8],
+        tally: &mut Tally,
+    ) -> anyhow::Result<Rc<Step>> {
+        let is_this = |step: &&Rc<Step>| step.form == form && *step.message == *message;
+        let taken =
+            history.steps.borrow().iter().filter(is_this).find_map(|step| Some((step.clone(), step.next.upgrade()?)));
+        let (step, next) = match taken {
+            Some(taken) => taken,
+            None => self.decode(history, form, message, tally)?,
+        };
+        *history = next;
+        Ok(step)
+    }
+
+    fn decode(
+        &mut self,
+        history: &History,
+        form: Form,
+        message: &[u8],
+        tally: &mut Tally,
+    ) -> anyhow::Result<(Rc<Step>, Rc<History>)> {
+        let mut next =
+            History { window: history.window.clone(), follower: history.follower.clone(), ..History::default() };
+        let text = match form {
+            Form::Json | Form::Events => message.to_vec(),
+            Form::DeflatedJson => inflate(&mut next.window, &[message, &FLUSH_MARK].concat())?,
+            Form::DeflatedEvents => inflate(&mut next.window, message)?,
+        };
+        let texts: Vec<&[u8]> = match form {
+            Form::Json | Form::DeflatedJson => vec![&text],
+            Form::Events | Form::DeflatedEvents => {
+                text.split(|&byte| byte == b'\n').filter_map(|line| line.strip_prefix(b"data:")).collect()
+            }
+        };
+        let mut frames = Vec::new();
+        for json in texts {
+            let frame = serde_json::from_slice(json).ok().context("a frame is not the stream's JSON")?;
+            next.follower.take(&frame).ok().context("a frame does not follow from the one before")?;
+            if let (Frame::Full(_) | Frame::Diff(_), Some(board)) = (&frame, next.board()) {
+                self.compare(board, tally);
+            }
+            frames.push(frame);
+        }
+
+        let next = self.shared(next);
+        let step = Rc::new(Step { form, message: message.into(), frames, next: Rc::downgrade(&next) });
+        let mut steps = history.steps.borrow_mut();
+        steps.retain(|step| step.next.strong_count() > 0);
+        // A `bye` is each viewer's own.
+        if !step.frames.iter().any(|frame| matches!(frame, Frame::Bye(_))) {
+            steps.push(step.clone());
+        }
+        Ok((step, next))
+    }
+
+    /// Everyone who holds a version must hold the same rows, however they came by them.
+    fn compare(&mut self, board: &FullFrame, tally: &mut Tally) {
+        let new = || Known { first_seen: Instant::now(), boards: Vec::new(), histories: Vec::new() };
+        let Known { boards, .. } = self.versions.entry(board.version).or_insert_with(new);
+        match boards.iter().find(|(name, _)| *name == board.board) {
+            Some((_, rows)) => {
+                tally.boards_compared += 1;
+                tally.mismatches += u64::from(*rows != board.entries);
+            }
+            None => boards.push((board.board.clone(), board.entries.clone())),
+        }
+        if self.versions.len() > VERSIONS_KEPT {
+            self.versions.pop_first();
+        }
+    }
+
+    fn shared(&mut self, history: History) -> Rc<History> {
+        let known = history.board().and_then(|board| self.versions.get_mut(&board.version));
+        let Some(Known { histories, .. }) = known else { return Rc::new(history) };
+        histories.retain(|other| other.strong_count() > 0);
+        let is_same = |other: &Rc<History>| other.window == history.window && other.follower == history.follower;
+        histories.iter().filter_map(Weak::upgrade).find(is_same).unwrap_or_else(|| {
+            let history = Rc::new(history);
+            histories.push(Rc::downgrade(&history));
+            history
+        })
+    }
+
+    /// Whether the board is stale, or other rows have been out for more than a heartbeat.
+    pub fn is_behind(&self, board: &FullFrame) -> bool {
+        let is_settled = |known: &&Known| known.first_seen.elapsed() > Duration::from_millis(board.heartbeat_ms);
+        let newest_settled = self.versions.range(board.version..).rev().map(|(_, known)| known).find(is_settled);
+        board.state == State::Stale
+            || newest_settled.is_some_and(|known| known.boards.iter().all(|(_, rows)| *rows != board.entries))
+    }
+}
+
+/// Decompresses blocks that go on from `window`, and moves that on.
+fn inflate(window: &mut Vec<u8>, mut blocks: &[u8]) -> anyhow::Result<Vec<u8>> {
+    let (mut inflater, mut text) = (Decompress::new(false), Vec::new());
+    inflater.set_dictionary(window)?;
+    while !blocks.is_empty() || text.len() == text.capacity() {
+        text.reserve(8192);
+        let before = inflater.total_in();
+        let status = inflater
+            .decompress_vec(blocks, &mut text, FlushDecompress::Sync)
+            .ok()
+            .context("a frame does not decompress")?;
+        ensure!(status != Status::StreamEnd, "the compressed stream ended");
+        ensure!(text.len() < MAX_MESSAGE, "a frame is larger than {MAX_MESSAGE} bytes");
+        blocks = &blocks[(inflater.total_in() - before) as usize..];
+    }
+    window.extend_from_slice(&text);
+    window.drain(..window.len().saturating_sub(WINDOW));
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use flate2::{Compress, Compression, FlushCompress};
+
+    use super::*;
+
+    fn full(title: &str) -> String {
+        let fields = r#""board":"g:m:all","version":5,"limit":9,"state":"live","around_me":true,"heartbeat_ms":5000"#;
+        format!(r#"{{"type":"full",{fields},"title":"{title}","format":"number","decimals":0,"entries":[]}}"#)
+    }
+
+    /// One connection's messages, each compressed with those before it.
+    fn chained(texts: &[String]) -> Vec<Vec<u8>> {
+        let mut deflater = Compress::new(Compression::best(), false);
+        let deflate = |text: &String| {
+            let mut blocks = Vec::with_capacity(1000);
+            deflater.compress_vec(text.as_bytes(), &mut blocks, FlushCompress::Sync).unwrap();
+            blocks.strip_suffix(&FLUSH_MARK).unwrap().to_vec()
+        };
+        texts.iter().map(deflate).collect()
+    }
+
+    #[test]
+    fn equal_bytes_are_decoded_once_and_a_wrong_dictionary_is_not_hidden_by_a_right_one() {
+        let diff = r#"{"type":"diff","board":"g:m:all","version":6,"base":5,"changes":[{"rank":1,"player_id":"Valkyrie","score":1}]}"#;
+        let [first, second] = &chained(&[full("Valkyrie"), diff.to_owned()])[..] else { panic!() };
+        let (mut histories, mut tally) = (Histories::default(), Tally::default());
+        let mut viewers = [first, first, &chained(&[full("Impostor")])[0]].map(|message| {
+            let mut history = histories.root.clone();
+            histories.follow(&mut history, Form::DeflatedJson, message, &mut tally).unwrap();
+            history
+        });
+        for history in &mut viewers {
+            histories.follow(history, Form::DeflatedJson, second, &mut tally).unwrap();
+        }
+        let leaders = viewers.each_ref().map(|history| &*history.board().unwrap().entries[0].row.player_id);
+        assert_eq!((leaders, tally.mismatches), (["Valkyrie", "Valkyrie", "Impostor"], 1));
+        assert!(Rc::ptr_eq(&viewers[0], &viewers[1]));
+    }
+}

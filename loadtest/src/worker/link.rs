@@ -1,0 +1,120 @@
+//! One viewer's non-blocking socket, with or without TLS.
+
+use std::{
+    io::{self, ErrorKind, Read, Write},
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
+
+use mio::net::TcpStream;
+use rustls::ClientConnection;
+use socket2::{Domain, Socket, Type};
+
+pub struct Link {
+    pub socket: TcpStream,
+    tls: Option<Box<ClientConnection>>,
+    unsent: Vec<u8>,
+}
+
+/// `None` if the socket is not ready.
+fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::NotConnected) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Link {
+    /// A narrow link has as little room as the system allows, so that the server soon notices a stall.
+    pub fn dial(
+        address: SocketAddr,
+        source: Option<IpAddr>,
+        is_narrow: bool,
+        tls: Option<ClientConnection>,
+    ) -> io::Result<Self> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_nonblocking(true)?;
+        socket.set_tcp_nodelay(true)?;
+        // A reset leaves no port waiting, so that one run can follow another.
+        socket.set_linger(Some(Duration::ZERO))?;
+        if is_narrow {
+            socket.set_recv_buffer_size(1)?;
+        }
+        if let Some(source) = source {
+            // Chosen at `connect`, a port can be used again towards each other address.
+            #[cfg(target_os = "linux")]
+            nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::IpBindAddressNoPort, &true)?;
+            socket.bind(&SocketAddr::new(source, 0).into())?;
+        }
+        match socket.connect(&address.into()) {
+            Err(error) if !is_in_progress(&error) => Err(error),
+            _ => Ok(Self { socket: TcpStream::from_std(socket.into()), tls: tls.map(Box::new), unsent: Vec::new() }),
+        }
+    }
+
+    /// Sends what the socket takes of `bytes` and of what is still owed.
+    pub fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if let Some(tls) = &mut self.tls {
+            tls.writer().write_all(bytes)?;
+            while tls.wants_write() && unless_blocked(tls.write_tls(&mut self.socket))?.is_some() {}
+        } else if !(bytes.is_empty() && self.unsent.is_empty()) {
+            self.unsent.extend_from_slice(bytes);
+            let sent = unless_blocked(self.socket.write(&self.unsent))?.unwrap_or(0);
+            self.unsent = self.unsent[sent..].to_vec();
+        }
+        Ok(())
+    }
+
+    /// Gives `take` all that has arrived, and counts the bytes that it took on the wire.
+    pub fn receive(
+        &mut self,
+        buffer: &mut [u8],
+        wire_bytes: &mut u64,
+        mut take: impl FnMut(&[u8]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        while let Some(count) = unless_blocked(self.socket.read(buffer))? {
+            if count == 0 {
+                return Err(io::Error::from(ErrorKind::ConnectionReset).into());
+            }
+            *wire_bytes += count as u64;
+            match &mut self.tls {
+                None => take(&buffer[..count])?,
+                Some(tls) => decrypt(tls, &buffer[..count], &mut take)?,
+            }
+            // It saves a system call for each frame. An end that came with the data is announced by its event.
+            if cfg!(target_os = "linux") && count < buffer.len() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn decrypt(
+    tls: &mut ClientConnection,
+    mut records: &[u8],
+    take: &mut impl FnMut(&[u8]) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    use io::BufRead;
+
+    while tls.read_tls(&mut records)? > 0 {
+        tls.process_new_packets().map_err(io::Error::other)?;
+        let mut reader = tls.reader();
+        while let Some(text) = unless_blocked(reader.fill_buf())?.filter(|text| !text.is_empty()) {
+            let length = text.len();
+            take(text)?;
+            reader.consume(length);
+        }
+        if records.is_empty() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn is_in_progress(error: &io::Error) -> bool {
+    #[cfg(unix)]
+    return error.raw_os_error() == Some(nix::errno::Errno::EINPROGRESS as i32);
+    #[cfg(not(unix))]
+    return error.kind() == ErrorKind::WouldBlock;
+}

@@ -1,0 +1,197 @@
+//! One spectator: checks every frame, answers pings, and comes back as a browser would.
+
+use std::{
+    io::{self, ErrorKind},
+    rc::Rc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::bail;
+use grandstand::{
+    client::{Backoff, FIRST_FRAME_WAIT},
+    frame::{Frame, FullFrame},
+};
+
+use super::{
+    framing::{Ended, Framing, Item, pong},
+    history::History,
+    link::Link,
+    stream::Stream,
+};
+use crate::report::{Tally, count};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    /// Its latency is its own doing, and is not counted.
+    Slow,
+    /// Brings the server's own board for each version, and is not counted as a viewer.
+    Witness,
+}
+
+/// What all of a worker's viewers use.
+pub struct Shared {
+    pub tally: Tally,
+    pub buffer: Box<[u8]>,
+    pub scores_are_times: bool,
+    /// No frame that is waiting now can have been there at this time.
+    pub caught_up_at: Instant,
+}
+
+pub struct Viewer {
+    pub role: Role,
+    pub stream: usize,
+    /// Among the stream's: where it is connected, or where it will go first.
+    pub gateway: Option<usize>,
+    backoff: Backoff,
+    lost_at: Option<Instant>,
+    connection: Option<(Link, Framing, Progress)>,
+}
+
+struct Progress {
+    history: Rc<History>,
+    dialled_at: Instant,
+    /// Since the first frame.
+    held_since: Option<Instant>,
+    heard_at: Instant,
+    retry_ms: Option<u64>,
+}
+
+impl Viewer {
+    pub fn new(role: Role, stream: usize, gateway: usize) -> Self {
+        Self { role, stream, gateway: Some(gateway), backoff: Backoff::default(), lost_at: None, connection: None }
+    }
+
+    pub fn board(&self) -> Option<&FullFrame> {
+        self.connection.as_ref()?.2.history.board()
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.role != Role::Witness
+            && self.connection.as_ref().is_some_and(|(.., progress)| progress.held_since.is_some())
+    }
+
+    pub fn begin(&mut self, link: Link, stream: &Stream, now: Instant) {
+        let history = stream.histories.root.clone();
+        let progress = Progress { history, dialled_at: now, held_since: None, heard_at: now, retry_ms: None };
+        self.connection = Some((link, Framing::default(), progress));
+    }
+
+    /// As the browser client does, it gives up after two heartbeats.
+    pub fn has_gone_silent(&self, now: Instant) -> bool {
+        let allowed = self.board().map_or(FIRST_FRAME_WAIT, |board| {
+            Duration::from_millis(board.heartbeat_ms.saturating_mul(2).saturating_add(1000))
+        });
+        self.connection.as_ref().is_some_and(|(.., progress)| now.duration_since(progress.heard_at) > allowed)
+    }
+
+    /// Reads what has arrived, and sends what is owed.
+    pub fn attend(&mut self, stream: &mut Stream, shared: &mut Shared) -> anyhow::Result<()> {
+        let Self { role, gateway: Some(gateway), lost_at, connection: Some((link, framing, progress)), .. } = self
+        else {
+            return Ok(());
+        };
+        let Shared { tally, buffer, scores_are_times, caught_up_at } = shared;
+        let (mut answer, mut bytes) = (Vec::new(), 0);
+        let mut take = |item: Item| {
+            let (form, message) = match item {
+                Item::Message(form, message) => (form, message),
+                Item::Ping(payload) => {
+                    answer = pong(payload);
+                    return Ok(());
+                }
+            };
+            let step = stream.histories.follow(&mut progress.history, form, message, tally)?;
+            let now = Instant::now();
+            progress.heard_at = now;
+            for frame in &step.frames {
+                if let Frame::Bye(bye) = frame {
+                    progress.retry_ms = Some(bye.retry_ms);
+                    bail!(Ended(format!("turned away: {:?}", bye.reason)));
+                }
+                let is_first = matches!(frame, Frame::Full(_)) && progress.held_since.is_none();
+                if is_first {
+                    progress.held_since = Some(now);
+                }
+                if *role == Role::Witness {
+                    continue;
+                }
+                tally.frames += 1;
+                if is_first {
+                    tally.connects += 1;
+                    tally.connect_ms.record(now - progress.dialled_at);
+                    lost_at.take().into_iter().for_each(|lost_at| tally.outage_ms.record(now - lost_at));
+                    continue;
+                }
+                tally.skips += u64::from(matches!(frame, Frame::Full(_)) && !stream.has_only_full_frames);
+                if *role == Role::Plain {
+                    tally.generator_delay_ms.record(now.duration_since(*caught_up_at));
+                    time(frame, stream, *gateway, *scores_are_times, tally);
+                }
+            }
+            Ok(())
+        };
+        let received = link.receive(buffer, &mut bytes, |bytes| framing.push(bytes, &mut take));
+        if *role != Role::Witness {
+            tally.bytes += bytes;
+        }
+        received.and_then(|()| Ok(link.send(&answer)?))
+    }
+
+    /// Counts the failure, and says how long to wait.
+    pub fn fail(&mut self, error: &anyhow::Error, stream: &mut Stream, tally: &mut Tally, now: Instant) -> Duration {
+        let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+        tally.gaps += u64::from(kind.is_none() && !error.is::<Ended>());
+        tally.disconnects += u64::from(self.is_held());
+        if self.role != Role::Witness {
+            let is_closed = matches!(kind, Some(ErrorKind::ConnectionReset | ErrorKind::BrokenPipe));
+            count(
+                &mut tally.errors,
+                &if is_closed { "the connection closed".to_owned() } else { error.to_string() },
+                1,
+            );
+        }
+        let refuser = self.gateway.filter(|_| kind == Some(ErrorKind::ConnectionRefused));
+        if refuser.is_some_and(|gateway| stream.mark_down(gateway, now)) {
+            self.leave();
+            return Duration::ZERO;
+        }
+        self.cut_off(now)
+    }
+
+    /// Says how long to wait.
+    pub fn cut_off(&mut self, now: Instant) -> Duration {
+        let (held_since, retry_ms) =
+            self.connection.as_ref().map_or((None, None), |(.., progress)| (progress.held_since, progress.retry_ms));
+        self.leave();
+        self.lost_at = held_since.map(|_| now).or(self.lost_at);
+        self.backoff.wait(
+            held_since.map_or(Duration::ZERO, |since| now.duration_since(since)),
+            retry_ms,
+            fastrand::f64(),
+        )
+    }
+
+    pub fn leave(&mut self) {
+        (self.connection, self.gateway) = (None, None);
+    }
+}
+
+fn time(frame: &Frame, stream: &Stream, gateway: usize, scores_are_times: bool, tally: &mut Tally) {
+    let version = match frame {
+        Frame::Full(full) => full.version,
+        Frame::Diff(diff) => diff.version,
+        _ => return,
+    };
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let since =
+        |ms: u64, allowance_ms| now.saturating_sub(Duration::from_millis(ms.saturating_add_signed(allowance_ms)));
+    let gateway = &stream.gateways[gateway];
+    tally.latency_ms.record(since(version.0, gateway.allowance_ms));
+    let Frame::Diff(diff) = frame else { return };
+    tally.longest_step_ms = tally.longest_step_ms.max(version.0 - diff.base.0);
+    // These times are by this machine's own clock.
+    let written = diff.diff.changes.iter().filter(|_| scores_are_times).filter_map(|change| change.row.score.finite());
+    let delay_ms = gateway.allowance_ms + gateway.endpoint.clock_offset_ms;
+    written.for_each(|ms| tally.write_latency_ms.record(since(ms as u64, delay_ms)));
+}
