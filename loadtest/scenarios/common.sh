@@ -37,3 +37,22 @@ wait_for() {
 cpu_ms() {
   awk '{ total += $1 } END { printf "%d", total / 1e6 }' /proc/"$1"/task/*/schedstat
 }
+
+# start_fleet GATEWAYS CORES TICK: Redis, two publishers and that many gateways of the board g1/m03, on the key lb:key.
+# Leaves the gateways' ids in `gateways` and their streams in `urls`.
+start_fleet() {
+  start_redis "$2"
+  for _ in 1 2; do start "$2" grandstand serve --roles publisher --redis "$redis" --zset g1/m03=lb:key --tick "$3"; done
+  gateways=() urls=()
+  for ((number = 1; number <= $1; number++)); do
+    start "$2" grandstand serve --roles gateway --redis "$redis" --listen "127.0.0.1:$((port + number))"
+    gateways+=($!)
+    urls+=("ws://127.0.0.1:$((port + number))/v2/boards/g1/m03/current")
+  done
+  for ((number = 1; number <= $1; number++)); do
+    wait_for curl -f "http://127.0.0.1:$((port + number))/v2/games/g1/modes/m03/seasons/current/top"
+  done
+}
+
+# The kernel keeps for each process at most its hard limit on open files, and a gateway keeps some of those back.
+viewers_per_gateway=$(($(ulimit -Hn) * 90 / 100))

@@ -1,10 +1,15 @@
 //! Serves HTTP on one connection, until a stream request takes the bare socket away.
 
-use std::{convert::Infallible, io, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io::{self, Read},
+    net::IpAddr,
+    sync::Arc,
+    time::Duration,
+};
 
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use rustls::ServerConnection;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     time::timeout,
@@ -15,9 +20,13 @@ use tower_service::Service;
 use super::{
     Site,
     conversations::{Claim, Ticket},
+    record_tracker::RecordTracker,
     socket::LazySocket,
 };
-use crate::gateway::{Arrival, Limits, Seat, wire::Encoding};
+use crate::gateway::{
+    Arrival, Limits, Seat,
+    wire::{Encoding, tls::Session},
+};
 
 const MAX_REQUEST_HEAD: usize = 32 << 10;
 const FAREWELL_WAIT: Duration = Duration::from_secs(2);
@@ -44,19 +53,22 @@ impl Peer {
 }
 
 trait Transport: AsyncRead + AsyncWrite + Unpin + Send {
-    fn dismantle(self) -> (LazySocket, Option<Box<ServerConnection>>);
+    /// Adds to `input` what has been read from the socket and not passed on yet.
+    fn dismantle(self, input: &mut Vec<u8>) -> io::Result<(LazySocket, Option<Session>)>;
 }
 
 impl Transport for LazySocket {
-    fn dismantle(self) -> (LazySocket, Option<Box<ServerConnection>>) {
-        (self, None)
+    fn dismantle(self, _: &mut Vec<u8>) -> io::Result<(LazySocket, Option<Session>)> {
+        Ok((self, None))
     }
 }
 
-impl Transport for TlsStream<LazySocket> {
-    fn dismantle(self) -> (LazySocket, Option<Box<ServerConnection>>) {
-        let (socket, tls) = self.into_inner();
-        (socket, Some(Box::new(tls)))
+impl Transport for TlsStream<RecordTracker> {
+    fn dismantle(self, input: &mut Vec<u8>) -> io::Result<(LazySocket, Option<Session>)> {
+        let (RecordTracker { socket, unfinished }, mut tls) = self.into_inner();
+        // It ends with an error when there is no more for now.
+        tls.reader().read_to_end(input).ok();
+        Ok((socket, Some(Session::take_over(tls, unfinished)?)))
     }
 }
 
@@ -68,14 +80,21 @@ pub async fn run(
     site: Arc<Site>,
 ) {
     let mut socket = LazySocket::new(socket);
-    let patience = site.gateway.as_ref().map_or(Limits::REQUEST_TIME, |gateway| gateway.limits().request_time);
+    let patience = site.gateway().map_or(Limits::REQUEST_TIME, |gateway| gateway.limits().request_time);
     // Until its first byte a connection costs only this small task. What follows is boxed to keep it small.
     let Ok(Ok(())) = timeout(patience, socket.first_byte()).await else { return };
     match tls {
         None => Box::pin(converse(socket, address, ticket, &site, patience)).await.ok(),
         Some(tls) => {
             let secured = async {
-                converse(timeout(patience, tls.accept(socket)).await??, address, ticket, &site, patience).await
+                converse(
+                    timeout(patience, tls.accept(RecordTracker { socket, unfinished: Vec::new() })).await??,
+                    address,
+                    ticket,
+                    &site,
+                    patience,
+                )
+                .await
             };
             Box::pin(secured).await.ok()
         }
@@ -91,9 +110,17 @@ async fn converse(
 ) -> io::Result<()> {
     let (handovers, handed_over) = flume::bounded(1);
     let peer = Peer { address, ticket: ticket.clone(), handovers };
+    let peer = &peer;
     let service = service_fn(move |mut request: Request<Incoming>| {
-        request.extensions_mut().insert(peer.clone());
-        site.router.clone().call(request)
+        Box::pin(async move {
+            if let Some(public) = &site.public
+                && let Some(response) = public.shortcut(request.method(), request.uri(), request.headers()).await
+            {
+                return Ok(response);
+            }
+            request.extensions_mut().insert(peer.clone());
+            site.router.clone().call(request).await
+        })
     });
     let mut http = http1::Builder::new()
         .half_close(true)
@@ -113,9 +140,10 @@ async fn converse(
     match handover {
         Handover::Park { seat, encoding, greeting } => {
             // A copy, so that a queued newcomer does not keep hyper's whole buffer alive.
-            let early_input = read_buf.to_vec();
-            let (socket, tls) = transport.dismantle();
-            let gateway = site.gateway.as_ref().expect("only a gateway gives seats");
+            let mut early_input = read_buf.to_vec();
+            timeout(patience, transport.flush()).await??;
+            let (socket, tls) = transport.dismantle(&mut early_input)?;
+            let gateway = site.gateway().expect("only a gateway gives seats");
             gateway.park(Arrival { socket: socket.into_std()?, tls, seat, encoding, greeting, early_input });
             Ok(())
         }

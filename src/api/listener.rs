@@ -6,7 +6,7 @@ use axum::Router;
 use socket2::{Domain, Socket, Type};
 use tokio::time::sleep;
 
-use super::{connection, conversations::Conversations, tls::Certificates};
+use super::{Shared, connection, conversations::Conversations, tls::Certificates};
 use crate::gateway::{
     Gateway, Patience,
     platform::{self, Listener},
@@ -40,13 +40,17 @@ pub fn bind(address: SocketAddr, is_only_v6: bool) -> io::Result<std::net::TcpLi
 pub struct Site {
     pub(super) router: Router,
     /// `None` where there are no streams.
-    pub(super) gateway: Option<Arc<Gateway>>,
+    pub(super) public: Option<Shared>,
     conversations: Arc<Conversations>,
 }
 
 impl Site {
-    pub(super) fn new(router: Router, gateway: Option<Arc<Gateway>>) -> Arc<Self> {
-        Arc::new(Self { router, gateway, conversations: Arc::default() })
+    pub(super) fn new(router: Router, public: Option<Shared>) -> Arc<Self> {
+        Arc::new(Self { router, public, conversations: Arc::default() })
+    }
+
+    pub(super) fn gateway(&self) -> Option<&Gateway> {
+        Some(&self.public.as_ref()?.gateway)
     }
 
     pub async fn serve(self: Arc<Self>, listener: Listener, tls: Option<Arc<Certificates>>) {
@@ -55,7 +59,7 @@ impl Site {
             if turn == 0 {
                 // In a storm, connections wait in the kernel's backlog until those before them are parked.
                 tokio::task::yield_now().await;
-                if let Some(gateway) = &self.gateway {
+                if let Some(gateway) = self.gateway() {
                     gateway.ready_for_more().await;
                 }
             }
@@ -85,7 +89,7 @@ impl Site {
     }
 
     fn room(&self) -> usize {
-        self.gateway.as_ref().map_or(MOST_PRIVATE_CONVERSATIONS, |gateway| {
+        self.gateway().map_or(MOST_PRIVATE_CONVERSATIONS, |gateway| {
             gateway.limits().sockets.saturating_sub(gateway.viewers()).min(MOST_PUBLIC_CONVERSATIONS)
         })
     }

@@ -12,6 +12,7 @@ mod players;
 mod policy;
 mod polls;
 mod problem;
+mod record_tracker;
 mod representation;
 mod request;
 mod rows;
@@ -31,8 +32,9 @@ pub use admin::Admin;
 use axum::{
     Router,
     extract::{Request, State},
-    http::{Method, StatusCode, Uri, header, request::Parts},
+    http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header, request::Parts},
     middleware::map_request_with_state,
+    response::Response,
     routing::get,
 };
 pub use listener::{Site, bind};
@@ -93,7 +95,7 @@ pub fn public_site(gateway: Arc<Gateway>, policy: Policy, readiness: Readiness, 
         .allow_headers([header::AUTHORIZATION, header::IF_NONE_MATCH])
         .expose_headers([header::ETAG, header::RETRY_AFTER])
         .max_age(Duration::from_hours(2));
-    let shared = Arc::new(Public { gateway: gateway.clone(), policy, polls: polls::Cache::default() });
+    let shared = Arc::new(Public { gateway, policy, polls: polls::Cache::default() });
     let poll = |shape| {
         get(async move |State(shared): State<Shared>, target: Target, request: Parts| {
             shared.poll(shape, target, request).await
@@ -117,7 +119,20 @@ pub fn public_site(gateway: Arc<Gateway>, policy: Policy, readiness: Readiness, 
             .layer(map_request_with_state(shared.clone(), check_origin))
             .layer(cors.allow_origin(origins).vary([header::ORIGIN])),
     };
-    Site::new(router.with_state(shared).merge(private), Some(gateway))
+    Site::new(router.with_state(shared.clone()).merge(private), Some(shared))
+}
+
+impl Public {
+    /// Answers a crowd's polls ahead of the router, which would cost more than the rest of the work together.
+    async fn shortcut(&self, method: &Method, uri: &Uri, headers: &HeaderMap) -> Option<Response> {
+        if method != Method::GET || self.policy.allowed_origins.is_some() {
+            return None;
+        }
+        let mut response = self.repeat_poll(uri, headers).await?;
+        response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
+        response.headers_mut().insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("etag"));
+        Some(response)
+    }
 }
 
 async fn check_origin(State(shared): State<Shared>, request: Request) -> Result<Request, Problem> {

@@ -64,7 +64,7 @@ fn load(name: &str) -> Arc<Representation> {
 }
 
 fn respond(file: &Representation, request: &HeaderMap) -> Response {
-    let mut response = file.respond(request, "public, max-age=60");
+    let mut response = file.respond(request, HeaderValue::from_static("public, max-age=60"));
     response.headers_mut().extend([
         // A page's address may hold a token.
         (header::REFERRER_POLICY, HeaderValue::from_static("strict-origin")),

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    http::{header::HeaderMap, request::Parts},
+    http::{HeaderMap, HeaderValue, Uri, request::Parts},
     response::Response,
 };
 use dashmap::DashMap;
@@ -18,6 +18,7 @@ use crate::{
 const MAX_OFFSET: usize = u32::MAX as usize - TOP;
 /// The cache is emptied when it holds this many different requests.
 const MAX_CACHED: usize = 4096;
+const LONGEST_ADDRESS: usize = 512;
 const HISTORY_ROWS: usize = 20;
 const JSON: &str = "application/json";
 
@@ -37,8 +38,18 @@ struct Poll {
     delay: Duration,
 }
 
+struct Answer {
+    poll: Poll,
+    moment: Moment,
+    representation: Representation,
+}
+
 #[derive(Default)]
-pub struct Cache(DashMap<Poll, (Moment, Arc<Representation>)>);
+pub struct Cache {
+    by_poll: DashMap<Poll, Arc<Answer>>,
+    /// By path and query, so that a repeated request need not be routed and parsed.
+    by_address: DashMap<Box<str>, Arc<Answer>, foldhash::fast::RandomState>,
+}
 
 impl Public {
     pub async fn poll(&self, shape: Shape, target: Target, request: Parts) -> Result<Response, Problem> {
@@ -52,7 +63,7 @@ impl Public {
         let poll = Poll { shape, target, offset, limit, delay: query.delay()? };
         let moment = self.gateway.moment(&poll.target, poll.delay).await?;
         if offset + limit <= TOP || moment.snapshot.rows.len() < TOP {
-            return Ok(respond(&*self.render_once(poll, moment)?, &request.headers));
+            return Ok(respond(&self.render_once(poll, moment, &request.uri)?.representation, &request.headers));
         }
         if !poll.delay.is_zero() {
             return Err(Problem::bad_request(format!(
@@ -64,17 +75,39 @@ impl Public {
         Ok(respond(&self.render(&poll, &moment, excerpt)?, &request.headers))
     }
 
-    fn render_once(&self, poll: Poll, moment: Moment) -> Result<Arc<Representation>, Problem> {
-        let Cache(cache) = &self.polls;
-        if let Some(cached) = cache.get(&poll).filter(|cached| cached.0.shows_the_same_as(&moment)) {
-            return Ok(cached.1.clone());
+    /// The answer to a request just like an earlier one, unless the board has changed since.
+    pub async fn repeat_poll(&self, uri: &Uri, request: &HeaderMap) -> Option<Response> {
+        let answer = self.polls.by_address.get(uri.path_and_query()?.as_str())?.clone();
+        let moment = self.gateway.moment(&answer.poll.target, answer.poll.delay).await.ok()?;
+        moment.shows_the_same_as(&answer.moment).then(|| respond(&answer.representation, request))
+    }
+
+    fn render_once(&self, poll: Poll, moment: Moment, uri: &Uri) -> Result<Arc<Answer>, Problem> {
+        let Cache { by_poll, by_address } = &self.polls;
+        let cached =
+            by_poll.get(&poll).filter(|cached| cached.moment.shows_the_same_as(&moment)).map(|cached| cached.clone());
+        let answer = match cached {
+            Some(answer) => answer,
+            None => {
+                let representation =
+                    self.render(&poll, &moment, Excerpt::of_moment(&moment, poll.offset, poll.limit))?;
+                if by_poll.len() >= MAX_CACHED {
+                    by_poll.clear();
+                }
+                by_poll.entry(poll.clone()).insert(Arc::new(Answer { poll, moment, representation })).clone()
+            }
+        };
+        // One with a cache buster or a token is each caller's own, and would only crowd the others out.
+        let is_common = uri.query().is_none_or(|query| !query.contains('_') && !query.contains("token"));
+        if let Some(address) =
+            uri.path_and_query().filter(|address| is_common && address.as_str().len() <= LONGEST_ADDRESS)
+        {
+            if by_address.len() >= MAX_CACHED {
+                by_address.clear();
+            }
+            by_address.insert(address.as_str().into(), answer.clone());
         }
-        if cache.len() >= MAX_CACHED {
-            cache.clear();
-        }
-        let rendered = Arc::new(self.render(&poll, &moment, Excerpt::of_moment(&moment, poll.offset, poll.limit))?);
-        cache.insert(poll, (moment, rendered.clone()));
-        Ok(rendered)
+        Ok(answer)
     }
 
     fn render(&self, poll: &Poll, moment: &Moment, excerpt: Excerpt) -> Result<Representation, Problem> {
@@ -98,5 +131,5 @@ impl Public {
 }
 
 fn respond(representation: &Representation, request: &HeaderMap) -> Response {
-    representation.respond(request, "public, max-age=2, stale-while-revalidate=2")
+    representation.respond(request, const { HeaderValue::from_static("public, max-age=2, stale-while-revalidate=2") })
 }

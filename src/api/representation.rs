@@ -3,8 +3,9 @@
 use std::{io::Write, sync::OnceLock};
 
 use axum::{
+    body::Body,
     http::{HeaderMap, HeaderValue, StatusCode, header},
-    response::{IntoResponse, Response},
+    response::Response,
 };
 use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
@@ -27,26 +28,26 @@ impl Representation {
         Self { content_type: ascii(content_type), etag, body: body.into(), gzip: OnceLock::new() }
     }
 
-    pub fn respond(&self, request: &HeaderMap, cache_control: &'static str) -> Response {
-        let validators = [
-            (header::ETAG, self.etag.clone()),
-            (header::CACHE_CONTROL, HeaderValue::from_static(cache_control)),
-            (header::VARY, HeaderValue::from_static("accept-encoding")),
-        ];
-        if self.is_held(request) {
-            return (StatusCode::NOT_MODIFIED, validators).into_response();
+    pub fn respond(&self, request: &HeaderMap, cache_control: HeaderValue) -> Response {
+        let is_held = self.is_held(request);
+        let gzip =
+            (!is_held && accepts_gzip(request)).then(|| self.gzip.get_or_init(|| gzip(&self.body)).as_ref()).flatten();
+        let mut response =
+            Response::new(if is_held { Body::empty() } else { gzip.unwrap_or(&self.body).clone().into() });
+        // Room for what layers add too, since growing is slow.
+        let mut headers = HeaderMap::with_capacity(12);
+        headers.insert(header::ETAG, self.etag.clone());
+        headers.insert(header::CACHE_CONTROL, cache_control);
+        headers.insert(header::VARY, const { HeaderValue::from_static("accept-encoding") });
+        if is_held {
+            *response.status_mut() = StatusCode::NOT_MODIFIED;
+        } else {
+            headers.insert(header::CONTENT_TYPE, self.content_type.clone());
+            headers.insert(header::X_CONTENT_TYPE_OPTIONS, const { HeaderValue::from_static("nosniff") });
+            headers.extend(gzip.map(|_| (header::CONTENT_ENCODING, const { HeaderValue::from_static("gzip") })));
         }
-        let content = [
-            (header::CONTENT_TYPE, self.content_type.clone()),
-            (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
-        ];
-        if accepts_gzip(request)
-            && let Some(gzip) = self.gzip.get_or_init(|| gzip(&self.body))
-        {
-            let encoding = [(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"))];
-            return (validators, content, encoding, gzip.clone()).into_response();
-        }
-        (validators, content, self.body.clone()).into_response()
+        *response.headers_mut() = headers;
+        response
     }
 
     fn is_held(&self, request: &HeaderMap) -> bool {

@@ -68,6 +68,8 @@ fn acceptor([chain, key]: &[Vec<u8>; 2]) -> anyhow::Result<TlsAcceptor> {
     let with_chain = builder.with_no_client_auth().with_single_cert(chain, key);
     let mut config = with_chain.context("tls_key is not the key of the first certificate in tls_cert")?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    // For the fan-out, which keeps only the keys.
+    config.enable_secret_extraction = true;
     // Tickets make a reconnect cheap, and keep nothing per client.
     (config.ticketer, config.send_tls13_tickets) = (Ticketer::new()?, 1);
     Ok(Arc::new(config).into())

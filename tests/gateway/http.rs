@@ -76,6 +76,11 @@ async fn top_can_be_cached_and_compressed() {
     assert_eq!(first.header("cache-control"), Some("public, max-age=2, stale-while-revalidate=2"));
     assert_eq!(first.header("access-control-allow-origin"), Some("*"));
 
+    let [plain, again] = [stage.get(TOP_PATH, "").await, stage.get(TOP_PATH, "").await];
+    for name in ["etag", "content-type", "cache-control", "vary", "access-control-allow-origin"] {
+        assert_eq!((plain.header(name), again.header(name)), (first.header(name), first.header(name)), "{name}");
+    }
+
     let if_changed = format!("If-None-Match: \"other\", {}\r\n", first.header("etag").unwrap());
     stage.wait_for_entries(1).await;
     assert_eq!(stage.get(TOP_PATH, &if_changed).await.status, 304);

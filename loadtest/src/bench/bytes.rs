@@ -12,7 +12,7 @@ use grandstand::{
 use super::workload::{Frames, Workload};
 
 /// Until a viewer gets the deepest compression.
-const WARM_UP: u64 = 64;
+const WARM_UP: u64 = 200;
 const TICKS: u64 = 500;
 
 /// As a whole WebSocket frame, compressed on its own at the best level.

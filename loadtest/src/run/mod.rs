@@ -50,7 +50,7 @@ pub struct Options {
     /// How long to take to connect everyone [default: 4,000 viewers a second]
     #[arg(long, value_parser = humantime::parse_duration)]
     ramp: Option<Duration>,
-    /// How long to hold the crowd before measuring. Compression is at its best after 64 frames.
+    /// How long to hold the crowd before measuring. Compression is at its best after about 80 frames.
     #[arg(long, default_value = "0s", value_parser = humantime::parse_duration)]
     warm_up: Duration,
     /// When to begin the ramp, in UTC, such as 2027-03-01T18:00:00Z. Give several machines the same.

@@ -1,94 +1,87 @@
 //! A viewer's non-blocking socket, with what its handshakes agreed.
 
 use std::{
-    io::{self, ErrorKind, Read, Write},
+    borrow::Cow,
+    io::{self, ErrorKind, Read},
     net::Shutdown,
     time::Duration,
 };
 
 use mio::net::TcpStream;
-use rustls::ServerConnection;
 use socket2::SockRef;
 
-use crate::gateway::{platform, wire::Encoding};
-
-/// The most that is encrypted ahead of the socket, and so all that a stalled viewer can hold of its own.
-const TLS_RECORD: usize = 16 << 10;
+use crate::gateway::{
+    platform,
+    wire::{
+        Encoding,
+        tls::{MAX_PLAINTEXT, Session},
+    },
+};
 
 pub struct Conduit {
     socket: TcpStream,
-    tls: Option<Box<ServerConnection>>,
+    tls: Option<Box<Tls>>,
     pub encoding: Encoding,
 }
 
-/// Writes with the flags that keep lag visible.
-struct Sender<'a>(&'a TcpStream);
+struct Tls {
+    session: Session,
+    /// The rest of one record, which is all that a stalled viewer can hold of its own.
+    unsent: Vec<u8>,
+    has_said_goodbye: bool,
+}
 
-impl Write for Sender<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        platform::send(self.0, bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+/// What one read brought.
+pub struct Input<'a> {
+    pub bytes: Cow<'a, [u8]>,
+    /// Another read would find nothing, unless the peer has hung up.
+    pub is_all: bool,
+    /// Nothing more may come after these bytes.
+    pub is_last: bool,
 }
 
 impl Conduit {
-    pub fn new(socket: TcpStream, tls: Option<Box<ServerConnection>>, encoding: Encoding) -> Self {
+    pub fn new(socket: TcpStream, tls: Option<Session>, encoding: Encoding) -> Self {
+        let tls = tls.map(|session| Box::new(Tls { session, unsent: Vec::new(), has_said_goodbye: false }));
         Self { socket, tls, encoding }
     }
 
     /// Goes on until all is sent or the socket is full. Returns how much of `bytes` was taken, and how much was
     /// written to the socket.
     pub fn send(&mut self, bytes: &[u8]) -> io::Result<(usize, usize)> {
+        let Some(tls) = &mut self.tls else { return send(&self.socket, bytes).map(|count| (count, count)) };
         let (mut taken, mut written) = (0, 0);
         loop {
-            let rest = &bytes[taken..];
-            let step = match &mut self.tls {
-                Some(tls) if tls.wants_write() => tls.write_tls(&mut Sender(&self.socket)).map(|count| (0, count)),
-                _ if rest.is_empty() => break,
-                Some(tls) => tls.writer().write(&rest[..rest.len().min(TLS_RECORD)]).map(|count| (count, 0)),
-                None => platform::send(&self.socket, rest).map(|count| (count, count)),
-            };
-            match step {
-                Ok((0, 0)) => return Err(ErrorKind::WriteZero.into()),
-                Ok((more_taken, more_written)) => (taken, written) = (taken + more_taken, written + more_written),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-                Err(error) => return Err(error),
+            let count = send(&self.socket, &tls.unsent)?;
+            written += count;
+            tls.unsent = tls.unsent[count..].to_vec();
+            let next = &bytes[taken..bytes.len().min(taken + MAX_PLAINTEXT)];
+            if !tls.unsent.is_empty() || next.is_empty() {
+                return Ok((taken, written));
             }
+            tls.unsent = tls.session.seal(next)?;
+            taken += next.len();
         }
-        Ok((taken, written))
     }
 
     /// Something that was taken has not reached the socket yet.
     pub fn has_unsent(&self) -> bool {
-        self.tls.as_ref().is_some_and(|tls| tls.wants_write())
+        self.tls.as_ref().is_some_and(|tls| !tls.unsent.is_empty())
     }
 
-    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(tls) = &mut self.tls else { return self.socket.read(buffer) };
-        loop {
-            match tls.reader().read(buffer) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    if tls.read_tls(&mut self.socket)? == 0 {
-                        return Ok(0);
-                    }
-                    tls.process_new_packets().map_err(io::Error::other)?;
-                }
-                read => return read,
-            }
-        }
-    }
-
-    pub fn short_read_means_empty(&self) -> bool {
-        platform::SHORT_READ_MEANS_EMPTY && self.tls.is_none()
+    pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> io::Result<Input<'a>> {
+        let count = self.socket.read(buffer)?;
+        let (bytes, is_all) = (&buffer[..count], platform::SHORT_READ_MEANS_EMPTY && count < buffer.len());
+        let Some(tls) = &mut self.tls else { return Ok(Input { bytes: bytes.into(), is_all, is_last: count == 0 }) };
+        let (text, goes_on) = tls.session.open(bytes);
+        Ok(Input { bytes: text.into(), is_all, is_last: count == 0 || !goes_on })
     }
 
     /// Ends the sending side. With TLS that may have to wait: call again once nothing is unsent.
     pub fn finish(&mut self) -> io::Result<()> {
-        if let Some(tls) = &mut self.tls {
-            tls.send_close_notify();
+        if let Some(tls) = self.tls.as_mut().filter(|tls| !tls.has_said_goodbye) {
+            tls.has_said_goodbye = true;
+            tls.unsent.extend(tls.session.close_notify()?);
             self.send(&[])?;
         }
         if self.has_unsent() { Ok(()) } else { self.socket.shutdown(Shutdown::Write) }
@@ -98,4 +91,18 @@ impl Conduit {
     pub fn reset_when_dropped(&self) {
         SockRef::from(&self.socket).set_linger(Some(Duration::ZERO)).ok();
     }
+}
+
+/// Returns how much the socket took before it was full.
+fn send(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
+    let mut sent = 0;
+    while sent < bytes.len() {
+        match platform::send(socket, &bytes[sent..]) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(count) => sent += count,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(sent)
 }

@@ -18,13 +18,12 @@ use std::{
 
 pub use pace::Patience;
 use parking_lot::Mutex;
-use rustls::ServerConnection;
 use shard::{Command, Mailbox, Shard};
 use tokio::time::{Instant, sleep};
 
 use super::{
     Pass,
-    wire::{Encoding, Update},
+    wire::{Encoding, Update, tls::Session},
 };
 
 const DRAIN_STEP: Duration = Duration::from_millis(50);
@@ -40,7 +39,7 @@ pub struct Seat {
 /// A connection whose request has been read and not yet answered.
 pub struct Arrival {
     pub socket: TcpStream,
-    pub tls: Option<Box<ServerConnection>>,
+    pub tls: Option<Session>,
     pub seat: Seat,
     pub encoding: Encoding,
     pub greeting: Vec<u8>,

@@ -182,15 +182,12 @@ impl Shard {
         let (mut socket, token) = (TcpStream::from_std(socket), Token(room_key << VIEWER_BITS | viewer_key));
         let registered = platform::expose_lag(&socket)
             .and_then(|()| self.poll.registry().register(&mut socket, token, Interest::READABLE | Interest::WRITABLE));
-        // TLS may hold input that it has already taken from the socket, and that no event will announce.
-        let may_hold_input = tls.is_some();
         room.viewers.insert(Viewer::new(Conduit::new(socket, tls, encoding), &greeting, &room.update, now));
         let viewer = &mut room.viewers[viewer_key];
         let started = registered
             .map_err(|_| Gone)
             .and_then(|()| viewer.write(&room.update, now))
-            .and_then(|()| viewer.take_input(&early_input, now))
-            .and_then(|()| if may_hold_input { viewer.read(&mut self.read_buffer, false, now) } else { Ok(()) });
+            .and_then(|()| viewer.take_input(&early_input, now));
         if started.is_err() {
             self.remove(room_key, viewer_key);
         }

@@ -130,13 +130,15 @@ impl Viewer {
     pub fn read(&mut self, buffer: &mut [u8], has_hung_up: bool, now: Now) -> Result<(), Gone> {
         // Once closing, input is left in the kernel, where it soon stops a flood. After a hang-up it is finite.
         while has_hung_up || !self.pace.is_closing() {
-            let count = match self.conduit.read(buffer) {
+            let input = match self.conduit.read(buffer) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-                Ok(0) | Err(_) => return Err(Gone),
-                Ok(count) => count,
+                read => read.map_err(|_| Gone)?,
             };
-            self.take_input(&buffer[..count], now)?;
-            if self.conduit.short_read_means_empty() && count < buffer.len() && !has_hung_up {
+            self.take_input(&input.bytes, now)?;
+            if input.is_last {
+                return Err(Gone);
+            }
+            if input.is_all && !has_hung_up {
                 break;
             }
         }

@@ -5,6 +5,7 @@ mod extensions;
 mod handshake;
 mod inbound;
 mod sse;
+pub mod tls;
 mod update;
 mod websocket;
 

@@ -11,7 +11,7 @@ use super::{Compression, Encoding, deflate, sse, websocket};
 use crate::frame::{DiffFrame, Frame, FullFrame};
 
 /// How many earlier frames each compressed form may refer to.
-const DEPTHS: [u8; 5] = [0, 1, 4, 16, 64];
+const DEPTHS: [u8; 6] = [0, 1, 4, 16, 64, 200];
 const DEEPEST: usize = DEPTHS[DEPTHS.len() - 1] as usize;
 
 /// How many updates a viewer may have missed and still get a diff. Without such diffs, a link too slow to take a

@@ -1,0 +1,78 @@
+use std::{sync::Arc, time::Duration};
+
+use grandstand::{
+    board::{Rules, Standing},
+    cli::{Node, Setup},
+    gateway::Limits,
+    store::ranking::{MemoryRanking, Source},
+};
+use serde_json::Value;
+use tokio::process::Command;
+
+pub const STREAM: &str = "/v2/boards/g/m/current";
+
+/// A gateway whose board of 300 changes every tick.
+pub fn gateway(adjust: impl FnOnce(Setup) -> Setup) -> Node {
+    let ranking = Arc::new(MemoryRanking::new(Rules::default()));
+    let source = Source { id: "g/m".parse().unwrap(), rules: Rules::default(), ranking: ranking.clone() };
+    let player = |score: i64| Standing { player_id: format!("p/{}", score % 300), score, ..Standing::default() };
+    ranking.set((0..300).map(player));
+    tokio::spawn(async move {
+        for score in 300.. {
+            ranking.set([player(score)]);
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    });
+    Node::start(adjust(Setup::new([source], Duration::from_millis(50), Limits::for_descriptors(1000)))).unwrap()
+}
+
+pub fn url(node: &Node) -> String {
+    format!("ws://{}{STREAM}", node.address)
+}
+
+pub struct Outcome {
+    pub json: Value,
+    pub text: String,
+    /// The error message, if it failed.
+    pub failure: Option<String>,
+}
+
+/// Runs the program with these arguments, which hold no spaces.
+pub async fn load(arguments: &str) -> Outcome {
+    load_after("true", arguments).await
+}
+
+pub async fn load_after(shell: &str, arguments: &str) -> Outcome {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!("{shell} && exec \"$0\" \"$@\""), env!("CARGO_BIN_EXE_grandstand-load")]);
+    let output = command.args(arguments.split_whitespace()).arg("--json").arg(file.path()).output().await.unwrap();
+    Outcome {
+        json: serde_json::from_reader(file).unwrap_or_default(),
+        text: String::from_utf8(output.stdout).unwrap(),
+        failure: (!output.status.success()).then(|| String::from_utf8(output.stderr).unwrap()),
+    }
+}
+
+impl Outcome {
+    /// By a JSON pointer. One that is missing is 0.
+    pub fn number(&self, pointer: &str) -> f64 {
+        self.json.pointer(pointer).and_then(Value::as_f64).unwrap_or(0.0)
+    }
+
+    #[track_caller]
+    pub fn assert_passed(&self, viewers: usize) {
+        assert_eq!(self.failure, None, "{}", self.text);
+        assert_eq!([&self.json["viewers_held"], &self.json["gaps"], &self.json["mismatches"]], [viewers, 0, 0]);
+    }
+
+    #[track_caller]
+    pub fn assert_failed(&self, cause: &str) {
+        assert!(
+            self.failure.as_ref().is_some_and(|failure| failure.contains(cause)),
+            "{:?}\n{}",
+            self.failure,
+            self.text
+        );
+    }
+}
