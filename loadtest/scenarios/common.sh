@@ -45,7 +45,7 @@ start_fleet() {
   for _ in 1 2; do start "$2" grandstand serve --roles publisher --redis "$redis" --zset g1/m03=lb:key --tick "$3"; done
   gateways=() urls=()
   for ((number = 1; number <= $1; number++)); do
-    start "$2" grandstand serve --roles gateway --redis "$redis" --listen "127.0.0.1:$((port + number))"
+    start "$2" nice -n "${GATEWAY_NICE:-0}" grandstand serve --roles gateway --redis "$redis" --listen "127.0.0.1:$((port + number))"
     gateways+=($!)
     urls+=("ws://127.0.0.1:$((port + number))/v2/boards/g1/m03/current")
   done

@@ -7,6 +7,7 @@ use futures_util::{
     StreamExt,
     stream::{self, LocalBoxStream, SelectAll},
 };
+use grandstand::gateway::clock::unix_ms;
 use serde::Serialize;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -76,6 +77,14 @@ impl Crowd {
         &self.report.tally
     }
 
+    /// The frames after each connection's first, and the bytes, whether or not they were being measured.
+    #[cfg(target_os = "linux")]
+    pub fn all_traffic(&self) -> (u64, u64) {
+        self.timeline
+            .values()
+            .fold((0, 0), |(frames, bytes), (_, tally)| (frames + tally.frames - tally.connects, bytes + tally.bytes))
+    }
+
     /// The newest second that every worker should have reported.
     pub fn latest(&self) -> Option<Second> {
         self.timeline.iter().rev().nth(1).map(|(&second, (held, tally))| Second::new(second, *held, tally))
@@ -90,6 +99,9 @@ impl Crowd {
     pub async fn enter(&mut self, phase: Phase) -> anyhow::Result<()> {
         self.stop_the_clock();
         self.measuring_since = (phase == Phase::Measuring).then(Instant::now);
+        if phase == Phase::Measuring {
+            self.report.measured_from = unix_ms() as f64 / 1000.0;
+        }
         for orders in self.workers.iter_mut().flat_map(|worker| &mut worker.orders) {
             tell(orders, &phase).await?;
         }

@@ -62,9 +62,8 @@ impl Endpoint {
         [prefix, game, mode, season]
     }
 
-    pub fn board_path(&self) -> String {
-        let [prefix, game, mode, _] = self.parts();
-        format!("{prefix}/v2/boards/{game}/{mode}")
+    pub fn clock_path(&self) -> String {
+        format!("{}/v2/clock", self.parts()[0])
     }
 
     pub fn season_path(&self) -> String {

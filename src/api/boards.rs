@@ -1,9 +1,9 @@
-//! `GET /v2/boards` and `/v2/boards/{game}/{mode}`: which boards and seasons there are.
+//! `GET /v2/boards` and `/v2/boards/{game}/{mode}`: which boards and seasons there are. `/v2/clock`: their time.
 
 use axum::{
     Json,
     extract::State,
-    http::{Uri, header},
+    http::{StatusCode, Uri, header},
     response::IntoResponse,
 };
 use serde::Serialize;
@@ -23,13 +23,6 @@ struct Summary {
     id: BoardId,
     title: String,
     seasons: Vec<SeasonId>,
-}
-
-#[derive(Serialize)]
-struct Description {
-    #[serde(flatten)]
-    summary: Summary,
-    clock_ms: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -54,7 +47,12 @@ pub async fn list(State(shared): State<Shared>) -> Json<Listing> {
 
 pub async fn describe(State(shared): State<Shared>, board: BoardId, uri: Uri) -> Result<impl IntoResponse, Problem> {
     let at_ms = clock::unix_ms() - Query::parse(&uri, &["delay", "token"])?.delay()?.as_millis() as u64;
-    let summary = summary(&*shared.gateway.source(&board)?, at_ms, SEASONS_OF_ONE_BOARD);
-    let clock_ms = shared.gateway.store_clock_ms(&board).await?;
-    Ok(([(header::CACHE_CONTROL, "no-store")], Json(Description { summary, clock_ms })))
+    Ok(Json(summary(&*shared.gateway.source(&board)?, at_ms, SEASONS_OF_ONE_BOARD)))
+}
+
+pub async fn clock(State(shared): State<Shared>) -> Result<impl IntoResponse, Problem> {
+    let now_ms = shared.gateway.store_clock.now_ms().await;
+    let now_ms =
+        now_ms.ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the frame log's store does not answer"))?;
+    Ok(([(header::CACHE_CONTROL, "no-store")], Json(serde_json::json!({ "now_ms": now_ms }))))
 }

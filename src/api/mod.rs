@@ -102,6 +102,7 @@ pub fn public_site(gateway: Arc<Gateway>, policy: Policy, readiness: Readiness, 
         })
     };
     let routes = probes(readiness)
+        .route("/v2/clock", get(boards::clock))
         .route("/v2/boards", get(boards::list))
         .route("/v2/boards/{game}/{mode}", get(boards::describe))
         .route("/v2/boards/{game}/{mode}/{season}", get(stream::open))

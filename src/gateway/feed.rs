@@ -47,11 +47,6 @@ impl Feed {
         delayed()
     }
 
-    pub async fn store_clock_ms(&self) -> Option<u64> {
-        self.moment(Duration::ZERO).await?;
-        self.0.borrow().store_clock_ms(clock::now())
-    }
-
     pub fn history(&self, newest: &Arc<Snapshot>, delay: Duration) -> Vec<Arc<Snapshot>> {
         self.0.borrow().history(newest, clock::now() - clock::millis(delay))
     }

@@ -13,6 +13,7 @@ mod read_cache;
 mod reads;
 mod refusal;
 mod shed;
+mod store_clock;
 mod timeline;
 mod view;
 pub mod wire;
@@ -38,6 +39,7 @@ pub use reads::Excerpt;
 pub use refusal::{Busy, Refusal};
 use shed::Shed;
 pub use shed::{Automatic, HIGHEST_LEVEL, Levels, Load, SAMPLE_EVERY};
+use store_clock::StoreClock;
 pub use timeline::Moment;
 use tokio::{sync::Semaphore, time::sleep};
 pub use view::{Projection, ViewOptions};
@@ -68,6 +70,7 @@ pub struct Target {
 }
 
 pub struct Gateway {
+    pub store_clock: StoreClock,
     log: Arc<dyn FrameLog>,
     boards: DashMap<BoardId, Arc<Board>>,
     views: Arc<Views>,
@@ -84,6 +87,7 @@ impl Gateway {
     pub fn start(log: Arc<dyn FrameLog>, limits: Limits) -> io::Result<Arc<Self>> {
         let shed = Arc::new(Shed::default());
         let gateway = Arc::new(Self {
+            store_clock: StoreClock::new(log.clone()),
             log,
             boards: DashMap::new(),
             views: Views::new(limits.custom_views, shed.clone()),
@@ -180,11 +184,6 @@ impl Gateway {
     /// The top of the board as it was `delay` ago, from memory.
     pub async fn moment(&self, target: &Target, delay: Duration) -> Result<Moment, Refusal> {
         self.board(&target.board)?.moment(target.season.as_ref(), delay).await
-    }
-
-    /// What the clock that dates a board's versions says now. `None` until the board has been published.
-    pub async fn store_clock_ms(&self, id: &BoardId) -> Result<Option<u64>, Refusal> {
-        Ok(self.board(id)?.feed().store_clock_ms().await)
     }
 
     /// Samples of the minutes that led up to `newest`, a moment `delay` ago, and then its own board.

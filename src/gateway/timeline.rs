@@ -60,17 +60,6 @@ impl Timeline {
         Some([now - since, (now - since).saturating_add_unsigned(quiet_before)])
     }
 
-    /// Each entry took some time to get here, so of the last few the quickest gives the best estimate.
-    pub fn store_clock_ms(&self, now: Millis) -> Option<u64> {
-        let estimates = self
-            .points
-            .iter()
-            .rev()
-            .take(10)
-            .map(|point| point.head.tick.now_ms.saturating_add_signed(now - point.since));
-        estimates.max()
-    }
-
     pub fn push(&mut self, head: Head, since: Millis) {
         let since = self.points.back().map_or(since, |last| since.max(last.since));
         self.points.push_back(Point { head, since });

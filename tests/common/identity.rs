@@ -20,10 +20,14 @@ impl Identity {
     }
 
     pub(super) fn connector(&self) -> TlsConnector {
+        self.client_settings().into()
+    }
+
+    pub fn client_settings(&self) -> std::sync::Arc<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.cert.der().clone()).unwrap();
         let builder =
             ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
-        std::sync::Arc::new(builder.unwrap().with_root_certificates(roots).with_no_client_auth()).into()
+        std::sync::Arc::new(builder.unwrap().with_root_certificates(roots).with_no_client_auth())
     }
 }

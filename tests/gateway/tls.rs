@@ -1,6 +1,9 @@
 //! `wss://` and `https://` through the same fan-out.
 
-use std::time::Duration;
+use std::{
+    io::{Read, Write},
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use grandstand::{api::Certificates, board::Rules, cli::Setup, frame::Frame};
@@ -77,4 +80,32 @@ async fn a_renewed_certificate_is_taken_up_a_broken_one_is_not_and_nobody_is_dro
     eventually("the new certificate is served", async || is_served(&new).await).await;
     let newest = stage.newest_version().await;
     viewer.until(|board| board.version > newest).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_record_that_is_cut_by_the_hand_over_is_still_read() {
+    let identity = Identity::new();
+    let (stage, _files) = secure_stage(&identity);
+    for cut in [0, 3, 5, 12] {
+        let mut socket = std::net::TcpStream::connect(stage.node.address).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        let mut tls =
+            rustls::ClientConnection::new(identity.client_settings(), "localhost".try_into().unwrap()).unwrap();
+        tls.complete_io(&mut socket).unwrap();
+        let request = format!("GET {STREAM}?compress=off HTTP/1.1\r\nHost: a\r\n{UPGRADE}\r\n");
+        let [request, ping] = [request.as_bytes(), &masked(0x89, b"cut in two")].map(|text| {
+            let mut record = Vec::new();
+            tls.writer().write_all(text).unwrap();
+            tls.write_tls(&mut record).unwrap();
+            record
+        });
+        for (sent, awaited) in [([&request, &ping[..cut]].concat(), "\"full\""), (ping[cut..].to_vec(), "cut in two")] {
+            socket.write_all(&sent).unwrap();
+            let (mut stream, mut heard) = (rustls::Stream::new(&mut tls, &mut socket), Vec::new());
+            while !heard.ends_with(awaited.as_bytes()) {
+                heard.push(0);
+                stream.read_exact(heard.last_chunk_mut::<1>().unwrap()).unwrap();
+            }
+        }
+    }
 }

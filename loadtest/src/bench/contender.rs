@@ -220,6 +220,15 @@ impl Contender {
         }
     }
 
+    /// Has Bun collect its garbage, so that only what it needs is counted.
+    pub async fn rest_memory(&mut self) -> anyhow::Result<()> {
+        if self.kind == Kind::Bun {
+            self.process.child.stdin.as_mut().expect("it is piped").write_all(b"collect\n").await?;
+            sleep(TICK).await;
+        }
+        Ok(())
+    }
+
     async fn post(&mut self, message: Bytes) -> anyhow::Result<()> {
         let response = self.publisher.send(Request::post("/publish"), message).await?;
         ensure!(response.status().is_success(), "Nchan answered {}", response.status());

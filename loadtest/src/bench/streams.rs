@@ -19,7 +19,7 @@ const LATE_BY: Duration = Duration::from_secs(30);
 const LAST_SWEEP: Duration = Duration::from_millis(550);
 
 async fn gather(arena: &Arena<'_>, server: &Contender, viewers: usize) -> anyhow::Result<Crowd> {
-    // Slow enough for every server, and quick enough to be over before the gateway's first heartbeat.
+    // Slow enough for every server.
     let ramp = Duration::from_secs(viewers as u64) / if server.endpoint.has_tls() { 700 } else { 8000 };
     let (endpoints, authority) = (vec![server.endpoint.clone()], Some(arena.certificate()));
     let mut plan = Plan {
@@ -45,11 +45,13 @@ pub async fn measure(arena: &Arena<'_>, kind: Kind, mode: Mode, viewers: usize, 
     server.play(1).await?;
     few.finish().await?;
     server.rest().await?;
+    server.rest_memory().await?;
 
     // The board stands still while the crowd connects, so that connects and frames are measured apart.
     let (resident_before, cpu_at_start) = (server.process.resident_bytes()?, server.process.cpu_time()?);
     let mut crowd = gather(arena, &server, viewers).await?;
     let connecting = server.process.cpu_time()? - cpu_at_start;
+    let (heartbeats, bytes_connecting) = crowd.all_traffic();
 
     server.play(1).await?;
     crowd.enter(Phase::Measuring).await?;
@@ -63,20 +65,22 @@ pub async fn measure(arena: &Arena<'_>, kind: Kind, mode: Mode, viewers: usize, 
         played = play => played?,
         failed = crowd.follow(Duration::from_hours(24), |_| false) => failed?,
     }
-    let (sending, resident) = (server.process.cpu_time()? - cpu_before, server.process.resident_bytes()?);
+    let sending = server.process.cpu_time()? - cpu_before;
+    server.rest_memory().await?;
+    let resident = server.process.resident_bytes()?;
     let report = crowd.finish().await?;
 
     // CPU per frame means nothing unless every viewer got every frame.
     let (tally, frames) = (&report.tally, viewers as u64 * u64::from(ticks));
     let is_whole = tally.frames >= frames && tally.skips + tally.disconnects + tally.gaps + tally.mismatches == 0;
     ensure!(is_whole, "the crowd did not get every frame; try fewer viewers\n{report}");
-    let all_bytes: u64 = report.timeline.iter().map(|second| second.bytes).sum();
-    let all_frames: u64 = report.timeline.iter().map(|second| second.frames - second.connects).sum();
+    let cpu_us_per_frame = sending.as_secs_f64() * 1e6 / frames as f64;
     Ok(Costs {
-        cpu_us_per_frame: sending.as_secs_f64() * 1e6 / frames as f64,
-        cpu_us_per_connect: connecting.as_secs_f64() * 1e6 / viewers as f64,
+        cpu_us_per_frame,
+        cpu_us_per_connect: (connecting.as_secs_f64() * 1e6 - heartbeats as f64 * cpu_us_per_frame).max(0.0)
+            / viewers as f64,
         resident_bytes_per_viewer: (resident - resident_before) / viewers as f64,
         bytes_per_frame: tally.bytes_per_frame(),
-        bytes_per_connect: (all_bytes as f64 - all_frames as f64 * tally.bytes_per_frame()) / viewers as f64,
+        bytes_per_connect: bytes_connecting as f64 / viewers as f64,
     })
 }

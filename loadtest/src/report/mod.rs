@@ -27,11 +27,15 @@ pub struct Report {
     pub viewers_held: usize,
     /// Held, but on a stale board or on one that had been replaced more than a heartbeat before.
     pub viewers_behind: usize,
+    /// When the measuring began, in seconds since 1970, and how long it lasted.
+    pub measured_from: f64,
     pub seconds: f64,
     pub workers: usize,
     /// The largest correction that latencies have had. `None` if a server did not tell its time.
     pub clock_offset_ms: Option<i64>,
     pub generator_was_bottleneck: bool,
+    /// What went wrong whatever the thresholds.
+    pub mishaps: Vec<String>,
     pub failures: Vec<String>,
     #[serde(flatten)]
     pub tally: Tally,
@@ -144,7 +148,7 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.lines().iter().try_for_each(|(name, text)| writeln!(out, "{}", printable(&format!("{name:<14}{text}"))))
+        self.lines().iter().try_for_each(|(name, text)| writeln!(out, "{}", printable(&format!("{name:<15} {text}"))))
     }
 }
 
@@ -173,7 +177,7 @@ impl Output {
 
     /// Fails if the run did.
     pub fn deliver(&self, mut report: Report) -> anyhow::Result<()> {
-        report.failures.extend(self.thresholds.failures(&report));
+        report.failures = self.thresholds.failures(&report);
         report.generator_was_bottleneck = report.tally.generator_complaint().is_some();
         print!("{report}");
         self.json.as_ref().map_or(Ok(()), |path| write_json(path, &report))?;
@@ -193,25 +197,26 @@ pub struct MergeOptions {
 
 pub fn merge(MergeOptions { reports, output }: &MergeOptions) -> anyhow::Result<()> {
     let mut sum = Report { clock_offset_ms: Some(0), ..Report::default() };
-    let (mut timeline, mut shared_seconds) = (BTreeMap::<u64, Second>::new(), 0..=u64::MAX);
+    let (mut timeline, mut shared_seconds) = (BTreeMap::<u64, Second>::new(), 0.0..=f64::MAX);
     for path in reports {
         let (part, name): (Report, _) = (read_json(path, "run")?, path.display());
         ensure!(
             part.run_ids.iter().all(|id| !sum.run_ids.contains(id)),
             "{name} has a run that another of the files has too"
         );
-        let [first, last] =
-            [part.timeline.first(), part.timeline.last()].map(|second| second.map_or(0, |it| it.second));
+        let (first, last) = (part.measured_from, part.measured_from + part.seconds);
         shared_seconds = first.max(*shared_seconds.start())..=last.min(*shared_seconds.end());
         ensure!(
             !shared_seconds.is_empty(),
-            "{name} did not run at the same time as the others, so their viewers do not add up; use --start-at"
+            "{name} was not measured at the same time as the others, so their viewers do not add up; use --start-at"
         );
 
         part.timeline.iter().for_each(|second| timeline.entry(second.second).or_default().add(second));
         sum.tally.add(&part.tally);
         sum.run_ids.extend(part.run_ids);
         sum.urls.extend(part.urls);
+        sum.mishaps.extend(part.mishaps);
+        sum.measured_from = *shared_seconds.start();
         sum.viewers += part.viewers;
         sum.viewers_held += part.viewers_held;
         sum.viewers_behind += part.viewers_behind;

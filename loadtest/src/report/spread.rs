@@ -5,17 +5,19 @@ use std::{fmt, time::Duration};
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
+const QUANTILES: [f64; 4] = [0.5, 0.99, 0.999, 1.0];
+
 /// Exact to 1%. It takes no memory while it is empty.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(from = "Option<Written>", into = "Option<Written>")]
+#[serde(from = "Written", into = "Written")]
 pub struct Spread(Option<Histogram<u64>>);
 
 #[derive(Serialize, Deserialize)]
 struct Written {
-    p50: f64,
-    p99: f64,
-    p999: f64,
-    max: f64,
+    p50: Option<f64>,
+    p99: Option<f64>,
+    p999: Option<f64>,
+    max: Option<f64>,
     /// Pairs of microseconds and a count, as one text so that the file stays readable.
     histogram: String,
 }
@@ -46,19 +48,18 @@ impl Spread {
     }
 }
 
-impl From<Spread> for Option<Written> {
+impl From<Spread> for Written {
     fn from(spread: Spread) -> Self {
         let pairs: Vec<_> = spread.counts().map(|(microseconds, count)| format!("{microseconds}:{count}")).collect();
-        let at = |quantile| spread.ms_at(quantile);
-        Some(Written { p50: at(0.5)?, p99: at(0.99)?, p999: at(0.999)?, max: at(1.0)?, histogram: pairs.join(" ") })
+        let [p50, p99, p999, max] = QUANTILES.map(|quantile| spread.ms_at(quantile));
+        Self { p50, p99, p999, max, histogram: pairs.join(" ") }
     }
 }
 
-impl From<Option<Written>> for Spread {
-    fn from(written: Option<Written>) -> Self {
+impl From<Written> for Spread {
+    fn from(written: Written) -> Self {
         let mut spread = Self::default();
-        let pairs =
-            written.iter().flat_map(|written| written.histogram.split(' ')).filter_map(|pair| pair.split_once(':'));
+        let pairs = written.histogram.split(' ').filter_map(|pair| pair.split_once(':'));
         for (microseconds, count) in pairs.filter_map(|(time, count)| time.parse().ok().zip(count.parse().ok())) {
             spread.record_many(microseconds, count);
         }
@@ -68,11 +69,11 @@ impl From<Option<Written>> for Spread {
 
 impl fmt::Display for Spread {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match Option::<Written>::from(self.clone()) {
-            Some(Written { p50, p99, p999, max, .. }) => {
+        match QUANTILES.map(|quantile| self.ms_at(quantile)) {
+            [Some(p50), Some(p99), Some(p999), Some(max)] => {
                 write!(out, "p50 {p50:.1}, p99 {p99:.1}, p99.9 {p999:.1}, max {max:.1} ms")
             }
-            None => out.write_str("none measured"),
+            _ => out.write_str("none measured"),
         }
     }
 }

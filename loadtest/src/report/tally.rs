@@ -19,6 +19,8 @@ pub struct Tally {
     /// Rebuilt boards that differed from another of the same version, the server's own among them.
     pub mismatches: u64,
     pub boards_compared: u64,
+    /// Streams of a worker for which the server's own board never came.
+    pub unchecked_streams: u64,
     /// Full frames in place of diffs, as a viewer gets after lagging.
     pub skips: u64,
     pub connects: u64,
@@ -36,7 +38,7 @@ pub struct Tally {
     pub write_latency_ms: Spread,
     /// The most that each frame can have waited for the load tester to read it.
     pub generator_delay_ms: Spread,
-    /// How late the load tester dialled.
+    /// How late the load tester dialled, or sent a read.
     pub dial_delay_ms: Spread,
     /// By kind of read.
     pub reads: BTreeMap<String, Reads>,
@@ -46,9 +48,11 @@ pub struct Tally {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Reads {
+    /// Those with no answer, or one that this kind should never get.
+    pub failed: u64,
     /// By HTTP status, or by why there was none.
     pub answers: BTreeMap<String, u64>,
-    /// From when each was due, so that waiting for a connection counts.
+    /// From when each was due.
     pub latency_ms: Spread,
 }
 
@@ -65,6 +69,7 @@ impl Tally {
             (&mut self.gaps, other.gaps),
             (&mut self.mismatches, other.mismatches),
             (&mut self.boards_compared, other.boards_compared),
+            (&mut self.unchecked_streams, other.unchecked_streams),
             (&mut self.skips, other.skips),
             (&mut self.connects, other.connects),
             (&mut self.disconnects, other.disconnects),
@@ -84,6 +89,7 @@ impl Tally {
         self.longest_step_ms = self.longest_step_ms.max(other.longest_step_ms);
         for (kind, part) in &other.reads {
             let sum = self.reads.entry(kind.clone()).or_default();
+            sum.failed = sum.failed.saturating_add(part.failed);
             sum.latency_ms.add(&part.latency_ms);
             part.answers.iter().for_each(|(answer, &times)| count(&mut sum.answers, answer, times));
         }
@@ -107,7 +113,7 @@ impl Tally {
         if reading > (latency / 2.0).max(100.0) {
             Some(format!("frames waited up to {reading:.0} ms (p99) for it to read them"))
         } else {
-            (dialling > 1000.0).then(|| format!("it dialled up to {dialling:.0} ms (p99) late"))
+            (dialling > 1000.0).then(|| format!("it dialled or sent reads up to {dialling:.0} ms (p99) late"))
         }
     }
 }

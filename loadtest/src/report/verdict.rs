@@ -20,6 +20,9 @@ pub struct Thresholds {
     /// For the 99th percentile of each kind of read.
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     max_read: Option<Duration>,
+    /// Reads that may fail. Those of viewers that are limited or shed have not failed.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    max_failed_reads: u64,
     /// Connections that may be lost, even if their viewers return.
     #[arg(long, value_name = "N")]
     max_disconnects: Option<u64>,
@@ -28,7 +31,14 @@ pub struct Thresholds {
 impl Thresholds {
     pub fn failures(&self, report: &Report) -> Vec<String> {
         let Report { viewers, viewers_held, viewers_behind, ref tally, .. } = *report;
-        let mut failures = Vec::new();
+        let mut failures = report.mishaps.clone();
+        if tally.unchecked_streams > 0 {
+            failures.push("boards went unchecked, since the server's own full frames did not come".to_owned());
+        }
+        let failed_reads: u64 = tally.reads.values().map(|reads| reads.failed).sum();
+        if failed_reads > self.max_failed_reads {
+            failures.push(format!("{} reads failed", grouped(failed_reads)));
+        }
         if tally.gaps > 0 || tally.mismatches > 0 {
             failures.push(format!("viewers saw {} gaps and {} wrong boards", tally.gaps, tally.mismatches));
         }

@@ -84,11 +84,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         "no stage may last more than 7 days"
     );
     ensure!(!stall.is_zero() && !storm_every.is_zero(), "--stall and --storm-every must be more than 0s");
+    ensure!(
+        options.mix.storm == 0.0 || storm_every / 2 < options.duration,
+        "the first storm would come after the run; shorten --storm-every"
+    );
     ensure!(viewers >= options.urls.len(), "{viewers} viewers cannot cover {} URLs", options.urls.len());
     options.output.check()?;
     let (machine, tls) = (Machine::this()?, tls_settings(options.ca.as_deref())?);
     let inspections = stream::iter(&options.urls).map(|url| preflight::inspect(url, tls.clone())).buffered(8);
-    let (endpoints, clocks_read): (Vec<_>, Vec<bool>) = inspections.try_collect().await?;
+    let (endpoints, clocks_read): (Vec<Vec<_>>, Vec<bool>) = inspections.try_collect().await?;
+    let endpoints = endpoints.concat();
     let clock_offset_ms =
         endpoints.iter().map(|endpoint| endpoint.clock_offset_ms).max_by_key(|offset| offset.unsigned_abs());
 
@@ -114,14 +119,18 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     eprintln!("Gathering {} viewers in {:.0} s.", grouped(viewers), ramp.as_secs_f64().ceil());
     let mut crowd = Crowd::start(&plan, workers).await?;
-    let mut failures = Vec::new();
+    let mut mishaps = Vec::new();
     tokio::select! {
         held = hold(&mut crowd, &options, ramp, &readers) => held?,
-        Some(failure) = OptionFuture::from(writer.map(writer::Writer::run)) => failures.push(format!("{failure:#}")),
+        Some(failure) = OptionFuture::from(writer.map(writer::Writer::run)) => mishaps.push(format!("{failure:#}")),
         _ = tokio::signal::ctrl_c() => {}
     }
     let clock_offset_ms = clock_offset_ms.filter(|_| !clocks_read.contains(&false));
-    options.output.deliver(Report { clock_offset_ms, failures, ..crowd.finish().await? })
+    let report = crowd.finish().await?;
+    if plan.scores_are_times && report.tally.write_latency_ms.ms_at(1.0).is_none() {
+        mishaps.push("no score that was written arrived; is --zset the key of this board?".to_owned());
+    }
+    options.output.deliver(Report { clock_offset_ms, mishaps, ..report })
 }
 
 async fn hold(crowd: &mut Crowd, options: &Options, ramp: Duration, readers: &Readers) -> anyhow::Result<()> {
@@ -138,10 +147,12 @@ async fn hold(crowd: &mut Crowd, options: &Options, ramp: Duration, readers: &Re
     pass(crowd, "ramp", ramp, &|_| false).await?;
     pass(crowd, "warm-up", options.warm_up, &|_| false).await?;
     crowd.enter(Phase::Measuring).await?;
-    let reading = readers.start();
+    let reading = readers.start(options.duration);
     pass(crowd, "measuring", options.duration, &|_| false).await?;
-    drop(reading);
     crowd.enter(Phase::Settling).await?;
+    // The reads that are still out are the slowest, and must count.
+    reading.join_all().await;
+    crowd.add(unix_ms() / 1000, &readers.take_tally());
     if options.mix.churn > 0 || options.mix.storm > 0.0 {
         // Until each worker has reported once more, a whole crowd is old news.
         pass(crowd, "settling", Duration::from_millis(1100), &|_| false).await?;

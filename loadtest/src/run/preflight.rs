@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
+use futures_util::future::join_all;
 use hyper::{Request, header};
 use rustls::ClientConfig;
 use tokio::{
@@ -22,23 +23,29 @@ use crate::{
 
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
 const CLOCK_READINGS: usize = 5;
-/// The server's time is in whole milliseconds, and has come through its frame log.
+/// The server's time has been rounded to milliseconds three times.
 const CLOCK_SLACK_MS: f64 = 3.0;
 
-/// The endpoint, and whether its clock could be read.
-pub async fn inspect(url: &Url, tls: Arc<ClientConfig>) -> anyhow::Result<(Endpoint, bool)> {
+/// An endpoint for each address of the URL's host that answers, and whether the clock could be read.
+pub async fn inspect(url: &Url, tls: Arc<ClientConfig>) -> anyhow::Result<(Vec<Endpoint>, bool)> {
     let host = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
-    let addresses: Vec<_> = lookup_host(&host).await.with_context(|| format!("cannot resolve {host}"))?.collect();
+    let addresses = lookup_host(&host).await.with_context(|| format!("cannot resolve {host}"))?;
+    let attempts = join_all(
+        addresses
+            .map(async |address| anyhow::Ok(timeout(CONNECT_WAIT, TcpStream::connect(address)).await??.peer_addr()?)),
+    );
     // `localhost` often has two addresses, of which a server listens on one.
-    let first_to_answer =
-        async { anyhow::Ok(timeout(CONNECT_WAIT, TcpStream::connect(&addresses[..])).await??.peer_addr()?) };
-    let mut endpoint =
-        Endpoint::new(url.clone(), first_to_answer.await.with_context(|| format!("cannot connect to {host}"))?);
+    let (answering, failing): (Vec<_>, Vec<_>) = attempts.await.into_iter().partition(Result::is_ok);
+    let mut results = answering.into_iter().chain(failing);
+    let first =
+        results.next().context("it has no address").flatten().with_context(|| format!("cannot connect to {host}"))?;
+    let others = results.flatten().filter(|other| other.is_ipv4() == first.is_ipv4() && *other != first);
 
+    let endpoint = Endpoint::new(url.clone(), first);
     probe(Client::new(endpoint.clone(), tls.clone())).await.with_context(|| format!("{host}{}", url.path()))?;
-    let offset = clock_offset_ms(Client::new(endpoint.clone(), tls)).await;
-    endpoint.clock_offset_ms = offset.unwrap_or(0);
-    Ok((endpoint, offset.is_some()))
+    let offset = clock_offset_ms(Client::new(endpoint, tls)).await;
+    let at = |address| Endpoint { url: url.clone(), address, clock_offset_ms: offset.unwrap_or(0) };
+    Ok(([first].into_iter().chain(others).map(at).collect(), offset.is_some()))
 }
 
 /// Fails if the server says that the request is wrong, so that a typo is not repeated by a whole crowd.
@@ -55,10 +62,10 @@ async fn probe(mut client: Client) -> anyhow::Result<()> {
 
 /// The quickest of a few round trips says most. An offset that it cannot tell from none is none.
 async fn clock_offset_ms(mut client: Client) -> Option<i64> {
-    let (path, mut readings) = (client.endpoint.board_path(), Vec::new());
+    let (path, mut readings) = (client.endpoint.clock_path(), Vec::new());
     for _ in 0..CLOCK_READINGS {
         let (asked_at, began) = (SystemTime::UNIX_EPOCH.elapsed().ok()?, Instant::now());
-        let theirs = client.get_json(&path).await.ok()??["clock_ms"].as_f64()?;
+        let theirs = client.get_json(&path).await.ok()??["now_ms"].as_f64()?;
         let one_way = began.elapsed() / 2;
         readings.push((one_way, theirs - (asked_at + one_way).as_secs_f64() * 1000.0));
     }

@@ -1,14 +1,14 @@
 //! Lobby polls and "around me" calls, at fixed rates however slowly they are answered.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use bytes::Bytes;
 use grandstand::{
     gateway::clock::unix_ms,
     token::{self, Holder, Role},
 };
-use hyper::{Request, header};
+use hyper::{Request, StatusCode, header};
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::ClientConfig;
@@ -23,11 +23,8 @@ use crate::{
     report::{Tally, count},
 };
 
-/// Enough for each read to take this long before the next has to wait.
-const CONNECTIONS_FOR: Duration = Duration::from_millis(100);
-const MOST_CONNECTIONS: usize = 256;
-/// Reads are given up when this much of them is waiting.
-const LONGEST_QUEUE: Duration = Duration::from_secs(10);
+/// For each kind of read. At 10,000 a second, each may take 400 ms.
+const MOST_CONNECTIONS: usize = 4000;
 const PAGES_OF_PLAYERS: usize = 100;
 
 #[derive(clap::Args)]
@@ -54,9 +51,12 @@ type Read = (String, Option<String>);
 struct Kind {
     name: &'static str,
     rate: u32,
+    /// A player may have left the board, and viewers are meant to be limited and shed.
+    right_answers: &'static [u16],
     reads: Vec<Read>,
 }
 
+#[derive(Clone)]
 pub struct Readers {
     kinds: Vec<Arc<Kind>>,
     endpoints: Vec<Endpoint>,
@@ -82,9 +82,14 @@ impl Readers {
         };
         let with_tokens = players.iter().filter(|_| around_players > 0).map(with_token).collect::<Result<_, _>>()?;
         let kinds = [
-            Kind { name: "polls", rate: polls, reads: vec![("top".to_owned(), None)] },
-            Kind { name: "around", rate: around, reads: players.iter().map(|id| (path(id), None)).collect() },
-            Kind { name: "around_players", rate: around_players, reads: with_tokens },
+            Kind { name: "polls", rate: polls, right_answers: &[200], reads: vec![("top".to_owned(), None)] },
+            Kind {
+                name: "around",
+                rate: around,
+                right_answers: &[200, 404, 429, 503],
+                reads: players.iter().map(|id| (path(id), None)).collect(),
+            },
+            Kind { name: "around_players", rate: around_players, right_answers: &[200, 404], reads: with_tokens },
         ];
         let kinds = kinds.into_iter().filter(|kind| kind.rate > 0).map(Arc::new).collect();
         // The players are those of the first URL's board.
@@ -92,25 +97,38 @@ impl Readers {
         Ok(Self { kinds, endpoints: same_board.cloned().collect(), tls, tally: Arc::default() })
     }
 
-    /// They go on until the result is dropped.
-    pub fn start(&self) -> JoinSet<()> {
-        let mut tasks = JoinSet::new();
-        for kind in &self.kinds {
-            let (due, queue) = flume::bounded(kind.rate as usize * LONGEST_QUEUE.as_secs() as usize);
-            let wanted = (f64::from(kind.rate) * CONNECTIONS_FOR.as_secs_f64()) as usize;
-            for endpoint in
-                self.endpoints.iter().cycle().take(wanted.max(self.endpoints.len()).clamp(4, MOST_CONNECTIONS))
-            {
-                tasks.spawn(read(
-                    Client::new(endpoint.clone(), self.tls.clone()),
-                    kind.clone(),
-                    queue.clone(),
-                    self.tally.clone(),
-                ));
+    /// Each task ends when its last read has.
+    pub fn start(&self, time: Duration) -> JoinSet<()> {
+        self.kinds.iter().map(|kind| self.clone().send_all(kind.clone(), time)).collect()
+    }
+
+    /// A read that finds no idle connection opens one, so that a slow answer does not hold up the next.
+    async fn send_all(self, kind: Arc<Kind>, time: Duration) {
+        let (start, mut under_way, mut idle) = (Instant::now(), JoinSet::new(), VecDeque::new());
+        let mut new_clients = self
+            .endpoints
+            .iter()
+            .cycle()
+            .map(|endpoint| Client::new(endpoint.clone(), self.tls.clone()))
+            .take(MOST_CONNECTIONS);
+        idle.extend(new_clients.by_ref().take(self.endpoints.len()));
+        for number in 0..(time.as_secs_f64() * f64::from(kind.rate)).ceil() as u64 {
+            let due = start + Duration::from_secs_f64(number as f64 / f64::from(kind.rate));
+            if due > Instant::now() {
+                sleep_until(due).await;
+            } else {
+                tokio::task::coop::consume_budget().await;
             }
-            tasks.spawn(schedule(kind.clone(), due, self.tally.clone()));
+            self.tally.lock().dial_delay_ms.record(due.elapsed());
+            idle.extend(std::iter::from_fn(|| under_way.try_join_next()).flatten());
+            match idle.pop_front().or_else(|| new_clients.next()) {
+                Some(client) => drop(under_way.spawn(read(client, kind.clone(), due, self.tally.clone()))),
+                None => {
+                    note(&self.tally, &kind, Err(anyhow!("not sent, since {MOST_CONNECTIONS} were still out")), due)
+                }
+            }
         }
-        tasks
+        under_way.join_all().await;
     }
 
     pub fn take_tally(&self) -> Tally {
@@ -148,42 +166,26 @@ async fn draw_players(mut client: Client) -> anyhow::Result<Vec<String>> {
     Ok(if players.is_empty() { vec![leader] } else { players })
 }
 
-fn note(tally: &Mutex<Tally>, kind: &Kind, answer: &str, due: Instant) {
+fn note(tally: &Mutex<Tally>, kind: &Kind, answer: anyhow::Result<StatusCode>, due: Instant) {
     let mut tally = tally.lock();
     let reads = tally.reads.entry(kind.name.to_owned()).or_default();
-    count(&mut reads.answers, answer, 1);
+    reads.failed += u64::from(!answer.as_ref().is_ok_and(|status| kind.right_answers.contains(&status.as_u16())));
+    count(&mut reads.answers, &answer.map_or_else(|error| error.to_string(), |status| status.as_str().to_owned()), 1);
     reads.latency_ms.record(due.elapsed());
 }
 
-async fn schedule(kind: Arc<Kind>, queue: flume::Sender<Instant>, tally: Arc<Mutex<Tally>>) {
-    let start = Instant::now();
-    for number in 0u64.. {
-        let due = start + Duration::from_secs_f64(number as f64 / f64::from(kind.rate));
-        if due > Instant::now() {
-            sleep_until(due).await;
-        } else {
-            tokio::task::coop::consume_budget().await;
-        }
-        if queue.try_send(due).is_err() {
-            note(&tally, &kind, "not sent, since earlier ones were still waiting", due - LONGEST_QUEUE);
-        }
+async fn read(mut client: Client, kind: Arc<Kind>, due: Instant, tally: Arc<Mutex<Tally>>) -> Client {
+    let (path, authorization) = &kind.reads[fastrand::usize(..kind.reads.len())];
+    let mut request =
+        Request::get(format!("{}/{path}", client.endpoint.season_path())).header(header::ACCEPT_ENCODING, "gzip");
+    if let Some(authorization) = authorization {
+        request = request.header(header::AUTHORIZATION, authorization);
     }
-}
-
-async fn read(mut client: Client, kind: Arc<Kind>, queue: flume::Receiver<Instant>, tally: Arc<Mutex<Tally>>) {
-    let season = client.endpoint.season_path();
-    while let Ok(due) = queue.recv_async().await {
-        let (path, authorization) = &kind.reads[fastrand::usize(..kind.reads.len())];
-        let mut request = Request::get(format!("{season}/{path}")).header(header::ACCEPT_ENCODING, "gzip");
-        if let Some(authorization) = authorization {
-            request = request.header(header::AUTHORIZATION, authorization);
-        }
-        let exchange = async {
-            let response = client.send(request, Bytes::new()).await?;
-            let status = response.status();
-            read_body(response).await.map(|_| status)
-        };
-        let answer = exchange.await.map_or_else(|error| error.to_string(), |status| status.as_str().to_owned());
-        note(&tally, &kind, &answer, due);
-    }
+    let exchange = async {
+        let response = client.send(request, Bytes::new()).await?;
+        let status = response.status();
+        read_body(response).await.map(|_| status)
+    };
+    note(&tally, &kind, exchange.await, due);
+    client
 }

@@ -129,6 +129,7 @@ struct Answers {
 pub fn run(options: &Options) -> anyhow::Result<()> {
     let Options { cores, tick, mode, pinned, .. } = *options;
     ensure!((0.01..=1024.0).contains(&cores), "--cores must be from 0.01 to 1024");
+    ensure!(options.lose.is_none_or(|share| share < 1.0), "--lose must be less than 100%");
     let measurements: Vec<Measurement> = match &options.costs {
         Some(path) => read_json(path, "bench")?,
         None => serde_json::from_str(include_str!("../../costs.json"))?,
@@ -249,7 +250,7 @@ mod tests {
     }
 
     #[test]
-    fn a_fleet_that_is_too_small_sheds_newcomers_and_keeps_its_tick() {
+    fn a_fleet_that_is_too_small_sheds_newcomers() {
         let recovery = lose_gateways(&fleet(240_000), 3);
         assert!(recovery.still_out > 0 && recovery.highest_shed_level == 2 && recovery.all_s.is_none());
     }

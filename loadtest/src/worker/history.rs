@@ -6,7 +6,7 @@
 
 use std::{
     cell::RefCell,
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     rc::{Rc, Weak},
     time::{Duration, Instant},
 };
@@ -24,6 +24,8 @@ use crate::report::Tally;
 /// How far back deflate can refer.
 const WINDOW: usize = 32 << 10;
 const VERSIONS_KEPT: usize = 2000;
+/// For a stream with many viewers, at up to 40 KB each.
+const HISTORIES_KEPT: usize = 512;
 
 #[derive(Default)]
 pub struct History {
@@ -61,7 +63,11 @@ struct Known {
 pub struct Histories {
     /// Where each connection starts.
     pub root: Rc<History>,
+    pub viewers: usize,
     versions: BTreeMap<Version, Known>,
+    /// A viewer that reads several frames at once rests on none of those between. Were they forgotten, each viewer of
+    /// a worker that has fallen behind would decode them again, and it would never catch up.
+    recent: VecDeque<Rc<History>>,
 }
 
 impl Histories {
@@ -115,6 +121,10 @@ impl Histories {
         }
 
         let next = self.shared(next);
+        if next.board().is_some() {
+            self.recent.truncate(HISTORIES_KEPT.min(self.viewers / 4 + 2));
+            self.recent.push_front(next.clone());
+        }
         let step = Rc::new(Step { form, message: message.into(), frames, next: Rc::downgrade(&next) });
         let mut steps = history.steps.borrow_mut();
         steps.retain(|step| step.next.strong_count() > 0);
@@ -208,7 +218,7 @@ mod tests {
     fn equal_bytes_are_decoded_once_and_a_wrong_dictionary_is_not_hidden_by_a_right_one() {
         let diff = r#"{"type":"diff","board":"g:m:all","version":6,"base":5,"changes":[{"rank":1,"player_id":"Valkyrie","score":1}]}"#;
         let [first, second] = &chained(&[full("Valkyrie"), diff.to_owned()])[..] else { panic!() };
-        let (mut histories, mut tally) = (Histories::default(), Tally::default());
+        let (mut histories, mut tally) = (Histories { viewers: 100, ..Histories::default() }, Tally::default());
         let mut viewers = [first, first, &chained(&[full("Impostor")])[0]].map(|message| {
             let mut history = histories.root.clone();
             histories.follow(&mut history, Form::DeflatedJson, message, &mut tally).unwrap();
@@ -220,5 +230,11 @@ mod tests {
         let leaders = viewers.each_ref().map(|history| &*history.board().unwrap().entries[0].row.player_id);
         assert_eq!((leaders, tally.mismatches), (["Valkyrie", "Valkyrie", "Impostor"], 1));
         assert!(Rc::ptr_eq(&viewers[0], &viewers[1]));
+
+        let (compared, mut latecomer) = (tally.boards_compared, histories.root.clone());
+        for message in [first, second] {
+            histories.follow(&mut latecomer, Form::DeflatedJson, message, &mut tally).unwrap();
+        }
+        assert_eq!(tally.boards_compared, compared, "it was decoded again");
     }
 }

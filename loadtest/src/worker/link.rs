@@ -98,7 +98,14 @@ fn decrypt(
     use io::BufRead;
 
     while tls.read_tls(&mut records)? > 0 {
-        tls.process_new_packets().map_err(io::Error::other)?;
+        // A handshake that fails is a connection that failed. A record that fails later is a fault in the stream.
+        let is_handshaking = tls.is_handshaking();
+        match tls.process_new_packets() {
+            Err(error) if is_handshaking || matches!(error, rustls::Error::AlertReceived(_)) => {
+                return Err(io::Error::other(error).into());
+            }
+            processed => processed?,
+        };
         let mut reader = tls.reader();
         while let Some(text) = unless_blocked(reader.fill_buf())?.filter(|text| !text.is_empty()) {
             let length = text.len();

@@ -69,7 +69,7 @@ pub fn run() -> anyhow::Result<()> {
                 worker.report(second, 0)?;
                 worker.phase = (serde_json::from_str(&order)?, Instant::now());
             }
-            Err(TryRecvError::Disconnected) => return worker.report(second, worker.behind()),
+            Err(TryRecvError::Disconnected) => return worker.report_last(second),
             Err(TryRecvError::Empty) => {}
         }
     }
@@ -90,6 +90,7 @@ impl Worker {
                 });
                 (stream, plan.endpoints[..endpoint].iter().filter(|other| other.stream() == name).count())
             });
+            streams[stream].histories.viewers += 1;
             viewers.push(Viewer::new(
                 if is_among(number, plan.mix.slow) { Role::Slow } else { Role::Plain },
                 stream,
@@ -144,7 +145,9 @@ impl Worker {
         let mut count = 0;
         for event in events.iter() {
             count += 1;
-            self.attend(event.token().0, event.is_read_closed(), polled_at);
+            if !self.is_stalled(event.token().0, polled_at) {
+                self.read(event.token().0, event.is_read_closed());
+            }
         }
         if count < EVENTS_PER_TURN {
             self.shared.caught_up_at = polled_at;
@@ -194,10 +197,7 @@ impl Worker {
         viewer.role == Role::Slow && viewer.is_held() && self.mischief.is_stalled(index, now - self.started_at)
     }
 
-    fn attend(&mut self, index: usize, has_ended: bool, now: Instant) {
-        if self.is_stalled(index, now) {
-            return;
-        }
+    fn read(&mut self, index: usize, has_ended: bool) {
         let viewer = &mut self.viewers[index];
         let mut read = || viewer.attend(&mut self.streams[viewer.stream], &mut self.shared);
         // The first read may stop at the last data, and the second then finds the end.
@@ -238,7 +238,7 @@ impl Worker {
         for index in 0..self.viewers.len() {
             let viewer = &self.viewers[index];
             if (viewer.role == Role::Slow || viewer.has_gone_silent(now)) && !self.is_stalled(index, now) {
-                self.attend(index, true, now);
+                self.read(index, true);
                 if self.viewers[index].has_gone_silent(now) {
                     self.retry_if_failed(index, Err(Ended("the server went silent".into()).into()));
                 }
@@ -246,11 +246,15 @@ impl Worker {
         }
     }
 
-    fn behind(&self) -> usize {
-        let plain = self.viewers.iter().filter(|viewer| viewer.role == Role::Plain);
-        plain
-            .filter(|viewer| viewer.board().is_some_and(|board| self.streams[viewer.stream].histories.is_behind(board)))
-            .count()
+    /// A stalled viewer has not noticed if its connection has ended, so each reads once more.
+    fn report_last(&mut self, second: u64) -> anyhow::Result<()> {
+        for index in 0..self.viewers.len() {
+            if self.viewers[index].role == Role::Slow {
+                self.read(index, true);
+            }
+        }
+        self.shared.tally.unchecked_streams = self.streams.iter().filter(|stream| !stream.is_checked).count() as u64;
+        self.report(second, self.viewers.iter().filter(|viewer| viewer.is_behind(&self.streams[viewer.stream])).count())
     }
 
     fn report(&mut self, second: u64, behind: usize) -> anyhow::Result<()> {

@@ -12,6 +12,8 @@ pub struct Stream {
     pub gateways: Vec<Gateway>,
     pub histories: Histories,
     pub has_only_full_frames: bool,
+    /// The server's own board has come.
+    pub is_checked: bool,
     turn: usize,
 }
 
@@ -35,6 +37,7 @@ impl Stream {
             gateways: endpoints.into_iter().map(gateway).collect(),
             histories: Histories::default(),
             has_only_full_frames,
+            is_checked: false,
             turn,
         }
     }

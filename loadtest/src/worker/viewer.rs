@@ -85,6 +85,13 @@ impl Viewer {
         self.connection.as_ref().is_some_and(|(.., progress)| now.duration_since(progress.heard_at) > allowed)
     }
 
+    /// A server that has frozen sends nobody a newer board, so an overdue heartbeat counts too.
+    pub fn is_behind(&self, stream: &Stream) -> bool {
+        let Some((board, (.., progress))) = self.board().zip(self.connection.as_ref()) else { return false };
+        let is_overdue = progress.heard_at.elapsed() > Duration::from_millis(board.heartbeat_ms).mul_f64(1.25);
+        self.role == Role::Plain && (is_overdue || stream.histories.is_behind(board))
+    }
+
     /// Reads what has arrived, and sends what is owed.
     pub fn attend(&mut self, stream: &mut Stream, shared: &mut Shared) -> anyhow::Result<()> {
         let Self { role, gateway: Some(gateway), lost_at, connection: Some((link, framing, progress)), .. } = self
@@ -114,6 +121,7 @@ impl Viewer {
                     progress.held_since = Some(now);
                 }
                 if *role == Role::Witness {
+                    stream.is_checked = true;
                     continue;
                 }
                 tally.frames += 1;
@@ -143,14 +151,10 @@ impl Viewer {
         let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
         tally.gaps += u64::from(kind.is_none() && !error.is::<Ended>());
         tally.disconnects += u64::from(self.is_held());
-        if self.role != Role::Witness {
-            let is_closed = matches!(kind, Some(ErrorKind::ConnectionReset | ErrorKind::BrokenPipe));
-            count(
-                &mut tally.errors,
-                &if is_closed { "the connection closed".to_owned() } else { error.to_string() },
-                1,
-            );
-        }
+        let is_closed = matches!(kind, Some(ErrorKind::ConnectionReset | ErrorKind::BrokenPipe));
+        let cause = if is_closed { "the connection closed".to_owned() } else { error.to_string() };
+        let whose = if self.role == Role::Witness { " (the extra connection for checking boards)" } else { "" };
+        count(&mut tally.errors, &(cause + whose), 1);
         let refuser = self.gateway.filter(|_| kind == Some(ErrorKind::ConnectionRefused));
         if refuser.is_some_and(|gateway| stream.mark_down(gateway, now)) {
             self.leave();

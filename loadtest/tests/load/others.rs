@@ -32,8 +32,10 @@ async fn runs_with_a_common_start_merge_into_one_page_and_others_are_refused() {
 
     load(&format!("merge {a} {b} --max-latency 0s")).await.assert_failed("latency took");
     load(&format!("merge {a} {a}")).await.assert_failed("has too");
-    second.json["timeline"].as_array_mut().unwrap().iter_mut().for_each(|second| second["second"] = 5.into());
-    load(&format!("merge {a} {}", save("c", &second))).await.assert_failed("did not run at the same time");
+    second.json["mishaps"] = ["it broke"].into();
+    load(&format!("merge {a} {}", save("c", &second))).await.assert_failed("it broke");
+    second.json["measured_from"] = 5.into();
+    load(&format!("merge {a} {}", save("c", &second))).await.assert_failed("was not measured at the same time");
 }
 
 #[tokio::test]

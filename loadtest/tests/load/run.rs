@@ -4,26 +4,21 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use grandstand::{api::Certificates, cli::Setup, gateway::Limits, store::frame_log::MemoryLog};
+use grandstand::{cli::Setup, gateway::Limits, store::frame_log::MemoryLog};
 use tokio::time::sleep;
 
 use crate::support::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_crowd_on_every_encoding_is_held_and_checked_with_and_without_tls() {
-    let folder = tempfile::tempdir().unwrap();
-    let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let [cert, key] =
-        [("cert", identity.cert.pem()), ("key", identity.signing_key.serialize_pem())].map(|(name, pem)| {
-            std::fs::write(folder.path().join(name), pem).unwrap();
-            folder.path().join(name)
-        });
-    let tls = Some(Certificates::watch(cert.clone(), key).unwrap());
-    let ports =
-        [gateway(|setup| setup), gateway(|setup| Setup { tls, ..setup })].map(|node| (node.address.port(), node));
+    let (secure, folder) = secure_gateway();
+    let (cert, nodes) = (folder.path().join("cert"), [gateway(|setup| setup), secure]);
     let streams = [("ws", 0), ("http", 0), ("wss", 1), ("https", 1)];
     let urls = streams.map(|(scheme, node)| {
-        format!("{scheme}://localhost:{0}{STREAM} {scheme}://localhost:{0}{STREAM}?compress=off", ports[node].0)
+        format!(
+            "{scheme}://localhost:{0}{STREAM} {scheme}://localhost:{0}{STREAM}?compress=off",
+            nodes[node].address.port()
+        )
     });
 
     let outcome =
@@ -137,6 +132,7 @@ async fn mistakes_are_named_before_any_crowd_is_sent() {
     for (arguments, cause) in [
         ("/../../nope/all", "there is no board g/nope"),
         (" --slow 5", "with its % sign"),
+        (" --storm 5% --duration 9s", "shorten --storm-every"),
         (" --around-players 1", "needs --token-secret"),
         (" --start-at 2020-01-01T00:00:00Z", "has passed"),
         (" --source 192.0.2.1", "not an address of this machine"),

@@ -1,6 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use grandstand::{
+    api::Certificates,
     board::{Rules, Standing},
     cli::{Node, Setup},
     gateway::Limits,
@@ -24,6 +25,19 @@ pub fn gateway(adjust: impl FnOnce(Setup) -> Setup) -> Node {
         }
     });
     Node::start(adjust(Setup::new([source], Duration::from_millis(50), Limits::for_descriptors(1000)))).unwrap()
+}
+
+/// The same with TLS. Its certificate is `cert` in the folder.
+pub fn secure_gateway() -> (Node, tempfile::TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    let [cert, key] =
+        [("cert", identity.cert.pem()), ("key", identity.signing_key.serialize_pem())].map(|(name, pem)| {
+            std::fs::write(folder.path().join(name), pem).unwrap();
+            folder.path().join(name)
+        });
+    let tls = Some(Certificates::watch(cert, key).unwrap());
+    (gateway(|setup| Setup { tls, ..setup }), folder)
 }
 
 pub fn url(node: &Node) -> String {

@@ -1,5 +1,5 @@
 // Bun as its guides set it up for broadcasting: one topic, `server.publish`, and its shared compressor.
-// Each line of input is a version, the whole board and the diff, with tabs between them.
+// Each line of input is a version, the whole board and the diff, with tabs between them, or else "collect".
 
 const [compression, cert, key] = Bun.argv.slice(2);
 const compress = compression === "on";
@@ -23,6 +23,10 @@ const server = Bun.serve({
 console.log(`127.0.0.1:${server.port}`);
 
 for await (const line of console) {
+  if (line === "collect") {
+    Bun.gc(true);
+    continue;
+  }
   const [, full, diff] = line.split("\t");
   board = full;
   if (diff) server.publish("board", diff, compress);
