@@ -11,6 +11,7 @@ use std::{
     cmp::Reverse,
     collections::{BinaryHeap, HashMap},
     io::{self, ErrorKind, Write},
+    rc::Rc,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -34,8 +35,10 @@ use crate::{
 const EVENTS_PER_TURN: usize = 512;
 const DIALS_PER_TURN: usize = 64;
 const LONGEST_SLEEP: Duration = Duration::from_millis(20);
-/// A worker that waits on its sockets makes a server on the same machine pay for waking it with each frame.
+/// A worker that waits on its sockets is woken for each frame, at a cost to it and to a server on the same machine.
+/// So it lets frames gather, for this long for each worker that shares its core.
 const GATHER_FOR: Duration = Duration::from_millis(1);
+const CHECK_EVERY_SECONDS: u64 = 3;
 
 struct Worker {
     plan: Plan,
@@ -48,6 +51,7 @@ struct Worker {
     tls: Option<Arc<ClientConfig>>,
     shared: Shared,
     mischief: Mischief,
+    gather_for: Duration,
     started_at: Instant,
     phase: (Phase, Instant),
 }
@@ -61,7 +65,9 @@ pub fn run() -> anyhow::Result<()> {
     loop {
         worker.take_turn(&mut events)?;
         if unix_ms() / 1000 != second {
-            worker.check_on_everyone();
+            if worker.plan.mix.slow > 0.0 || second % CHECK_EVERY_SECONDS == 0 {
+                worker.check_on_everyone();
+            }
             worker.report(std::mem::replace(&mut second, unix_ms() / 1000), 0)?;
         }
         match orders.try_recv() {
@@ -110,6 +116,7 @@ impl Worker {
         }
 
         let has_tls = plan.endpoints.iter().any(|endpoint| endpoint.has_tls());
+        let cores = std::thread::available_parallelism()?.get();
         let buffer = vec![0; 64 << 10].into();
         Ok(Self {
             first_number: numbers.start,
@@ -121,10 +128,12 @@ impl Worker {
             shared: Shared {
                 tally: Default::default(),
                 buffer,
+                seats: Rc::default(),
                 scores_are_times: plan.scores_are_times,
                 caught_up_at: now,
             },
             mischief: Mischief::new(plan.mix, numbers.len() as f64 / plan.viewers as f64),
+            gather_for: (GATHER_FOR * (plan.viewers / numbers.len()).div_ceil(cores) as u32).min(LONGEST_SLEEP),
             started_at: now,
             phase: (Phase::default(), now),
             plan,
@@ -164,8 +173,8 @@ impl Worker {
             self.retry_if_failed(viewer, outcome);
             dialled += 1;
         }
-        if (1..EVENTS_PER_TURN).contains(&count) {
-            std::thread::sleep(GATHER_FOR.saturating_sub(polled_at.elapsed()));
+        if (1..EVENTS_PER_TURN).contains(&count) && dialled < DIALS_PER_TURN {
+            std::thread::sleep(self.gather_for.saturating_sub(polled_at.elapsed()));
         }
         Ok(())
     }
@@ -258,7 +267,7 @@ impl Worker {
     }
 
     fn report(&mut self, second: u64, behind: usize) -> anyhow::Result<()> {
-        let held = self.viewers.iter().filter(|viewer| viewer.is_held()).count();
+        let held = Rc::strong_count(&self.shared.seats) - 1;
         let note = Note { second, phase: self.phase.0, held, behind, tally: std::mem::take(&mut self.shared.tally) };
         Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&note)?)?)
     }

@@ -33,6 +33,8 @@ pub enum Role {
 pub struct Shared {
     pub tally: Tally,
     pub buffer: Box<[u8]>,
+    /// Each viewer that is held has a reference, so they are counted without a visit to each.
+    pub seats: Rc<()>,
     pub scores_are_times: bool,
     /// No frame that is waiting now can have been there at this time.
     pub caught_up_at: Instant,
@@ -53,6 +55,7 @@ struct Progress {
     dialled_at: Instant,
     /// Since the first frame.
     held_since: Option<Instant>,
+    seat: Option<Rc<()>>,
     heard_at: Instant,
     retry_ms: Option<u64>,
 }
@@ -67,13 +70,13 @@ impl Viewer {
     }
 
     pub fn is_held(&self) -> bool {
-        self.role != Role::Witness
-            && self.connection.as_ref().is_some_and(|(.., progress)| progress.held_since.is_some())
+        self.connection.as_ref().is_some_and(|(.., progress)| progress.seat.is_some())
     }
 
     pub fn begin(&mut self, link: Link, stream: &Stream, now: Instant) {
         let history = stream.histories.root.clone();
-        let progress = Progress { history, dialled_at: now, held_since: None, heard_at: now, retry_ms: None };
+        let progress =
+            Progress { history, dialled_at: now, held_since: None, seat: None, heard_at: now, retry_ms: None };
         self.connection = Some((link, Framing::default(), progress));
     }
 
@@ -98,7 +101,7 @@ impl Viewer {
         else {
             return Ok(());
         };
-        let Shared { tally, buffer, scores_are_times, caught_up_at } = shared;
+        let Shared { tally, buffer, seats, scores_are_times, caught_up_at } = shared;
         let (mut answer, mut bytes) = (Vec::new(), 0);
         let mut take = |item: Item| {
             let (form, message) = match item {
@@ -126,6 +129,7 @@ impl Viewer {
                 }
                 tally.frames += 1;
                 if is_first {
+                    progress.seat = Some(seats.clone());
                     tally.connects += 1;
                     tally.connect_ms.record(now - progress.dialled_at);
                     lost_at.take().into_iter().for_each(|lost_at| tally.outage_ms.record(now - lost_at));
