@@ -144,7 +144,7 @@ async fn converse(
             timeout(patience, transport.flush()).await??;
             let (socket, tls) = transport.dismantle(&mut early_input)?;
             let gateway = site.gateway().expect("only a gateway gives seats");
-            gateway.park(Arrival { socket: socket.into_std()?, tls, seat, encoding, greeting, early_input });
+            gateway.park(Arrival { socket: socket.into_std()?, tls, seat, encoding, greeting, early_input }).await;
             Ok(())
         }
         Handover::Farewell(response) => {

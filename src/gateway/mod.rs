@@ -223,8 +223,8 @@ impl Gateway {
         }
     }
 
-    pub fn park(&self, arrival: Arrival) {
+    pub async fn park(&self, arrival: Arrival) {
         METRICS.connects.inc();
-        self.fanout.park(arrival);
+        self.fanout.park(arrival).await;
     }
 }

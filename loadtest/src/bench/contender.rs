@@ -108,7 +108,7 @@ impl<'a> Arena<'a> {
                 let settings = include_str!("peers/nchan.conf");
                 let settings =
                     if is_compressed { settings } else { &settings.replace("websocket on;", "websocket off;") };
-                self.nginx(&format!("load_module {:?};", self.programs.nchan), settings, &tls_files).await?
+                self.nginx(&format!("load_module {:?};", self.programs.nchan), settings).await?
             }
             Kind::Bun => {
                 let mut bun = Command::new(&self.programs.bun);
@@ -150,19 +150,8 @@ impl<'a> Arena<'a> {
     }
 
     /// One process, since it has one core. `settings` go into its one `server`.
-    pub async fn nginx(
-        &self,
-        modules: &str,
-        settings: &str,
-        tls_files: &[PathBuf],
-    ) -> anyhow::Result<(Process, SocketAddr)> {
+    pub async fn nginx(&self, modules: &str, settings: &str) -> anyhow::Result<(Process, SocketAddr)> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let tls = match tls_files {
-            [cert, key] => format!(
-                "ssl; ssl_certificate {cert:?}; ssl_certificate_key {key:?}; ssl_protocols TLSv1.2 TLSv1.3; ssl_buffer_size 4k"
-            ),
-            _ => String::new(),
-        };
         let scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path {kind};"))
             .concat();
@@ -170,7 +159,7 @@ impl<'a> Arena<'a> {
         let text = format!(
             "{modules} daemon off; master_process off; pid nginx.pid; error_log stderr crit;\n\
              events {{ worker_connections {connections}; multi_accept on; }}\n\
-             http {{ access_log off; {scratch}\nserver {{ listen {address} backlog=65535 {tls};\n{settings}\n}} }}"
+             http {{ access_log off; {scratch}\nserver {{ listen {address} backlog=65535;\n{settings}\n}} }}"
         );
         std::fs::write(self.file("nginx.conf"), text)?;
         let mut command = Command::new(&self.programs.nginx);

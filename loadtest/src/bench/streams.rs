@@ -20,7 +20,7 @@ const LAST_SWEEP: Duration = Duration::from_millis(550);
 
 async fn gather(arena: &Arena<'_>, server: &Contender, viewers: usize) -> anyhow::Result<Crowd> {
     // Slow enough for every server.
-    let ramp = Duration::from_secs(viewers as u64) / if server.endpoint.has_tls() { 700 } else { 8000 };
+    let ramp = Duration::from_secs(viewers as u64) / if server.endpoint.has_tls() { 1500 } else { 8000 };
     let (endpoints, authority) = (vec![server.endpoint.clone()], Some(arena.certificate()));
     let mut plan = Plan {
         endpoints,

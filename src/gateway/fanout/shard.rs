@@ -7,7 +7,7 @@ use std::{
     ops::ControlFlow,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Duration,
 };
@@ -50,6 +50,7 @@ pub enum Command {
 pub struct Mailbox {
     inbox: flume::Sender<Command>,
     waker: Waker,
+    is_wake_owed: AtomicBool,
     /// Parked, or on the way in.
     pub viewers: AtomicUsize,
 }
@@ -60,8 +61,24 @@ impl Mailbox {
     }
 
     pub fn post(&self, command: Command) {
+        drop(self.post_quietly(command));
+    }
+
+    pub fn post_quietly(&self, command: Command) -> Knock<'_> {
         if self.inbox.send(command).is_ok() {
-            self.waker.wake().expect("a live shard can be woken");
+            self.is_wake_owed.store(true, Ordering::SeqCst);
+        }
+        Knock(self)
+    }
+}
+
+/// Wakes a shard when it is dropped, unless another has done so since its command was posted.
+pub struct Knock<'a>(&'a Mailbox);
+
+impl Drop for Knock<'_> {
+    fn drop(&mut self) {
+        if self.0.is_wake_owed.swap(false, Ordering::SeqCst) {
+            self.0.waker.wake().expect("a live shard can be woken");
         }
     }
 }
@@ -114,7 +131,12 @@ impl Shard {
         Ok(Self {
             poll,
             inbox,
-            mailbox: Arc::new(Mailbox { inbox: sender, waker, viewers: AtomicUsize::new(0) }),
+            mailbox: Arc::new(Mailbox {
+                inbox: sender,
+                waker,
+                is_wake_owed: false.into(),
+                viewers: AtomicUsize::new(0),
+            }),
             patience,
             rooms: Slab::new(),
             room_of_audience: HashMap::new(),

@@ -7,6 +7,9 @@ use crate::gateway::clock::Millis;
 
 /// How far a load must fall below its limit to count as calm.
 const CALM: f64 = 0.7;
+/// Turning newcomers away sends nobody home, so sweeps do not get shorter. With a wide margin, one bad moment would
+/// shut a gateway that has room for good.
+const CALM_SWEEP_FOR_NEWCOMERS: f64 = 0.8 / 0.9;
 const CALM_OCCUPANCY: f64 = 0.99;
 const FIRST_HOLD: Millis = 10_000;
 const LONGEST_HOLD: Millis = 160_000;
@@ -63,8 +66,13 @@ impl Automatic {
         let [first, second] = &mut self.0;
         let reads = [("read rate", load.reads, CALM), ("store latency", load.store_latency, CALM)];
         first.observe(&[reads[0], reads[1], ("sweep time", load.sweep / 0.7, CALM)], now);
-        second
-            .observe(&[("sweep time", load.sweep / 0.9, CALM), ("viewer count", load.occupancy, CALM_OCCUPANCY)], now);
+        second.observe(
+            &[
+                ("sweep time", load.sweep / 0.9, CALM_SWEEP_FOR_NEWCOMERS),
+                ("viewer count", load.occupancy, CALM_OCCUPANCY),
+            ],
+            now,
+        );
         second.cause.map(|cause| (2, cause)).or(first.cause.map(|cause| (1, cause))).unwrap_or((0, "calm"))
     }
 }
@@ -127,6 +135,13 @@ mod tests {
         };
         let levels = changes(60, |second, _| Load { sweep: sweep(second), ..Load::default() });
         assert_eq!(levels, [(1.0, 1), (11.0, 2), (30.0, 1), (50.0, 0)]);
+    }
+
+    #[test]
+    fn a_busy_gateway_takes_newcomers_again_after_a_bad_moment() {
+        let sweep = |second| if (5.0..7.0).contains(&second) { 1.0 } else { 0.78 };
+        let levels = changes(60, |second, _| Load { sweep: sweep(second), ..Load::default() });
+        assert_eq!(levels, [(1.0, 1), (5.5, 2), (16.5, 1)]);
     }
 
     #[test]

@@ -42,8 +42,8 @@ function broadcast(address, options) {
   stream.on("connection", repaint);
   stream.on("refusal", ({ message }) => complain(message));
   stream.on("board", ({ board }) => {
-    // Version 0 stands in for a board that the gateway has no history of, such as after its restart.
-    if (board.version > 0) good = board;
+    // An empty, stale board stands in for one that the gateway has no history of, such as after its restart.
+    if (board.entries.length > 0 || board.state !== "stale") good = board;
     repaint();
   });
 
@@ -65,7 +65,7 @@ function broadcast(address, options) {
     const { columns, perColumn } = gridOf(layout, layout === "full" ? Math.min(rows, offered.length) : rows);
     root.style.setProperty("--rows", String((list.perColumn = perColumn)));
     root.style.setProperty("--columns", String(columns));
-    const lengths = offered.map(
+    const lengths = (layout === "tower" ? offered : []).map(
       ({ entry }) => formatScore(entry.score, board).length + (entry.subscores?.join(" · ").length ?? 0),
     );
     root.style.setProperty("--digits", String(Math.max(0, ...lengths)));
