@@ -124,7 +124,8 @@ async fn a_shard_that_hangs_stalls_only_its_own_boards() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_replica_that_has_lost_its_master_takes_no_reads() {
-    let cluster = Cluster::start("").await;
+    // A busy machine could otherwise swap the two roles in the middle of the test.
+    let cluster = Cluster::start("cluster-replica-no-failover yes").await;
     let master = &cluster.0[cluster.find(KEY).unwrap()];
     let replica = cluster.0.iter().find(|node| node.info("master_port") == master.port.to_string()).unwrap();
     let service = Service::start(&format!("--redis {0} --replica-redis {0} --zset g1/m03={KEY}", master.url()), "");
