@@ -38,7 +38,11 @@ describe("the spectator page", { concurrency: 2 }, () => {
       await untilRows(page, "#standings", ["1 a 9.3", "2 d 8.2", "3 c 7.1", "3 b 7.1"]);
       return `${await cells("gain")} ${await cells("move")}` === ",+7.2,, ,2,1,1";
     });
-    assert.equal(await page.$$eval("#race path[d*='C']", (lines) => lines.length), 4);
+    // The chart takes one sample every three seconds.
+    await eventually("the marks fade", async () => (await cells("gain")).join("") === "");
+    await sleep(500);
+    set({ d: 8.5 });
+    await eventually("four lines bend", async () => (await page.$$("#race path[d*='C']")).length === 4);
   });
 
   test("finds names in the top 100 and ids below it, and keeps a pin over a reload", async (t) => {
