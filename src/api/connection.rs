@@ -87,14 +87,8 @@ pub async fn run(
         None => Box::pin(converse(socket, address, ticket, &site, patience)).await.ok(),
         Some(tls) => {
             let secured = async {
-                converse(
-                    timeout(patience, tls.accept(RecordTracker { socket, unfinished: Vec::new() })).await??,
-                    address,
-                    ticket,
-                    &site,
-                    patience,
-                )
-                .await
+                let handshake = tls.accept(RecordTracker { socket, unfinished: Vec::new() });
+                converse(timeout(patience, handshake).await??, address, ticket, &site, patience).await
             };
             Box::pin(secured).await.ok()
         }

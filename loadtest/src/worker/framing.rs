@@ -3,6 +3,7 @@
 use std::io::Cursor;
 
 use anyhow::{Context, bail, ensure};
+use grandstand::gateway::wire::FLUSH_MARK;
 use memchr::memmem;
 use tokio_tungstenite::tungstenite::protocol::frame::{
     FrameHeader,
@@ -11,7 +12,6 @@ use tokio_tungstenite::tungstenite::protocol::frame::{
 
 /// Far above any real frame; a server that sends more is not a gateway.
 pub const MAX_MESSAGE: usize = 4 << 20;
-pub const FLUSH_MARK: [u8; 4] = [0, 0, 0xFF, 0xFF];
 const GZIP_HEADER_LENGTH: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,13 +16,12 @@ use flate2::{Decompress, FlushDecompress, Status};
 use grandstand::{
     client::Follower,
     frame::{Frame, FullFrame, RankedRow, State, Version},
+    gateway::wire::{FLUSH_MARK, WINDOW},
 };
 
-use super::framing::{FLUSH_MARK, Form, MAX_MESSAGE};
+use super::framing::{Form, MAX_MESSAGE};
 use crate::report::Tally;
 
-/// How far back deflate can refer.
-const WINDOW: usize = 32 << 10;
 const VERSIONS_KEPT: usize = 2000;
 /// For a stream with many viewers, at up to 40 KB each.
 const HISTORIES_KEPT: usize = 512;

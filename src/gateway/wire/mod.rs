@@ -9,6 +9,7 @@ pub mod tls;
 mod update;
 mod websocket;
 
+pub use deflate::{FLUSH_MARK, WINDOW};
 pub use handshake::{Handshake, HandshakeError, accepts_gzip, goodbye};
 pub use inbound::{Inbound, Received};
 pub use sse::HEADERS as SSE_HEADERS;
