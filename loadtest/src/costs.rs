@@ -33,7 +33,11 @@ pub struct Costs {
     pub cpu_us_per_frame: f64,
     pub cpu_us_per_connect: f64,
     pub resident_bytes_per_viewer: f64,
+    /// Of a viewer's first frames.
     pub bytes_per_frame: f64,
+    /// How much smaller a frame is once the viewer's compression window has filled.
+    #[serde(default)]
+    pub bytes_saved_later: f64,
     pub bytes_per_connect: f64,
 }
 
@@ -62,6 +66,7 @@ impl Costs {
             cpu_us_per_connect: of(|costs| costs.cpu_us_per_connect)?,
             resident_bytes_per_viewer: of(|costs| costs.resident_bytes_per_viewer)?,
             bytes_per_frame: of(|costs| costs.bytes_per_frame)?,
+            bytes_saved_later: of(|costs| costs.bytes_saved_later)?,
             bytes_per_connect: of(|costs| costs.bytes_per_connect)?,
         })
     }

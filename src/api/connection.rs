@@ -138,7 +138,7 @@ async fn converse(
             timeout(patience, transport.flush()).await??;
             let (socket, tls) = transport.dismantle(&mut early_input)?;
             let gateway = site.gateway().expect("only a gateway gives seats");
-            gateway.park(Arrival { socket: socket.into_std()?, tls, seat, encoding, greeting, early_input }).await;
+            gateway.park(Arrival { socket: socket.into_std()?, tls, seat, encoding, greeting, early_input });
             Ok(())
         }
         Handover::Farewell(response) => {

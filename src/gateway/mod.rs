@@ -223,8 +223,8 @@ impl Gateway {
         }
     }
 
-    pub async fn park(&self, arrival: Arrival) {
+    pub fn park(&self, arrival: Arrival) {
         METRICS.connects.inc();
-        self.fanout.park(arrival).await;
+        self.fanout.park(arrival);
     }
 }

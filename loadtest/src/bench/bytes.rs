@@ -10,6 +10,7 @@ use grandstand::{
 };
 
 use super::workload::{Frames, Workload};
+use crate::costs::Mode;
 
 /// Until a viewer gets the deepest compression.
 const WARM_UP: u64 = 200;
@@ -32,6 +33,28 @@ fn boards(update: &Update) -> anyhow::Result<[Vec<u8>; 2]> {
     Ok([json.to_vec(), serde_json::to_vec(&(full, rows))?])
 }
 
+fn version(tick: u64) -> Version {
+    Version(1_800_000_000_000 + tick * 1000)
+}
+
+/// How much larger a newcomer's first `ticks` diffs are, on average, than for a viewer who came long before.
+pub async fn saved_later(changes: u8, mode: Mode, ticks: u32) -> anyhow::Result<f64> {
+    let encoding = match mode {
+        Mode::Ws | Mode::Sse => return Ok(0.0),
+        Mode::WsDeflate | Mode::WssDeflate => Encoding::WebSocket(wire::Compression::Chained),
+        Mode::SseGzip => Encoding::Sse { gzip: true, chunked: true },
+    };
+    let (mut frames, mut saved) = (Frames::new(Workload::new(changes)).await?, 0.0);
+    for tick in 0..=WARM_UP + u64::from(ticks) {
+        frames.advance(version(tick)).await?;
+        if tick > WARM_UP {
+            let size = |streak| frames.latest().bytes(encoding, Variant::Next { streak }, false).len() as f64;
+            saved += size((tick - WARM_UP).try_into().unwrap_or(u8::MAX)) - size(u8::MAX);
+        }
+    }
+    Ok(saved / f64::from(ticks))
+}
+
 pub async fn compare() -> anyhow::Result<()> {
     println!("\nMean bytes of a compressed WebSocket frame over {TICKS} ticks");
     println!("changes  grandstand  Fossil + deflate     the same without ranks");
@@ -40,7 +63,7 @@ pub async fn compare() -> anyhow::Result<()> {
         let (mut ours, mut theirs) = (0, [0; 2]);
         for tick in 0..WARM_UP + TICKS {
             let old = boards(frames.latest())?;
-            frames.advance(Version(1_800_000_000_000 + tick * 1000)).await?;
+            frames.advance(version(tick)).await?;
             if tick < WARM_UP {
                 continue;
             }

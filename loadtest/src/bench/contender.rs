@@ -28,6 +28,10 @@ use crate::{
     http::{Client, read_body, tls_settings},
 };
 
+/// Continues a `listen`. The key exchange is named, since a system's OpenSSL settings may pick a far slower one.
+const NGINX_TLS: &str =
+    " ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem; ssl_protocols TLSv1.3; ssl_ecdh_curve X25519";
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Peers")]
 pub struct Programs {
@@ -64,7 +68,7 @@ pub struct Arena<'a> {
     pub cores: Cores,
     pub folder: TempDir,
     programs: &'a Programs,
-    changes: u8,
+    pub changes: u8,
 }
 
 pub struct Contender {
@@ -78,10 +82,10 @@ pub struct Contender {
 impl<'a> Arena<'a> {
     pub fn new(programs: &'a Programs, changes: u8) -> anyhow::Result<Self> {
         let arena = Self { cores: Cores::split()?, folder: tempfile::tempdir()?, programs, changes };
-        // ECDSA P-256, for every server.
-        let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
-        std::fs::write(arena.certificate(), identity.cert.pem())?;
-        std::fs::write(arena.file("key.pem"), identity.signing_key.serialize_pem())?;
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate = rcgen::CertificateParams::new(["localhost".to_owned()])?.self_signed(&key)?;
+        std::fs::write(arena.certificate(), certificate.pem())?;
+        std::fs::write(arena.file("key.pem"), key.serialize_pem())?;
         std::fs::write(arena.file("bun.js"), include_str!("peers/bun.js"))?;
         Ok(arena)
     }
@@ -108,7 +112,7 @@ impl<'a> Arena<'a> {
                 let settings = include_str!("peers/nchan.conf");
                 let settings =
                     if is_compressed { settings } else { &settings.replace("websocket on;", "websocket off;") };
-                self.nginx(&format!("load_module {:?};", self.programs.nchan), settings).await?
+                self.nginx(&format!("load_module {:?};", self.programs.nchan), settings, scheme == "wss").await?
             }
             Kind::Bun => {
                 let mut bun = Command::new(&self.programs.bun);
@@ -150,16 +154,17 @@ impl<'a> Arena<'a> {
     }
 
     /// One process, since it has one core. `settings` go into its one `server`.
-    pub async fn nginx(&self, modules: &str, settings: &str) -> anyhow::Result<(Process, SocketAddr)> {
+    pub async fn nginx(&self, modules: &str, settings: &str, has_tls: bool) -> anyhow::Result<(Process, SocketAddr)> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path {kind};"))
             .concat();
+        let tls = if has_tls { NGINX_TLS } else { "" };
         let connections = grandstand::cli::raise_descriptor_limit()?.min(200_000);
         let text = format!(
             "{modules} daemon off; master_process off; pid nginx.pid; error_log stderr crit;\n\
              events {{ worker_connections {connections}; multi_accept on; }}\n\
-             http {{ access_log off; {scratch}\nserver {{ listen {address} backlog=65535;\n{settings}\n}} }}"
+             http {{ access_log off; {scratch}\nserver {{ listen {address} backlog=65535{tls};\n{settings}\n}} }}"
         );
         std::fs::write(self.file("nginx.conf"), text)?;
         let mut command = Command::new(&self.programs.nginx);

@@ -55,14 +55,14 @@ pub struct Options {
     programs: Programs,
 }
 
-/// tungstenite has no compression, and Bun has no topics for SSE. With TLS, Nchan did not take the crowd in.
+/// tungstenite has no compression, and Bun has no topics for SSE.
 fn can_serve(kind: Kind, mode: Mode) -> bool {
     match kind {
         Kind::Grandstand => true,
         Kind::Bare => mode != Mode::WssDeflate,
         Kind::Axum => matches!(mode, Mode::Ws | Mode::Sse),
         Kind::Bun => matches!(mode, Mode::Ws | Mode::WsDeflate | Mode::WssDeflate),
-        Kind::Nchan => matches!(mode, Mode::Ws | Mode::WsDeflate | Mode::Sse),
+        Kind::Nchan => mode != Mode::SseGzip,
     }
 }
 

@@ -49,7 +49,7 @@ pub async fn compare(arena: &Arena<'_>, rounds: u32) -> anyhow::Result<()> {
             "{way} keepalive_requests 1000000000; open_file_cache max=10; gzip_static on; gzip_vary on; root .; default_type application/json;\n\
              add_header Cache-Control \"public, max-age=2, stale-while-revalidate=2\"; add_header Access-Control-Allow-Origin *;"
         );
-        let (process, address) = arena.nginx("", &settings).await?;
+        let (process, address) = arena.nginx("", &settings, false).await?;
         servers.push((name, process, address, "/top"));
     }
     servers.insert(0, ("grandstand", ours.process, ours.endpoint.address, &path));

@@ -5,7 +5,10 @@ use std::time::Duration;
 use anyhow::ensure;
 use tokio::time::sleep;
 
-use super::contender::{Arena, Contender};
+use super::{
+    bytes::saved_later,
+    contender::{Arena, Contender},
+};
 use crate::{
     costs::{Costs, Kind, Mode},
     crowd::Crowd,
@@ -81,6 +84,7 @@ pub async fn measure(arena: &Arena<'_>, kind: Kind, mode: Mode, viewers: usize, 
             / viewers as f64,
         resident_bytes_per_viewer: (resident - resident_before) / viewers as f64,
         bytes_per_frame: tally.bytes_per_frame(),
+        bytes_saved_later: if kind == Kind::Grandstand { saved_later(arena.changes, mode, ticks).await? } else { 0.0 },
         bytes_per_connect: bytes_connecting as f64 / viewers as f64,
     })
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use grandstand::client::Backoff;
+use grandstand::{client::Backoff, gateway::HIGHEST_LEVEL};
 use serde::Serialize;
 
 use super::{
@@ -47,6 +47,17 @@ impl Waiting {
 }
 
 pub fn lose_gateways(fleet: &Fleet, count: usize) -> Recovery {
+    follow_loss(fleet, count, |_| false)
+}
+
+/// Whether every viewer returns with no tick merged and no newcomer shed, and nothing is shed at the end.
+pub fn comes_through(fleet: &Fleet, count: usize) -> bool {
+    let has_failed = |recovery: &Recovery| recovery.merged_ticks > 0 || recovery.highest_shed_level == HIGHEST_LEVEL;
+    let recovery = follow_loss(fleet, count, has_failed);
+    !has_failed(&recovery) && recovery.still_out == 0 && recovery.last_shed_level == 0
+}
+
+fn follow_loss(fleet: &Fleet, count: usize, has_seen_enough: fn(&Recovery) -> bool) -> Recovery {
     // The product's jitter draws on this too, so the same question always gets the same answer.
     fastrand::seed(1);
     let (clock, mut waiting) = (VirtualClock::default(), Waiting::default());
@@ -83,7 +94,8 @@ pub fn lose_gateways(fleet: &Fleet, count: usize) -> Recovery {
         // A level can still come on for a while, and takes longer to go off.
         let calm_since =
             recovery.all_s.map(|seconds| BEFORE_THE_LOSS * 2 + fleet.tick * 3 + Duration::from_secs_f64(seconds));
-        if recovery.last_shed_level == 0 && calm_since.is_some_and(|since| now > since) {
+        if has_seen_enough(&recovery) || (recovery.last_shed_level == 0 && calm_since.is_some_and(|since| now > since))
+        {
             break;
         }
     }

@@ -59,7 +59,9 @@ pub struct Gateway {
     automatic: Automatic,
     /// When the sweep under way began, and how many viewers it has left.
     sweep: Option<(Duration, f64)>,
-    owes_sweep: bool,
+    owes_diff: bool,
+    /// Every viewer is told when "around me" goes off or on, which takes a sweep of its own.
+    owes_status: bool,
     last_sweeps: [Duration; 2],
     /// CPU that a connect has begun to use and could not finish within a step.
     connect_credit_us: f64,
@@ -74,7 +76,8 @@ impl Gateway {
             admission: Admission::new(fleet.limits.clone(), clock),
             automatic: Automatic::default(),
             sweep: None,
-            owes_sweep: false,
+            owes_diff: false,
+            owes_status: false,
             last_sweeps: Default::default(),
             connect_credit_us: 0.0,
         }
@@ -83,9 +86,9 @@ impl Gateway {
     pub fn step(&mut self, fleet: &Fleet, now: Duration, work: &mut Work) {
         let is_due = |every: Duration| now.as_millis() % every.as_millis() < STEP.as_millis();
         if is_due(fleet.tick) {
-            work.merged_ticks += usize::from(std::mem::replace(&mut self.owes_sweep, true));
+            work.merged_ticks += usize::from(std::mem::replace(&mut self.owes_diff, true));
         }
-        if self.sweep.is_none() && std::mem::take(&mut self.owes_sweep) {
+        if self.sweep.is_none() && (std::mem::take(&mut self.owes_status) || std::mem::take(&mut self.owes_diff)) {
             self.sweep = Some((now, self.viewers as f64));
         }
         while let Some((_, backoff)) = self.backlog.pop_front_if(|(dialled, _)| now - *dialled > FIRST_FRAME_WAIT) {
@@ -98,7 +101,9 @@ impl Gateway {
         let swept_us = self.go_on_sweeping(fleet, (cpu_us - wanted_by_connects).max(cpu_us / 2.0), now, work);
         self.accept(fleet, cpu_us - swept_us, work);
         if is_due(SAMPLE_EVERY) {
-            self.level = self.automatic.observe(self.load(fleet), millis(now)).0;
+            let (level, _) = self.automatic.observe(self.load(fleet), millis(now));
+            self.owes_status ^= (level == 0) != (self.level == 0);
+            self.level = level;
         }
     }
 

@@ -6,7 +6,7 @@ mod gateway;
 use std::{fmt, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
-use failure::{LONGEST, Recovery, lose_gateways};
+use failure::{LONGEST, Recovery, comes_through, lose_gateways};
 use grandstand::{cli::parse_tick, gateway::Limits};
 use serde::Serialize;
 
@@ -18,6 +18,8 @@ use crate::{
 /// Ethernet, IPv4, and TCP with timestamps.
 const PACKET_HEADERS: f64 = 66.0;
 const PACKET_PAYLOAD: f64 = 1448.0;
+/// What a frame costs among 100,000 sockets or more, against `bench`'s 18,000. Measured by `scenarios/crowd`.
+const LARGE_CROWD: f64 = 1.15;
 const MOST_GATEWAYS: u32 = 2000;
 
 #[derive(clap::Args)]
@@ -92,10 +94,7 @@ impl Fleet {
             let survivors = count - self.lost_of(*count);
             self.sweep_share(survivors) < 1.0 && survivors * self.limits.viewers >= self.viewers
         };
-        let is_too_few = |&count: &usize| {
-            let Recovery { still_out, last_shed_level, merged_ticks, .. } = lose_gateways(&without_reads, count);
-            still_out > 0 || last_shed_level > 0 || merged_ticks > 0
-        };
+        let is_too_few = |&count: &usize| !comes_through(&without_reads, count);
         let counts: Vec<usize> = (2..=MOST_GATEWAYS as usize).filter(has_room).collect();
         // Close to the least first, since a large fleet takes longer to simulate.
         let bound = (0..12)
@@ -138,6 +137,12 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         .filter(|costs| costs.cpu_us_per_frame > 0.0 && costs.cpu_us_per_connect > 0.0);
     let costs =
         costs.with_context(|| format!("the costs have no run of grandstand in mode {}; see --mode", name(mode)))?;
+    let costs = Costs {
+        cpu_us_per_frame: costs.cpu_us_per_frame * LARGE_CROWD,
+        bytes_per_frame: costs.bytes_per_frame - costs.bytes_saved_later,
+        bytes_saved_later: 0.0,
+        ..costs
+    };
     let defaults = Limits::for_machine(options.open_files.into(), cores.ceil() as u32);
     let limits = Limits { connect_rate: options.connect_rate.unwrap_or(defaults.connect_rate), ..defaults };
     let (viewers, lose, detection) =
@@ -231,6 +236,7 @@ mod tests {
             cpu_us_per_connect: 100.0,
             resident_bytes_per_viewer: 100.0,
             bytes_per_frame: 70.0,
+            bytes_saved_later: 0.0,
             bytes_per_connect: 2000.0,
         };
         let (tick, limits) = (Duration::from_secs(1), Limits::for_machine(1 << 20, 1));
@@ -256,12 +262,19 @@ mod tests {
     }
 
     #[test]
+    fn a_change_of_shed_level_sends_every_viewer_a_frame() {
+        let peak = |pinned| lose_gateways(&Fleet { lose: 0.0, pinned, ..fleet(60_000) }, 2).peak_gbit_per_s;
+        assert!((peak(1.0) / peak(0.0) - 2.0).abs() < 0.01, "{} against {}", peak(1.0), peak(0.0));
+    }
+
+    #[test]
     fn the_fleet_that_it_chooses_recovers_and_a_smaller_one_does_not() {
         let fleet = fleet(300_000);
         let count = fleet.fewest_gateways().unwrap();
         let is_well = |count| {
             let recovery = lose_gateways(&fleet, count);
             (recovery.still_out, recovery.last_shed_level, recovery.merged_ticks) == (0, 0, 0)
+                && recovery.highest_shed_level < 2
         };
         assert!(is_well(count) && !is_well(count - 1) && (8..=12).contains(&count), "{count}");
     }

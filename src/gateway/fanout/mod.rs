@@ -66,13 +66,11 @@ impl Fanout {
         self.shards.iter().any(|shard| shard.is_congested())
     }
 
-    pub async fn park(&self, arrival: Arrival) {
+    pub fn park(&self, arrival: Arrival) {
         let emptiest = self.shards.iter().min_by_key(|shard| shard.viewers.load(Ordering::Relaxed));
         let shard = emptiest.expect("there is at least one shard");
         shard.viewers.fetch_add(1, Ordering::Relaxed);
-        let _knock = shard.post_quietly(Command::Park(arrival));
-        // Newcomers that are ready now join it first, and share one switch of threads.
-        tokio::task::yield_now().await;
+        shard.post(Command::Park(arrival));
     }
 
     pub async fn drain(&self, window: Duration) {

@@ -21,12 +21,19 @@ use super::{
     pace::{Now, Patience},
     viewer::{self, Gone, Viewer},
 };
-use crate::gateway::{Pass, clock, platform, wire::Update};
+use crate::gateway::{
+    Pass,
+    clock::{self, Millis},
+    platform,
+    wire::Update,
+};
 
 /// Viewers per turn of a sweep, and commands per turn of the inbox: a millisecond or two.
 const SLICE: usize = 256;
 /// Sending to this many costs more than encoding for them.
 const CROWD: usize = 32;
+/// While newcomers keep coming they are taken in this often. Waking the shard for each took a seventh of a connect's CPU.
+const NAP: Duration = Duration::from_millis(2);
 const FIRST: usize = 0;
 const WAKER: Token = Token(usize::MAX);
 /// A token is a room's key above a viewer's.
@@ -50,7 +57,8 @@ pub enum Command {
 pub struct Mailbox {
     inbox: flume::Sender<Command>,
     waker: Waker,
-    is_wake_owed: AtomicBool,
+    /// The shard will look at its inbox within a `NAP` by itself.
+    is_napping: AtomicBool,
     /// Parked, or on the way in.
     pub viewers: AtomicUsize,
 }
@@ -61,24 +69,9 @@ impl Mailbox {
     }
 
     pub fn post(&self, command: Command) {
-        drop(self.post_quietly(command));
-    }
-
-    pub fn post_quietly(&self, command: Command) -> Knock<'_> {
-        if self.inbox.send(command).is_ok() {
-            self.is_wake_owed.store(true, Ordering::SeqCst);
-        }
-        Knock(self)
-    }
-}
-
-/// Wakes a shard when it is dropped, unless another has done so since its command was posted.
-pub struct Knock<'a>(&'a Mailbox);
-
-impl Drop for Knock<'_> {
-    fn drop(&mut self) {
-        if self.0.is_wake_owed.swap(false, Ordering::SeqCst) {
-            self.0.waker.wake().expect("a live shard can be woken");
+        let can_wait = matches!(command, Command::Park(_));
+        if self.inbox.send(command).is_ok() && !(can_wait && self.is_napping.load(Ordering::SeqCst)) {
+            self.waker.wake().expect("a live shard can be woken");
         }
     }
 }
@@ -111,6 +104,7 @@ pub struct Shard {
     /// others. Crowds take turns with the small rooms, of which there may be thousands.
     sweeping: [VecDeque<usize>; 3],
     read_buffer: Box<[u8]>,
+    last_arrival_at: Millis,
 }
 
 impl Shard {
@@ -131,32 +125,35 @@ impl Shard {
         Ok(Self {
             poll,
             inbox,
-            mailbox: Arc::new(Mailbox {
-                inbox: sender,
-                waker,
-                is_wake_owed: false.into(),
-                viewers: AtomicUsize::new(0),
-            }),
+            mailbox: Arc::new(Mailbox { inbox: sender, waker, is_napping: false.into(), viewers: AtomicUsize::new(0) }),
             patience,
             rooms: Slab::new(),
             room_of_audience: HashMap::new(),
             sweeping: Default::default(),
             read_buffer: vec![0; 8192].into(),
+            last_arrival_at: Millis::MIN,
         })
     }
 
     fn take_turn(&mut self, events: &mut Events) -> ControlFlow<()> {
+        let is_napping = clock::now() <= self.last_arrival_at + clock::millis(NAP);
+        // Before the look at the inbox, so that a newcomer is either seen there or wakes the shard.
+        self.mailbox.is_napping.store(is_napping, Ordering::SeqCst);
         let has_work = self.sweeping.iter().any(|queue| !queue.is_empty()) || !self.inbox.is_empty();
-        if let Err(error) = self.poll.poll(events, has_work.then_some(Duration::ZERO)) {
+        if let Err(error) = self.poll.poll(events, has_work.then_some(Duration::ZERO).or(is_napping.then_some(NAP))) {
             assert_eq!(error.kind(), io::ErrorKind::Interrupted, "polling the viewers' sockets failed: {error}");
         }
-        let now = Now::new(clock::now(), &self.patience);
+        let time = clock::now();
+        let now = Now::new(time, &self.patience);
         for event in events.iter().filter(|event| event.token() != WAKER) {
             self.attend(event, now);
         }
         for _ in 0..SLICE {
             match self.inbox.try_recv() {
-                Ok(Command::Park(arrival)) => self.park(arrival, now),
+                Ok(Command::Park(arrival)) => {
+                    self.last_arrival_at = time;
+                    self.park(arrival, now);
+                }
                 Ok(Command::Sweep { audience, update, done }) => self.begin_sweep(audience, update, done),
                 Ok(Command::Dismiss(count)) => self.dismiss(count, false, now),
                 Ok(Command::DismissAll) => self.dismiss(usize::MAX, true, now),
