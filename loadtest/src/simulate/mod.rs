@@ -215,6 +215,12 @@ impl fmt::Display for Answers {
                 LONGEST.as_secs() / 60
             )?;
         }
+        if recovery.still_out == 0 && (recovery.last_shed_level > 0 || recovery.merged_ticks > 0) {
+            writeln!(
+                out,
+                "too small  a fleet that sheds or merges ticks can take 20 s longer to recover than it does here"
+            )?;
+        }
         let Recovery { highest_shed_level, last_shed_level, peak_gbit_per_s, .. } = recovery;
         write!(
             out,
