@@ -15,15 +15,15 @@ use prometheus_client::{
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
-type PerBoard = Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>;
+type Gauges = Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>;
 
 pub struct Metrics {
     registry: Registry,
     pub viewers: Gauge,
     pub viewer_limit: Gauge,
     pub shed_level: Gauge,
-    pub board_age: PerBoard,
-    pub board_unchanged: PerBoard,
+    pub board_age: Gauges,
+    pub board_unchanged: Gauges,
     pub sweep: Histogram,
     pub frames: Counter,
     pub sent_bytes: Counter,
@@ -32,8 +32,10 @@ pub struct Metrics {
     pub turn_aways: Labelled,
     pub reads: Labelled,
     pub read_time: Histogram,
+    pub published_boards: Gauge,
     pub publisher_wins: Counter,
     pub publisher_errors: Counter,
+    pub canary_delay: Gauges,
 }
 
 impl Metrics {
@@ -64,8 +66,10 @@ impl Metrics {
                 Family::default(),
             ),
             read_time: add(all, "store_read_seconds", "Time that the ranking took to answer a read", seconds()),
+            published_boards: add(all, "published_boards", "Boards that this process publishes", Gauge::default()),
             publisher_wins: add(all, "publisher_wins", "Ticks that this process published", Counter::default()),
             publisher_errors: add(all, "publisher_errors", "Attempts to publish that failed", Counter::default()),
+            canary_delay: add(all, "canary_delay_seconds", "Time from a score to its viewer", Family::default()),
             registry,
         }
     }

@@ -36,6 +36,7 @@ enum Command {
     Simulate(simulate::Options),
     /// Measure the gateway beside its peers and a bare send() loop, on loopback.
     #[cfg(target_os = "linux")]
+    #[command(after_help = "Example:\n  grandstand-load bench --parts streams --servers grandstand --json costs.json")]
     Bench(bench::Options),
     #[cfg(target_os = "linux")]
     #[command(hide = true)]

@@ -4,22 +4,25 @@ use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::{
-    Json, Router,
+    Json,
     extract::{DefaultBodyLimit, Request, State},
-    http::{StatusCode, header},
+    http::{Method, StatusCode, header},
     middleware::map_request_with_state,
     response::IntoResponse,
-    routing::get,
 };
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
-use super::{Problem, Readiness, Site, policy::bearer, probes, with_problems};
+use super::{Problem, Readiness, Site, openapi::Operation, policy::bearer, probes, with_problems};
 use crate::{
     gateway::{Gateway, HIGHEST_LEVEL, Levels},
     metrics::METRICS,
     store::{StoreError, frame_log::FrameLog},
 };
+
+const OPEN_METRICS: &str = "application/openmetrics-text";
 
 pub struct Admin {
     /// Without one, nothing under `/admin` works.
@@ -31,15 +34,24 @@ pub struct Admin {
 impl Admin {
     pub fn site(self, readiness: Readiness) -> Arc<Site> {
         let admin = Arc::new(self);
-        let guarded = with_problems(Router::new().route("/shed", get(shed).put(set_shed)))
+        let guarded = |method, path, id, summary| Operation::new(method, path, id, summary).needs("admin");
+        let set = guarded(Method::PUT, "/admin/shed", "setShed", "Set the whole fleet's shed level").takes::<Order>();
+        let router = probes(readiness)
+            .add(Operation::get("/metrics", "metrics", "Metrics for Prometheus").answers_text(OPEN_METRICS), metrics)
+            .add(guarded(Method::GET, "/admin/shed", "shed", "This process's shed level").answers::<Levels>(), shed)
+            .add(set.answers::<Levels>(), set_shed)
+            .finish("Grandstand admin", json!({ "admin": { "type": "http", "scheme": "bearer" } }));
+        let router = with_problems(router)
             .layer(DefaultBodyLimit::max(4096))
             .layer(map_request_with_state(admin.clone(), authorize));
-        let router = probes(readiness).route("/metrics", get(metrics)).nest("/admin", guarded);
-        Site::new(with_problems(router).with_state(admin), None)
+        Site::new(router.with_state(admin), None)
     }
 }
 
 async fn authorize(State(admin): State<Arc<Admin>>, request: Request) -> Result<Request, Problem> {
+    if !request.uri().path().starts_with("/admin") {
+        return Ok(request);
+    }
     let expected = admin.token.as_ref().ok_or_else(|| Problem::unauthorized("set admin_token to use /admin"))?;
     let given = bearer(request.headers()).unwrap_or_default();
     let matches = verify_slices_are_equal(given.as_bytes(), expected.as_bytes());
@@ -52,7 +64,7 @@ async fn metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
     if let Some(gateway) = &admin.gateway {
         gateway.measure();
     }
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], METRICS.text())
+    ([(header::CONTENT_TYPE, format!("{OPEN_METRICS}; version=1.0.0; charset=utf-8"))], METRICS.text())
 }
 
 fn unavailable(error: StoreError) -> Problem {
@@ -67,16 +79,18 @@ async fn shed(State(admin): State<Arc<Admin>>) -> Result<Json<Levels>, Problem> 
     Ok(Json(Levels { level: admin_level.unwrap_or(0), admin_level, automatic_level: 0 }))
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Order {
+    /// 1 or 2 is a floor, 0 turns shedding off, and null leaves it to each gateway.
+    // Required, though it may be null.
+    #[serde(deserialize_with = "Option::deserialize")]
+    #[schemars(range(max = HIGHEST_LEVEL))]
+    level: Option<u8>,
+}
+
 /// Takes any content type, so that a plain `curl -d` works.
 async fn set_shed(State(admin): State<Arc<Admin>>, body: Bytes) -> Result<Json<Levels>, Problem> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Order {
-        // Required, though it may be null.
-        #[serde(deserialize_with = "Option::deserialize")]
-        level: Option<u8>,
-    }
-
     let order = serde_json::from_slice::<Order>(&body).ok().filter(|order| order.level <= Some(HIGHEST_LEVEL));
     let Order { level } =
         order.ok_or_else(|| Problem::bad_request("send {\"level\": 0, 1 or 2}, or {\"level\": null} for automatic"))?;

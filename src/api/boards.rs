@@ -6,28 +6,39 @@ use axum::{
     http::{StatusCode, Uri, header},
     response::IntoResponse,
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Problem, Shared, request::Query};
+use super::{
+    Problem, Shared,
+    request::{DELAY, Parameter, Query, TOKEN},
+};
 use crate::{
     board::{BoardId, SeasonId},
     gateway::clock,
     store::ranking::Source,
 };
 
+pub const QUERY: &[Parameter] = &[DELAY, TOKEN];
 const SEASONS_IN_THE_LIST: usize = 8;
 const SEASONS_OF_ONE_BOARD: usize = 60;
 
-#[derive(Serialize)]
-struct Summary {
+#[derive(Serialize, JsonSchema)]
+pub struct Summary {
     id: BoardId,
     title: String,
+    /// The current one first.
     seasons: Vec<SeasonId>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Listing {
     boards: Vec<Summary>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Clock {
+    now_ms: i64,
 }
 
 fn summary(Source { id, rules, .. }: &Source, at_ms: u64, most_seasons: usize) -> Summary {
@@ -46,7 +57,7 @@ pub async fn list(State(shared): State<Shared>) -> Json<Listing> {
 }
 
 pub async fn describe(State(shared): State<Shared>, board: BoardId, uri: Uri) -> Result<impl IntoResponse, Problem> {
-    let at_ms = clock::unix_ms() - Query::parse(&uri, &["delay", "token"])?.delay()?.as_millis() as u64;
+    let at_ms = clock::unix_ms() - Query::parse(&uri, QUERY)?.delay().as_millis() as u64;
     Ok(Json(summary(&*shared.gateway.source(&board)?, at_ms, SEASONS_OF_ONE_BOARD)))
 }
 
@@ -54,5 +65,5 @@ pub async fn clock(State(shared): State<Shared>) -> Result<impl IntoResponse, Pr
     let now_ms = shared.gateway.store_clock.now_ms().await;
     let now_ms =
         now_ms.ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the frame log's store does not answer"))?;
-    Ok(([(header::CACHE_CONTROL, "no-store")], Json(serde_json::json!({ "now_ms": now_ms }))))
+    Ok(([(header::CACHE_CONTROL, "no-store")], Json(Clock { now_ms })))
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
@@ -11,10 +12,11 @@ use crate::{
 };
 
 /// Which board an answer is from.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Label<'a> {
     season: &'a SeasonId,
     version: Version,
+    /// When this was last seen to be true, in milliseconds since 1970.
     as_of: u64,
     state: State,
 }
@@ -25,9 +27,11 @@ impl<'a> Label<'a> {
     }
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, JsonSchema)]
 pub struct Entry<'a> {
+    /// The position, unique on the board.
     pub rank: usize,
+    /// On a board with shared places: 1, 2, 2, 4.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub place: Option<usize>,
     #[serde(flatten)]
@@ -45,42 +49,42 @@ pub fn entries(excerpt: &Excerpt) -> Vec<Entry<'_>> {
     entries.collect()
 }
 
-pub fn page(excerpt: &Excerpt) -> Vec<u8> {
-    #[derive(Serialize)]
-    struct Page<'a> {
-        #[serde(flatten)]
-        label: Label<'a>,
-        title: &'a str,
-        format: Format,
-        decimals: u8,
-        entries: Vec<Entry<'a>>,
-    }
+#[derive(Serialize, JsonSchema)]
+pub struct Page<'a> {
+    #[serde(flatten)]
+    label: Label<'a>,
+    title: &'a str,
+    format: Format,
+    decimals: u8,
+    entries: Vec<Entry<'a>>,
+}
 
+pub fn page(excerpt: &Excerpt) -> Vec<u8> {
     let Header { ref title, format, decimals, .. } = *excerpt.header;
     to_json(&Page { label: Label::of(excerpt), title, format, decimals, entries: entries(excerpt) })
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct History<'a> {
+    #[serde(flatten)]
+    label: Label<'a>,
+    samples: Vec<Sample<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Sample<'a> {
+    version: Version,
+    entries: Vec<Scorer<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Scorer<'a> {
+    player_id: &'a str,
+    score: Score,
+}
+
 /// The ids and scores of the first `limit` rows of each of `boards`.
 pub fn history(newest: &Excerpt, boards: &[Arc<Snapshot>], limit: usize) -> Vec<u8> {
-    #[derive(Serialize)]
-    struct History<'a> {
-        #[serde(flatten)]
-        label: Label<'a>,
-        samples: Vec<Sample<'a>>,
-    }
-
-    #[derive(Serialize)]
-    struct Sample<'a> {
-        version: Version,
-        entries: Vec<Scorer<'a>>,
-    }
-
-    #[derive(Serialize)]
-    struct Scorer<'a> {
-        player_id: &'a str,
-        score: Score,
-    }
-
     let samples = boards.iter().map(|board| Sample {
         version: board.version,
         entries: board.top(limit).iter().map(|row| Scorer { player_id: &row.player_id, score: row.score }).collect(),

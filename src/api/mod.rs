@@ -7,6 +7,7 @@ mod connection;
 mod conversations;
 mod excerpt;
 mod listener;
+mod openapi;
 mod pages;
 mod players;
 mod policy;
@@ -15,6 +16,7 @@ mod problem;
 mod record_tracker;
 mod representation;
 mod request;
+mod routes;
 mod rows;
 mod socket;
 mod stream;
@@ -32,23 +34,21 @@ pub use admin::Admin;
 use axum::{
     Router,
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header, request::Parts},
+    http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header},
     middleware::map_request_with_state,
     response::Response,
-    routing::get,
 };
 pub use listener::{Site, bind};
+use openapi::{Operation, Routes};
 pub use pages::demo_routes;
 pub use policy::Policy;
-use polls::Shape;
 pub use problem::Problem;
+use routes::spectator_routes;
+use serde_json::json;
 pub use tls::Certificates;
 use tower_http::cors::{Any, CorsLayer};
 
-use crate::gateway::{Gateway, Target};
-
-/// The season's part of a path.
-const SEASON: &str = "/v2/games/{game}/modes/{mode}/seasons/{season}";
+use crate::gateway::Gateway;
 
 /// Only a shutdown fails it. If a lost store did, a load balancer would drop every viewer at once.
 #[derive(Clone, Default)]
@@ -68,12 +68,14 @@ struct Public {
 
 type Shared = Arc<Public>;
 
-fn probes<S: Clone + Send + Sync + 'static>(Readiness(is_failed): Readiness) -> Router<S> {
+fn probes<S: Clone + Send + Sync + 'static>(Readiness(is_failed): Readiness) -> Routes<S> {
     let ready = async move || match is_failed.load(Ordering::Relaxed) {
-        true => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
-        false => (StatusCode::OK, "ok\n"),
+        true => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "draining")),
+        false => Ok("ok\n"),
     };
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready))
+    Routes::new()
+        .add(Operation::get("/healthz", "health", "Whether the process serves"), async || "ok\n")
+        .add(Operation::get("/readyz", "readiness", "Whether it takes newcomers: 503 during a drain"), ready)
 }
 
 fn with_problems<S: Clone + Send + Sync + 'static>(router: Router<S>) -> Router<S> {
@@ -86,7 +88,7 @@ fn with_problems<S: Clone + Send + Sync + 'static>(router: Router<S>) -> Router<
 
 /// All that a process without a gateway serves in public.
 pub fn probe_site(readiness: Readiness) -> Arc<Site> {
-    Site::new(with_problems(probes(readiness)), None)
+    Site::new(with_problems(probes(readiness).finish("Grandstand", json!({}))), None)
 }
 
 /// `private` routes are served too, but not to pages of other origins.
@@ -96,24 +98,8 @@ pub fn public_site(gateway: Arc<Gateway>, policy: Policy, readiness: Readiness, 
         .expose_headers([header::ETAG, header::RETRY_AFTER])
         .max_age(Duration::from_hours(2));
     let shared = Arc::new(Public { gateway, policy, polls: polls::Cache::default() });
-    let poll = |shape| {
-        get(async move |State(shared): State<Shared>, target: Target, request: Parts| {
-            shared.poll(shape, target, request).await
-        })
-    };
-    let routes = probes(readiness)
-        .route("/v2/clock", get(boards::clock))
-        .route("/v2/boards", get(boards::list))
-        .route("/v2/boards/{game}/{mode}", get(boards::describe))
-        .route("/v2/boards/{game}/{mode}/{season}", get(stream::open))
-        .route(&format!("{SEASON}/top"), poll(Shape::Top))
-        .route(&format!("{SEASON}/history"), poll(Shape::History))
-        .route(&format!("{SEASON}/rows.json"), poll(Shape::Rows(rows::Kind::Json)))
-        .route(&format!("{SEASON}/rows.csv"), poll(Shape::Rows(rows::Kind::Csv)))
-        .route(&format!("{SEASON}/rows.txt"), poll(Shape::Rows(rows::Kind::Text)))
-        .route(&format!("{SEASON}/players/{{player}}/rank"), get(players::rank))
-        .route(&format!("{SEASON}/players/{{player}}/around"), get(players::around))
-        .merge(pages::routes());
+    let schemes = json!({ "token": { "type": "http", "scheme": "bearer", "bearerFormat": "JWT" } });
+    let routes = spectator_routes(probes(readiness)).finish("Grandstand", schemes).merge(pages::routes());
     let router = match shared.policy.allowed_origins.clone() {
         None => with_problems(routes).layer(cors.allow_origin(Any).vary([])),
         Some(origins) => with_problems(routes)

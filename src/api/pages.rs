@@ -60,7 +60,7 @@ fn load(name: &str) -> Arc<Representation> {
     let text = |name: &str| String::from_utf8_lossy(&Web::get(name).expect("the import is in web/").data).into_owned();
     let body =
         if name.ends_with(".js") || name.ends_with(".css") { bundle(name, &text).into() } else { file.data.to_vec() };
-    Arc::new(Representation::new(content_type, &format!("{:08x}", crc32fast::hash(&body)), body))
+    Arc::new(Representation::of_file(content_type, body))
 }
 
 fn respond(file: &Representation, request: &HeaderMap) -> Response {

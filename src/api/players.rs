@@ -6,22 +6,31 @@ use axum::{
     http::{header, request::Parts},
     response::{IntoResponse, Response},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Problem, Shared,
     excerpt::{Entry, Label, entries},
-    request::Query,
+    request::{Parameter, Query, TOKEN, Values},
 };
 use crate::gateway::Target;
+
+const RADIUS: Parameter = Parameter {
+    name: "radius",
+    about: "How many neighbours on each side.",
+    values: Values::Number { least: 0, most: 10, default: 5 },
+};
+pub const RANK_QUERY: &[Parameter] = &[TOKEN];
+pub const AROUND_QUERY: &[Parameter] = &[RADIUS, TOKEN];
 
 #[derive(Deserialize)]
 pub struct Player {
     player: String,
 }
 
-#[derive(Serialize)]
-struct Rank<'a> {
+#[derive(Serialize, JsonSchema)]
+pub struct Rank<'a> {
     #[serde(flatten)]
     label: Label<'a>,
     precision: &'static str,
@@ -30,8 +39,8 @@ struct Rank<'a> {
     total_players: usize,
 }
 
-#[derive(Serialize)]
-struct Around<'a> {
+#[derive(Serialize, JsonSchema)]
+pub struct Around<'a> {
     #[serde(flatten)]
     label: Label<'a>,
     me: Entry<'a>,
@@ -48,7 +57,7 @@ pub async fn rank(
     path: Result<Path<Player>, PathRejection>,
     request: Parts,
 ) -> Result<Response, Problem> {
-    let caller = shared.policy.caller(&request, &Query::parse(&request.uri, &["token"])?, false)?;
+    let caller = shared.policy.caller(&request, &Query::parse(&request.uri, RANK_QUERY)?, false)?;
     let (excerpt, index) = shared.gateway.around(&target, &caller, &path?.player, 0).await?;
     let total = shared.gateway.total_players(&target).await?;
     let me = entries(&excerpt)[index];
@@ -62,8 +71,8 @@ pub async fn around(
     path: Result<Path<Player>, PathRejection>,
     request: Parts,
 ) -> Result<Response, Problem> {
-    let query = Query::parse(&request.uri, &["radius", "token"])?;
-    let (radius, caller) = (query.number("radius", 0..=10, 5)?, shared.policy.caller(&request, &query, false)?);
+    let query = Query::parse(&request.uri, AROUND_QUERY)?;
+    let (radius, caller) = (query.number(&RADIUS), shared.policy.caller(&request, &query, false)?);
     let (excerpt, index) = shared.gateway.around(&target, &caller, &path?.player, radius).await?;
     let entries = entries(&excerpt);
     Ok(personal(Around { label: Label::of(&excerpt), me: entries[index], entries }))

@@ -8,7 +8,12 @@ use std::{
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts};
 use ipnet::IpNet;
 
-use super::{Problem, connection::Peer, conversations::Claim, request::Query};
+use super::{
+    Problem,
+    connection::Peer,
+    conversations::Claim,
+    request::{Query, TOKEN},
+};
 use crate::{
     gateway::{Caller, clock},
     token::{Keys, Role, TokenError},
@@ -33,7 +38,7 @@ impl Policy {
     /// A stream goes on as a viewer's when its token has expired, since nobody is there to fetch another.
     pub(super) fn caller(&self, request: &Parts, query: &Query, is_stream: bool) -> Result<Caller, Problem> {
         let peer = request.extensions.get::<Peer>().expect("every connection adds it");
-        let token = query.text("token").or_else(|| bearer(&request.headers));
+        let token = query.text(&TOKEN).or_else(|| bearer(&request.headers));
         let token = token.filter(|token| !token.is_empty() && !self.token_keys.is_empty());
         let holder = match token.map(|token| self.token_keys.verify(token, clock::unix_ms() / 1000)).transpose() {
             Err(TokenError::Expired(role)) if is_stream || role == Role::Overlay => None,

@@ -8,7 +8,13 @@ use axum::{
 };
 use dashmap::DashMap;
 
-use super::{Problem, Public, excerpt, representation::Representation, request::Query, rows};
+use super::{
+    Problem, Public, excerpt,
+    openapi::JSON,
+    representation::Representation,
+    request::{DELAY, LIMIT, Parameter, Query, TOKEN, Values},
+    rows,
+};
 use crate::{
     frame::{Snapshot, TOP},
     gateway::{Excerpt, Moment, Target},
@@ -19,8 +25,14 @@ const MAX_OFFSET: usize = u32::MAX as usize - TOP;
 /// The cache is emptied when it holds this many different requests.
 const MAX_CACHED: usize = 4096;
 const LONGEST_ADDRESS: usize = 512;
-const HISTORY_ROWS: usize = 20;
-const JSON: &str = "application/json";
+const OFFSET: Parameter = Parameter {
+    name: "offset",
+    about: "How many rows to pass over.",
+    values: Values::Number { least: 0, most: MAX_OFFSET, default: 0 },
+};
+pub const PAGE_QUERY: &[Parameter] = &[LIMIT, OFFSET, DELAY, TOKEN];
+pub const HISTORY_QUERY: &[Parameter] =
+    &[Parameter { values: Values::Number { least: 1, most: 20, default: 20 }, ..LIMIT }, DELAY, TOKEN];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Shape {
@@ -53,14 +65,9 @@ pub struct Cache {
 
 impl Public {
     pub async fn poll(&self, shape: Shape, target: Target, request: Parts) -> Result<Response, Problem> {
-        let (known, most_rows): (&[_], _) = match shape {
-            Shape::History => (&["limit", "delay", "token"], HISTORY_ROWS),
-            _ => (&["limit", "offset", "delay", "token"], TOP),
-        };
-        let query = Query::parse(&request.uri, known)?;
-        let (limit, offset) =
-            (query.number("limit", 1..=most_rows, most_rows)?, query.number("offset", 0..=MAX_OFFSET, 0)?);
-        let poll = Poll { shape, target, offset, limit, delay: query.delay()? };
+        let query = Query::parse(&request.uri, if shape == Shape::History { HISTORY_QUERY } else { PAGE_QUERY })?;
+        let (limit, offset) = (query.number(&LIMIT), query.number(&OFFSET));
+        let poll = Poll { shape, target, offset, limit, delay: query.delay() };
         let moment = self.gateway.moment(&poll.target, poll.delay).await?;
         if offset + limit <= TOP || moment.snapshot.rows.len() < TOP {
             return Ok(respond(&self.render_once(poll, moment, &request.uri)?.representation, &request.headers));

@@ -1,16 +1,32 @@
 //! Every error that a client can get, as an RFC 9457 problem.
 
 use axum::{
+    Json,
     extract::rejection::PathRejection,
     http::{HeaderName, HeaderValue, StatusCode, header},
     response::{AppendHeaders, IntoResponse, Response},
 };
+
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::{
     board::InvalidId,
     gateway::{Busy, Refusal, wire::HandshakeError},
     token::TokenError,
 };
+
+pub const MEDIA_TYPE: &str = "application/problem+json";
+
+/// An RFC 9457 problem.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Problem")]
+pub struct Details {
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    detail: String,
+}
 
 #[derive(Debug)]
 pub struct Problem {
@@ -84,13 +100,9 @@ impl From<PathRejection> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let body = serde_json::json!({
-            "type": "about:blank",
-            "title": self.status.canonical_reason(),
-            "status": self.status.as_u16(),
-            "detail": self.detail,
-        });
-        let headers = [(header::CONTENT_TYPE, "application/problem+json"), (header::CACHE_CONTROL, "no-store")];
-        (self.status, headers, AppendHeaders(self.headers), body.to_string()).into_response()
+        let title = self.status.canonical_reason().unwrap_or_default();
+        let body = Details { r#type: "about:blank", title, status: self.status.as_u16(), detail: self.detail };
+        let headers = [(header::CONTENT_TYPE, MEDIA_TYPE), (header::CACHE_CONTROL, "no-store")];
+        (self.status, headers, AppendHeaders(self.headers), Json(body)).into_response()
     }
 }

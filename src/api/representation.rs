@@ -28,6 +28,12 @@ impl Representation {
         Self { content_type: ascii(content_type), etag, body: body.into(), gzip: OnceLock::new() }
     }
 
+    /// For a body that never changes.
+    pub fn of_file(content_type: &str, body: impl Into<Bytes>) -> Self {
+        let body = body.into();
+        Self::new(content_type, &format!("{:08x}", crc32fast::hash(&body)), body)
+    }
+
     pub fn respond(&self, request: &HeaderMap, cache_control: HeaderValue) -> Response {
         let is_held = self.is_held(request);
         let gzip =

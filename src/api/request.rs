@@ -1,6 +1,6 @@
 //! Paths and queries, parsed once at the edge.
 
-use std::{borrow::Cow, ops::RangeInclusive, time::Duration};
+use std::{borrow::Cow, time::Duration};
 
 use axum::{
     extract::{FromRequestParts, Path},
@@ -41,55 +41,95 @@ impl<S: Send + Sync> FromRequestParts<S> for Target {
     }
 }
 
-pub struct Query<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+/// What a query may hold. Requests are checked against it, and `/openapi.json` is written from it.
+pub struct Parameter {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub values: Values,
+}
+
+pub enum Values {
+    Number { least: usize, most: usize, default: usize },
+    Switch { default: &'static str, other: &'static str },
+    Text,
+}
+
+pub const LIMIT: Parameter =
+    Parameter { name: "limit", about: "How many rows.", values: Values::Number { least: 1, most: TOP, default: TOP } };
+pub const DELAY: Parameter = Parameter {
+    name: "delay",
+    about: "Seconds behind live.",
+    values: Values::Number { least: 0, most: MAX_DELAY.as_secs() as usize, default: 0 },
+};
+pub const TOKEN: Parameter =
+    Parameter { name: "token", about: "A token, where a header cannot be sent.", values: Values::Text };
+
+/// Each value has been checked, and defaults are filled in.
+pub struct Query<'a>(Vec<(&'static str, Value<'a>)>);
+
+enum Value<'a> {
+    /// For a switch, 1 if it is not at its default.
+    Number(usize),
+    Text(Option<Cow<'a, str>>),
+}
+
+impl Parameter {
+    fn read<'a>(&self, given: Option<Cow<'a, str>>) -> Result<Value<'a>, Problem> {
+        let wrong = |expected, text| Problem::bad_request(format!("{} must be {expected}, not {text:?}", self.name));
+        match (&self.values, given) {
+            (Values::Text, given) => Ok(Value::Text(given)),
+            (Values::Number { default, .. }, None) => Ok(Value::Number(*default)),
+            (&Values::Number { least, most, .. }, Some(text)) => {
+                let number = text.parse().ok().filter(|number| (least..=most).contains(number));
+                number.map(Value::Number).ok_or_else(|| wrong(format!("a whole number from {least} to {most}"), text))
+            }
+            (Values::Switch { .. }, None) => Ok(Value::Number(0)),
+            (&Values::Switch { default, other }, Some(text)) => {
+                let position = [default, other].iter().position(|choice| *choice == text);
+                position.map(Value::Number).ok_or_else(|| wrong(format!("{default} or {other}"), text))
+            }
+        }
+    }
+}
 
 impl<'a> Query<'a> {
     /// Refuses unknown and repeated names: a mistyped `delay` that was ignored would spoil a match.
-    pub fn parse(uri: &'a Uri, known: &[&str]) -> Result<Self, Problem> {
-        let mut query = Self(Vec::new());
-        for (name, value) in url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()) {
-            if name.starts_with('_') {
-                continue;
-            }
-            if !known.contains(&&*name) {
+    pub fn parse(uri: &'a Uri, known: &[Parameter]) -> Result<Self, Problem> {
+        let mut given = vec![None; known.len()];
+        let pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+        for (name, value) in pairs.filter(|(name, _)| !name.starts_with('_')) {
+            let Some(at) = known.iter().position(|parameter| parameter.name == name) else {
                 return Err(Problem::bad_request(format!(
                     "unknown query parameter {name:?}; known are {}, and names that start with _ are ignored",
-                    known.join(", ")
+                    known.iter().map(|parameter| parameter.name).collect::<Vec<_>>().join(", ")
                 )));
-            }
-            if query.text(&name).is_some() {
+            };
+            if given[at].replace(value).is_some() {
                 return Err(Problem::bad_request(format!("query parameter {name} is given twice")));
             }
-            query.0.push((name, value));
         }
-        Ok(query)
+        let values = known.iter().zip(given).map(|(parameter, given)| Ok((parameter.name, parameter.read(given)?)));
+        values.collect::<Result<_, _>>().map(Self)
     }
 
-    pub fn text(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(given, _)| given == name).map(|(_, value)| &**value)
+    fn value(&self, parameter: &Parameter) -> Option<&Value<'a>> {
+        self.0.iter().find(|(name, _)| *name == parameter.name).map(|(_, value)| value)
     }
 
-    pub fn number(&self, name: &str, range: RangeInclusive<usize>, default: usize) -> Result<usize, Problem> {
-        let Some(text) = self.text(name) else { return Ok(default) };
-        text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
-            let (low, high) = range.into_inner();
-            Problem::bad_request(format!("{name} must be a whole number from {low} to {high}, not {text:?}"))
-        })
+    pub fn text(&self, parameter: &Parameter) -> Option<&str> {
+        if let Some(Value::Text(text)) = self.value(parameter) { text.as_deref() } else { None }
     }
 
-    /// Whether the parameter is `other` rather than `default`.
-    pub fn switch(&self, name: &str, default: &str, other: &str) -> Result<bool, Problem> {
-        match self.text(name).unwrap_or(default) {
-            text if text == default || text == other => Ok(text == other),
-            text => Err(Problem::bad_request(format!("{name} must be {default} or {other}, not {text:?}"))),
-        }
+    /// 0 for a parameter that this request does not take.
+    pub fn number(&self, parameter: &Parameter) -> usize {
+        if let Some(Value::Number(number)) = self.value(parameter) { *number } else { 0 }
     }
 
-    pub fn limit(&self) -> Result<usize, Problem> {
-        self.number("limit", 1..=TOP, TOP)
+    pub fn is_switched(&self, parameter: &Parameter) -> bool {
+        self.number(parameter) == 1
     }
 
-    pub fn delay(&self) -> Result<Duration, Problem> {
-        Ok(Duration::from_secs(self.number("delay", 0..=MAX_DELAY.as_secs() as usize, 0)? as u64))
+    pub fn delay(&self) -> Duration {
+        Duration::from_secs(self.number(&DELAY) as u64)
     }
 }

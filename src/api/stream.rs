@@ -12,7 +12,7 @@ use axum::{
 use super::{
     Problem, Shared,
     connection::{Handover, Peer},
-    request::Query,
+    request::{DELAY, LIMIT, Parameter, Query, TOKEN, Values},
 };
 use crate::gateway::{
     Refusal, Target, ViewOptions,
@@ -22,16 +22,28 @@ use crate::gateway::{
 /// Each plain `EventSource` is given its own wait, so that a crowd that is cut off does not return in the same second.
 const RETRY_MS: Range<u64> = 1000..6000;
 
+const FRAMES: Parameter = Parameter {
+    name: "frames",
+    about: "With `full`, every update is a full frame.",
+    values: Values::Switch { default: "diff", other: "full" },
+};
+const COMPRESS: Parameter = Parameter {
+    name: "compress",
+    about: "`off` declines compression whatever the client offers.",
+    values: Values::Switch { default: "on", other: "off" },
+};
+pub const QUERY: &[Parameter] = &[LIMIT, FRAMES, DELAY, COMPRESS, TOKEN];
+
 pub async fn open(
     State(shared): State<Shared>,
     Extension(peer): Extension<Peer>,
     target: Target,
     request: Parts,
 ) -> Result<Response, Problem> {
-    let query = Query::parse(&request.uri, &["limit", "frames", "delay", "compress", "token"])?;
-    let only_full_frames = query.switch("frames", "diff", "full")?;
-    let options = ViewOptions { limit: query.limit()?, only_full_frames, delay: query.delay()? };
-    let handshake = Handshake::new(request.version, &request.headers, !query.switch("compress", "on", "off")?)?;
+    let query = Query::parse(&request.uri, QUERY)?;
+    let only_full_frames = query.is_switched(&FRAMES);
+    let options = ViewOptions { limit: query.number(&LIMIT), only_full_frames, delay: query.delay() };
+    let handshake = Handshake::new(request.version, &request.headers, !query.is_switched(&COMPRESS))?;
     let (gateway, caller) = (&shared.gateway, shared.policy.caller(&request, &query, true)?);
     if request.method == Method::HEAD {
         gateway.moment(&target, options.delay).await?;

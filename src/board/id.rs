@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_NAME_LENGTH: usize = 64;
@@ -22,7 +23,7 @@ fn checked(part: &'static str, name: &str) -> Result<Box<str>, InvalidId> {
 }
 
 /// A game and one of its modes, written `g1/m03`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct BoardId {
     game: Box<str>,
@@ -73,7 +74,7 @@ impl fmt::Display for BoardId {
 }
 
 /// One season of a board, such as `all` or `2026-w39`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct SeasonId(Box<str>);
 

@@ -5,6 +5,7 @@ use std::{net::TcpListener, sync::Arc};
 use tokio::task::JoinSet;
 
 use super::{
+    canary,
     config::Config,
     node::{bind, origin},
 };
@@ -56,7 +57,8 @@ impl Listeners {
             println!("Metrics at {}/metrics", link(listener, false)?);
         }
         let Some((gateway, first_link)) = gateway.zip(links.first()) else { return Ok(()) };
-        let boards = gateway.boards();
+        let mut boards = gateway.boards();
+        boards.retain(|source| source.id != canary::board_id());
         println!("{}, with room for {} viewers:", counted(boards.len()), gateway.limits().viewers);
         for source in boards.iter().take(BOARDS_PRINTED) {
             println!("  {first_link}/watch/{}", source.id);

@@ -1,5 +1,6 @@
 //! The commands, and the only place that wires the parts together.
 
+mod canary;
 mod catalog;
 pub mod config;
 mod demo;
@@ -9,6 +10,7 @@ mod node;
 mod redact;
 mod serve;
 mod shutdown;
+mod spectator;
 mod token;
 mod watch;
 
@@ -23,7 +25,13 @@ use crate::frame::Tick;
 
 /// Pushes a live leaderboard to a very large audience, over WebSocket and SSE.
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "Examples:
+  grandstand demo
+  grandstand serve --redis redis://127.0.0.1:6379 --zset g1/m03=lb:key
+  grandstand help serve"
+)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -41,17 +49,24 @@ enum LogFormat {
 #[derive(Subcommand)]
 enum Command {
     /// Serve a simulated final and print its links. Stores nothing.
+    #[command(after_help = "Examples:\n  grandstand demo\n  grandstand demo --listen 0.0.0.0:8080   # for phones too")]
     Demo(demo::Options),
     /// Write a commented configuration file to start from.
+    #[command(after_help = "Example:\n  grandstand init && grandstand serve")]
     Init(init::Options),
     /// Make Redis sorted sets live.
     ///
     /// Flags override GRANDSTAND_* variables, which override the configuration file.
-    #[command(after_help = "Example:\n  grandstand serve --redis redis://127.0.0.1:6379 --zset g1/m03=lb:key")]
+    #[command(after_help = "Examples:
+  grandstand serve --redis redis://127.0.0.1:6379 --zset g1/m03=lb:key
+  grandstand serve --config grandstand.toml --roles publisher
+  grandstand serve --config grandstand.toml --roles gateway --listen 0.0.0.0:8080")]
     Serve(Box<config::Flags>),
     /// Print a token for a player or a stream overlay.
+    #[command(after_help = "Examples:\n  grandstand token --player p912\n  grandstand token --overlay --expires 3days")]
     Token(token::Options),
     /// Show a live board in the terminal.
+    #[command(after_help = "Example:\n  grandstand watch http://127.0.0.1:8080/watch/demo/finals")]
     Watch(watch::Options),
 }
 

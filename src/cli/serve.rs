@@ -7,6 +7,7 @@ use futures_util::{StreamExt, stream};
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
+    canary,
     catalog::{self, Catalog},
     config::{BoardConfig, Config},
     listeners::{Listeners, counted},
@@ -16,6 +17,7 @@ use super::{
 use crate::{
     api::{self, Admin, Readiness},
     gateway::{Gateway, clock},
+    metrics::METRICS,
     publisher::Publisher,
     store::{
         frame_log::{FrameLog, MemoryLog, RedisLog},
@@ -80,7 +82,8 @@ async fn link_to_sets(config: &Config, purpose: &'static str) -> anyhow::Result<
 
 async fn start_publishers(config: &Config, log: &Arc<dyn FrameLog>, tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
     let links = [link_to_sets(config, "sorted sets").await?];
-    let sources: Vec<Source> = config.boards.iter().map(|board| board.source(Ok(&links))).collect::<Result<_, _>>()?;
+    let mut sources: Vec<Source> =
+        config.boards.iter().map(|board| board.source(Ok(&links))).collect::<Result<_, _>>()?;
     let probes = stream::iter(config.boards.iter().zip(&sources)).map(|(board, source)| probe(board, source));
     let mut failures: Vec<_> =
         probes.buffered(64).filter_map(|probed| std::future::ready(probed.err())).collect().await;
@@ -89,7 +92,16 @@ async fn start_publishers(config: &Config, log: &Arc<dyn FrameLog>, tasks: &mut 
         bail!(failures.swap_remove(0));
     }
 
-    let announcement = catalog::announcement(&config.boards, config.source_redis.is_some());
+    let mut boards = config.boards.clone();
+    if let Some(url) = config.redis.as_ref().filter(|_| !config.canary.is_empty()) {
+        // Never in `source_redis`, which is only read.
+        let (link, board) = (Link::open("canary", url, Wanted::Primary), canary::board(&config.key_prefix));
+        let way = if config.source_redis.is_some() { &[link.clone()] } else { &links };
+        sources.push(board.source(Ok(way))?);
+        boards.push(board);
+        canary::start(link, &config.key_prefix, &config.canary, tasks);
+    }
+    let announcement = catalog::announcement(&boards, config.source_redis.is_some());
     log.announce(&announcement).await.context("redis: cannot write the frame log")?;
     tasks.spawn(catalog::keep_announcing(log.clone(), announcement));
     // With a shared log, the other of the pair is another process.
@@ -97,7 +109,8 @@ async fn start_publishers(config: &Config, log: &Arc<dyn FrameLog>, tasks: &mut 
     for source in sources.iter().flat_map(|source| std::iter::repeat_n(source, copies)) {
         tasks.spawn(Publisher::new(source.clone(), log.clone(), config.tick).run());
     }
-    println!("Publishing {} every {:?}.", counted(sources.len()), config.tick);
+    METRICS.published_boards.set(config.boards.len() as i64);
+    println!("Publishing {} every {:?}.", counted(config.boards.len()), config.tick);
     Ok(())
 }
 

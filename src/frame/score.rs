@@ -1,13 +1,15 @@
 //! A score as viewers get it: a JSON number that JavaScript reads exactly, or `null` for an infinite one.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::board::Format;
 
 const LARGEST_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(from = "Option<f64>")]
+#[schemars(with = "Option<f64>", description = "In display units, such as 12.34; null if infinite.")]
 pub struct Score(f64);
 
 // Every value that is not finite is held as +inf, so there is no NaN.

@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Row, Rows};
@@ -11,7 +12,7 @@ use crate::board::{BoardId, Format, Rules, SeasonId, Ties};
 pub const TOP: usize = 100;
 
 /// The store's clock, in milliseconds since 1970, at the start of the tick in which a board changed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Version(pub u64);
 
 impl fmt::Display for Version {

@@ -85,6 +85,10 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn start(log: Arc<dyn FrameLog>, limits: Limits) -> io::Result<Arc<Self>> {
+        // A counter that first appears with a burst has no rate, and would raise no alert.
+        for busy in Busy::OF_NEWCOMERS {
+            drop(METRICS.turn_aways.get_or_create(&[("reason", busy.reason())]));
+        }
         let shed = Arc::new(Shed::default());
         let gateway = Arc::new(Self {
             store_clock: StoreClock::new(log.clone()),

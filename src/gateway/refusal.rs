@@ -42,6 +42,17 @@ pub enum Busy {
 }
 
 impl Busy {
+    /// One for each reason.
+    pub const OF_NEWCOMERS: [Self; 7] = [
+        Self::NotPublished,
+        Self::NewcomersShed,
+        Self::TooManyViewers,
+        Self::TooManyViews,
+        Self::ConnectRate,
+        Self::AddressRate,
+        Self::Draining,
+    ];
+
     /// As a `bye` frame and the metrics give it.
     pub fn reason(self) -> &'static str {
         match self {

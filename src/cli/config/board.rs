@@ -28,7 +28,7 @@ pub struct BoardConfig {
     title: Option<String>,
     // Announced only if set, so that gateways of a release without it can read the rest.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    unlisted: bool,
+    pub unlisted: bool,
     #[serde(default)]
     order: Order,
     #[serde(default)]

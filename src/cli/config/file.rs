@@ -42,6 +42,8 @@ pub struct File {
     pub replica_redis: Option<Secret>,
     pub key_prefix: Option<String>,
     #[serde(default)]
+    pub canary: Vec<Secret>,
+    #[serde(default)]
     pub board: Vec<BoardConfig>,
 }
 

@@ -18,7 +18,9 @@ use file::Secret;
 use gateway::{LimitsConfig, secret};
 use serde::Deserialize;
 
-use super::parse_tick;
+use url::Url;
+
+use super::{canary, parse_tick};
 use crate::{api::Policy, board::BoardId, store::redis::RedisUrl};
 
 pub const DEFAULT_FILE: &str = "grandstand.toml";
@@ -79,6 +81,9 @@ pub struct Flags {
     /// The start of every key that is written [default: grandstand:]
     #[arg(long, value_name = "TEXT", env = "GRANDSTAND_KEY_PREFIX")]
     key_prefix: Option<String>,
+    /// Have publishers time a hidden board through these addresses, such as https://live.example.com
+    #[arg(long, value_name = "URL", env = "GRANDSTAND_CANARY", value_delimiter = ',', hide_env_values = true)]
+    canary: Vec<Secret>,
     /// Make a sorted set live as a board; may be repeated
     #[arg(long, value_name = "GAME/MODE=KEY", env = "GRANDSTAND_ZSET", value_parser = parse_zset)]
     zset: Vec<(BoardId, String)>,
@@ -107,6 +112,7 @@ pub struct Config {
     pub source_redis: Option<RedisUrl>,
     pub replica_redis: Option<RedisUrl>,
     pub key_prefix: String,
+    pub canary: Vec<Url>,
     pub boards: Vec<BoardConfig>,
 }
 
@@ -134,6 +140,15 @@ fn drain_time(setting: &str, text: Option<&String>, default_seconds: u64) -> any
     let time = text.map_or(Some(Duration::from_secs(default_seconds)), |text| humantime::parse_duration(text).ok());
     time.filter(|time| *time <= Duration::from_hours(1))
         .with_context(|| format!("{setting} must be a time up to 1h, such as 10s"))
+}
+
+fn site(Secret(text): &Secret) -> anyhow::Result<Url> {
+    let is_site =
+        |url: &Url| ["http", "https", "ws", "wss"].contains(&url.scheme()) && !url.path().contains("/v2/boards/");
+    Url::parse(text)
+        .ok()
+        .filter(is_site)
+        .context("canary takes the address that viewers use, such as https://live.example.com")
 }
 
 impl Config {
@@ -191,6 +206,10 @@ impl Config {
             source_redis: url("source_redis", flags.source_redis, file.source_redis)?,
             replica_redis: url("replica_redis", flags.replica_redis, file.replica_redis)?,
             key_prefix: flags.key_prefix.or(file.key_prefix).unwrap_or_else(|| "grandstand:".to_owned()),
+            canary: if flags.canary.is_empty() { file.canary } else { flags.canary }
+                .iter()
+                .map(site)
+                .collect::<Result<_, _>>()?,
             boards: merge_boards(file.board, flags.zset)?,
         };
         config.check()?;
@@ -219,6 +238,9 @@ impl Config {
             !self.key_prefix.contains("{}"),
             "key_prefix must not contain {{}}, which turns off Cluster's hash tags"
         );
+        ensure!(self.canary.is_empty() || self.redis.is_some(), "canary keeps its scores in redis, which is not set");
+        let reserved = canary::board_id();
+        ensure!(self.boards.iter().all(|board| board.id != reserved), "the board id {reserved} is the canary's");
         let sets = self.source_redis.as_ref().or(self.redis.as_ref()).map(RedisUrl::database);
         ensure!(
             self.replica_redis.as_ref().is_none_or(|replica| Some(replica.database()) == sets),

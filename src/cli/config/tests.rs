@@ -69,6 +69,15 @@ fn the_file_that_init_writes_works_with_every_example_turned_on() {
 }
 
 #[test]
+fn the_settings_that_are_shipped_for_deployments_load() {
+    for folder in ["compose", "kubernetes"] {
+        let file =
+            std::fs::read_to_string(format!("{}/deploy/{folder}/grandstand.toml", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        assert_eq!(config("--redis redis://host", &file).unwrap().canary.len(), 1);
+    }
+}
+
+#[test]
 fn each_mistake_names_its_setting_and_no_password() {
     let board = |settings: &str| format!("{BOARD}zset = 'lb:{{season}}'\n{settings}");
     let season = |id, start, end| {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 pub use automatic::{Automatic, Load};
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::watch;
 
@@ -21,7 +22,7 @@ const SLOW_STORE: Duration = Duration::from_millis(250);
 /// Fewer reads than this say nothing about the store, and shedding them would not help it.
 const READS_TO_JUDGE: u32 = 5;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Levels {
     /// In force.
     pub level: u8,

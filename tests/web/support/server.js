@@ -9,7 +9,7 @@ export const OVERLAY = "/overlay/demo/finals";
 export const PAGE = "/watch/demo/finals";
 export const TOP = "/v2/games/demo/modes/finals/seasons/current/top";
 
-const binary =
+export const binary =
   process.env.GRANDSTAND_BINARY ?? fileURLToPath(new URL("../../../target/debug/grandstand", import.meta.url));
 
 /** Starts the real demo. */
