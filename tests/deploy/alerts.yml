@@ -1,0 +1,55 @@
+# For `promtool test rules`: a fleet that is well raises nothing, and each alert fires on its own fault.
+rule_files: [../../deploy/monitoring/alerts.yml]
+evaluation_interval: 15s
+tests:
+  - name: well
+    interval: 15s
+    input_series:
+      - { series: 'grandstand_canary_delay_seconds{instance="p1",url="u"}', values: 0.9x20 }
+      - { series: 'grandstand_canary_delay_seconds{instance="p2",url="u"}', values: 60x20 }
+      - { series: 'grandstand_published_boards{instance="p1"}', values: 1x20 }
+      - { series: 'grandstand_published_boards{instance="p2"}', values: 1x20 }
+      - { series: 'grandstand_viewers{instance="p1"}', values: 0x20 }
+      - { series: 'grandstand_viewer_limit{instance="p1"}', values: 0x20 }
+      - { series: 'grandstand_viewers{instance="g"}', values: 700x20 }
+      - { series: 'grandstand_viewer_limit{instance="g"}', values: 1000x20 }
+      - { series: 'grandstand_board_age_seconds{instance="g",board="a/b"}', values: 0.9x20 }
+      - { series: 'grandstand_turn_aways_total{instance="g",reason="draining"}', values: 0+900x20 }
+      - { series: 'grandstand_sweep_seconds_count{instance="g"}', values: 0+15x20 }
+      - { series: 'grandstand_sweep_seconds_bucket{instance="g",le="0.512"}', values: 0+14x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 5m, exp_samples: [] }
+
+  - name: unwell
+    interval: 15s
+    input_series:
+      - { series: 'grandstand_canary_delay_seconds{instance="p1",url="u"}', values: 0+15x20 }
+      - { series: 'grandstand_published_boards{instance="p1"}', values: 1x20 }
+      - { series: 'grandstand_published_boards{instance="g"}', values: 0x20 }
+      - { series: 'grandstand_publisher_errors_total{instance="p1"}', values: 0+30x20 }
+      - { series: 'grandstand_viewers{instance="g"}', values: 900x20 }
+      - { series: 'grandstand_viewer_limit{instance="g"}', values: 1000x20 }
+      - { series: 'grandstand_shed_level{instance="g"}', values: 2x20 }
+      - { series: 'grandstand_board_age_seconds{instance="g",board="a/b"}', values: 0+15x20 }
+      - { series: 'grandstand_turn_aways_total{instance="g",reason="overloaded"}', values: 0+900x20 }
+      - { series: 'grandstand_sweep_seconds_count{instance="g"}', values: 0+15x20 }
+      - { series: 'grandstand_sweep_seconds_bucket{instance="g",le="0.512"}', values: 0+1x20 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - { labels: '{alertname="GrandstandScoresLate"}', value: 1 }
+          - { labels: '{alertname="GrandstandBoardStale"}', value: 1 }
+          - { labels: '{alertname="GrandstandNewcomersTurnedAway"}', value: 1 }
+          - { labels: '{alertname="GrandstandOnePublisher"}', value: 1 }
+          - { labels: '{alertname="GrandstandPublisherFailing"}', value: 1 }
+          - { labels: '{alertname="GrandstandShedding"}', value: 1 }
+          - { labels: '{alertname="GrandstandSweepsSlow"}', value: 1 }
+          - { labels: '{alertname="GrandstandNearlyFull"}', value: 1 }
+
+  - name: gone
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples:
+          - { labels: '{alertname="GrandstandCanaryMissing"}', value: 1 }
