@@ -9,9 +9,11 @@ pub mod cli;
 pub mod client;
 pub mod frame;
 pub mod gateway;
+pub mod ingest;
 pub mod metrics;
 pub mod publisher;
 pub mod store;
+pub mod tls;
 pub mod token;
 
 // Here, so that the benchmark measures what the binary runs. With many boards, glibc's took a third of the CPU.

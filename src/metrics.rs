@@ -36,6 +36,11 @@ pub struct Metrics {
     pub publisher_wins: Counter,
     pub publisher_errors: Counter,
     pub canary_delay: Gauges,
+    results: Labelled,
+    pub commit_time: Histogram,
+    pub held_results: Gauges,
+    pub ranking_builds: Counter,
+    pub ranking_mismatches: Counter,
 }
 
 impl Metrics {
@@ -70,12 +75,31 @@ impl Metrics {
             publisher_wins: add(all, "publisher_wins", "Ticks that this process published", Counter::default()),
             publisher_errors: add(all, "publisher_errors", "Attempts to publish that failed", Counter::default()),
             canary_delay: add(all, "canary_delay_seconds", "Time from a score to its viewer", Family::default()),
+            results: add(
+                all,
+                "results",
+                "Results, and requests that were refused whole, by how they ended",
+                Family::default(),
+            ),
+            commit_time: add(all, "commit_seconds", "Time to store a group of results", seconds()),
+            held_results: add(all, "held_results", "Results that wait for review", Family::default()),
+            ranking_builds: add(all, "ranking_builds", "Rankings begun from the ledger", Counter::default()),
+            ranking_mismatches: add(
+                all,
+                "ranking_mismatches",
+                "Standings that a ranking had wrong",
+                Counter::default(),
+            ),
             registry,
         }
     }
 
     pub fn count_read(&self, result: &'static str) {
         self.reads.get_or_create(&[("result", result)]).inc();
+    }
+
+    pub fn count_results(&self, status: &'static str, count: usize) {
+        self.results.get_or_create(&[("status", status)]).inc_by(count as u64);
     }
 
     /// In the OpenMetrics text format.

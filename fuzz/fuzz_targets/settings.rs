@@ -1,11 +1,11 @@
 //! The configuration file, Redis URLs, links and season ids.
 #![no_main]
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use clap::{Args, FromArgMatches};
 use grandstand::{
-    cli::config::{Config, File, Flags},
+    cli::config::{Config, File, Flags, Settings},
     client::stream_url,
     store::redis::RedisUrl,
 };
@@ -21,14 +21,17 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     let Ok(file) = File::parse(text) else { return };
     let flags = Flags::from_arg_matches(&Flags::augment_args(clap::Command::new("serve")).get_matches_from(["serve"]));
-    let Ok(config) = Config::merge(flags.expect("no flags are valid"), file, Path::new("")) else { return };
+    let Ok(config) = Config::merge(flags.expect("no flags are valid"), Settings { file, folder: PathBuf::new() })
+    else {
+        return;
+    };
     for board in config.boards {
-        let (rules, attachment) = board.parts().expect("the settings were checked");
-        let asked = rules.title.parse().ok().and_then(|id| rules.calendar.find(&id));
-        let current = rules.calendar.current(1_800_000_000_000);
+        let rules = board.rules().expect("the settings were checked");
+        let asked = rules.title.parse().ok().and_then(|id| rules.find_season(&id));
+        rules.seasons(1_800_000_000_000, 3);
         for season in asked.into_iter().chain(rules.calendar.backwards(1_800_000_000_000).take(3)) {
-            rules.offers(&season, &current);
-            attachment.zset.key(&season);
+            rules.offers(&season, 1_800_000_000_000);
+            board.parts().map(|(_, attachment)| attachment.zset.key(&season)).ok();
         }
     }
 });

@@ -23,6 +23,21 @@ start_redis() {
   wait_for redis-cli -p "$port" ping
 }
 
+# With its default settings but for the memory, which its manual says to raise. It refuses to run as root.
+start_postgres() {
+  local as_user=() folder
+  for folder in /usr/lib/postgresql/*/bin; do PATH="$PATH:$folder"; done
+  mkdir postgres
+  if ((EUID == 0)); then
+    as_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+    chmod 755 . && chown 65534 postgres
+  fi
+  "${as_user[@]}" initdb --no-locale -U load -A trust postgres >>log
+  start "$1" "${as_user[@]}" postgres -D postgres -p $((port - 2)) -k "" -h 127.0.0.1 --shared_buffers=2GB --max_wal_size=8GB
+  postgres=postgres://load@127.0.0.1:$((port - 2))/postgres
+  wait_for pg_isready -d "$postgres"
+}
+
 wait_for() {
   for _ in {1..200}; do
     "$@" >/dev/null 2>&1 && return

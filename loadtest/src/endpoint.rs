@@ -66,9 +66,15 @@ impl Endpoint {
         format!("{}/v2/clock", self.parts()[0])
     }
 
+    /// What a proxy puts before it, and the path itself.
+    pub fn board_path(&self) -> (&str, String) {
+        let [prefix, game, mode, _] = self.parts();
+        (prefix, format!("/v2/games/{game}/modes/{mode}"))
+    }
+
     pub fn season_path(&self) -> String {
-        let [prefix, game, mode, season] = self.parts();
-        format!("{prefix}/v2/games/{game}/modes/{mode}/seasons/{season}")
+        let (prefix, path) = self.board_path();
+        format!("{prefix}{path}/seasons/{}", self.parts()[3])
     }
 
     /// The same board with no diffs and no compression, to check rebuilt boards against.

@@ -2,17 +2,12 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{Request, Response, body::Incoming, client::conn::http1, header, http::request::Builder};
 use hyper_util::rt::TokioIo;
-use rustls::{
-    ClientConfig, RootCertStore,
-    client::Resumption,
-    crypto::aws_lc_rs::default_provider,
-    pki_types::{CertificateDer, pem::PemObject},
-};
+use rustls::{ClientConfig, client::Resumption};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
@@ -27,21 +22,7 @@ const MAX_BODY: usize = 4 << 20;
 
 /// Trusts `authority`, or else what the system trusts. Every handshake is a full one, as a new viewer's is.
 pub fn tls_settings(authority: Option<&Path>) -> anyhow::Result<Arc<ClientConfig>> {
-    let mut roots = RootCertStore::empty();
-    if let Some(path) = authority {
-        let file =
-            CertificateDer::pem_file_iter(path).with_context(|| format!("--ca: cannot read {}", path.display()))?;
-        ensure!(
-            roots.add_parsable_certificates(file.flatten()).0 > 0,
-            "--ca: {} has no certificate in PEM",
-            path.display()
-        );
-    } else {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
-    let builder =
-        ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
-    let mut settings = builder.with_root_certificates(roots).with_no_client_auth();
+    let mut settings = grandstand::tls::client_settings(authority).context("--ca")?;
     (settings.resumption, settings.alpn_protocols) = (Resumption::disabled(), vec![b"http/1.1".to_vec()]);
     Ok(Arc::new(settings))
 }

@@ -9,6 +9,7 @@ mod endpoint;
 mod http;
 mod plan;
 mod report;
+mod results;
 mod run;
 mod simulate;
 mod worker;
@@ -28,6 +29,11 @@ enum Command {
         after_help = "Example:\n  grandstand-load run ws://127.0.0.1:8080/v2/boards/demo/finals/current --viewers 10000 --html report.html"
     )]
     Run(Box<run::Options>),
+    /// Send signed results to a board, and time the answers. Fails unless all were ranked.
+    #[command(
+        after_help = "Example:\n  grandstand-load results http://127.0.0.1:8080/watch/load/test --signing-key ID=SECRET --batch 100"
+    )]
+    Results(results::Options),
     /// Combine the JSON reports of runs from several machines.
     #[command(after_help = "Example:\n  grandstand-load merge a.json b.json --html report.html")]
     Merge(report::MergeOptions),
@@ -49,6 +55,7 @@ fn main() -> ExitCode {
     let runtime = || tokio::runtime::Runtime::new().expect("a runtime can start");
     let outcome = match Command::parse() {
         Command::Run(options) => runtime().block_on(run::run(*options)),
+        Command::Results(options) => runtime().block_on(results::run(options)),
         Command::Merge(options) => report::merge(&options),
         Command::Simulate(options) => simulate::run(&options),
         #[cfg(target_os = "linux")]

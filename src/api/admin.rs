@@ -15,13 +15,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Problem, Readiness, Site, openapi::Operation, policy::bearer, probes, with_problems};
+use super::{Desk, Problem, Readiness, Site, openapi::Operation, policy::bearer, probes, rulings, with_problems};
 use crate::{
     gateway::{Gateway, HIGHEST_LEVEL, Levels},
     metrics::METRICS,
     store::{StoreError, frame_log::FrameLog},
 };
 
+const MOST_CONNECTIONS: usize = 32;
 const OPEN_METRICS: &str = "application/openmetrics-text";
 
 pub struct Admin {
@@ -29,6 +30,7 @@ pub struct Admin {
     pub token: Option<String>,
     pub log: Arc<dyn FrameLog>,
     pub gateway: Option<Arc<Gateway>>,
+    pub desk: Arc<Desk>,
 }
 
 impl Admin {
@@ -36,7 +38,7 @@ impl Admin {
         let admin = Arc::new(self);
         let guarded = |method, path, id, summary| Operation::new(method, path, id, summary).needs("admin");
         let set = guarded(Method::PUT, "/admin/shed", "setShed", "Set the whole fleet's shed level").takes::<Order>();
-        let router = probes(readiness)
+        let router = rulings::routes(probes(readiness))
             .add(Operation::get("/metrics", "metrics", "Metrics for Prometheus").answers_text(OPEN_METRICS), metrics)
             .add(guarded(Method::GET, "/admin/shed", "shed", "This process's shed level").answers::<Levels>(), shed)
             .add(set.answers::<Levels>(), set_shed)
@@ -44,7 +46,7 @@ impl Admin {
         let router = with_problems(router)
             .layer(DefaultBodyLimit::max(4096))
             .layer(map_request_with_state(admin.clone(), authorize));
-        Site::new(router.with_state(admin), None)
+        Site::new(router.with_state(admin), None, MOST_CONNECTIONS)
     }
 }
 

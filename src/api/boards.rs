@@ -42,13 +42,7 @@ pub struct Clock {
 }
 
 fn summary(Source { id, rules, .. }: &Source, at_ms: u64, most_seasons: usize) -> Summary {
-    let current = rules.calendar.current(at_ms);
-    let offered = rules.calendar.backwards(at_ms).take_while(|season| rules.offers(season, &current));
-    Summary {
-        id: id.clone(),
-        title: rules.title.clone(),
-        seasons: offered.take(most_seasons).map(|season| season.id).collect(),
-    }
+    Summary { id: id.clone(), title: rules.title.clone(), seasons: rules.seasons(at_ms, most_seasons) }
 }
 
 pub async fn list(State(shared): State<Shared>) -> Json<Listing> {

@@ -16,8 +16,7 @@ use crate::gateway::{
 const BACKLOG: i32 = 65_535;
 const ACCEPTS_PER_TURN: u8 = 32;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-const MOST_PUBLIC_CONVERSATIONS: usize = 20_000;
-const MOST_PRIVATE_CONVERSATIONS: usize = 32;
+const MOST_CONVERSATIONS: usize = 20_000;
 
 /// Accepted sockets inherit the options, which saves a system call for each. An IPv6 address also takes IPv4 unless
 /// `is_only_v6`.
@@ -42,11 +41,17 @@ pub struct Site {
     /// `None` where there are no streams.
     pub(super) public: Option<Shared>,
     conversations: Arc<Conversations>,
+    most_conversations: usize,
 }
 
 impl Site {
-    pub(super) fn new(router: Router, public: Option<Shared>) -> Arc<Self> {
-        Arc::new(Self { router, public, conversations: Arc::default() })
+    pub(super) fn new(router: Router, public: Option<Shared>, room: usize) -> Arc<Self> {
+        Arc::new(Self {
+            router,
+            public,
+            conversations: Arc::default(),
+            most_conversations: room.min(MOST_CONVERSATIONS),
+        })
     }
 
     pub(super) fn gateway(&self) -> Option<&Gateway> {
@@ -89,8 +94,7 @@ impl Site {
     }
 
     fn room(&self) -> usize {
-        self.gateway().map_or(MOST_PRIVATE_CONVERSATIONS, |gateway| {
-            gateway.limits().sockets.saturating_sub(gateway.viewers()).min(MOST_PUBLIC_CONVERSATIONS)
-        })
+        let sockets = self.gateway().map(|gateway| gateway.limits().sockets.saturating_sub(gateway.viewers()));
+        sockets.unwrap_or(usize::MAX).min(self.most_conversations)
     }
 }

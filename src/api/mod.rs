@@ -2,6 +2,7 @@
 
 mod admin;
 mod boards;
+mod body;
 mod bundle;
 mod connection;
 mod conversations;
@@ -18,6 +19,8 @@ mod representation;
 mod request;
 mod routes;
 mod rows;
+mod rulings;
+mod scores;
 mod socket;
 mod stream;
 mod tls;
@@ -44,6 +47,7 @@ pub use pages::demo_routes;
 pub use policy::Policy;
 pub use problem::Problem;
 use routes::spectator_routes;
+pub use scores::Desk;
 use serde_json::json;
 pub use tls::Certificates;
 use tower_http::cors::{Any, CorsLayer};
@@ -86,27 +90,42 @@ fn with_problems<S: Clone + Send + Sync + 'static>(router: Router<S>) -> Router<
         })
 }
 
-/// All that a process without a gateway serves in public.
-pub fn probe_site(readiness: Readiness) -> Arc<Site> {
-    Site::new(with_problems(probes(readiness).finish("Grandstand", json!({}))), None)
+fn schemes() -> serde_json::Value {
+    let about = "`kid=ID;hmac-sha256=HEX`, over the path, a newline and the body";
+    json!({
+        "token": { "type": "http", "scheme": "bearer", "bearerFormat": "JWT" },
+        "signature": { "type": "apiKey", "in": "header", "name": "X-Result-Signature", "description": about },
+    })
+}
+
+/// All that a process without a gateway serves in public, over at most `room` connections.
+pub fn desk_site(desk: &Arc<Desk>, readiness: Readiness, room: usize) -> Arc<Site> {
+    Site::new(with_problems(scores::routes(probes(readiness), desk).finish("Grandstand", schemes())), None, room)
 }
 
 /// `private` routes are served too, but not to pages of other origins.
-pub fn public_site(gateway: Arc<Gateway>, policy: Policy, readiness: Readiness, private: Router) -> Arc<Site> {
+pub fn public_site(
+    gateway: Arc<Gateway>,
+    desk: &Arc<Desk>,
+    policy: Policy,
+    readiness: Readiness,
+    private: Router,
+) -> Arc<Site> {
     let cors = CorsLayer::new()
         .allow_headers([header::AUTHORIZATION, header::IF_NONE_MATCH])
         .expose_headers([header::ETAG, header::RETRY_AFTER])
         .max_age(Duration::from_hours(2));
     let shared = Arc::new(Public { gateway, policy, polls: polls::Cache::default() });
-    let schemes = json!({ "token": { "type": "http", "scheme": "bearer", "bearerFormat": "JWT" } });
-    let routes = spectator_routes(probes(readiness)).finish("Grandstand", schemes).merge(pages::routes());
+    let routes = scores::routes(spectator_routes(probes(readiness)), desk)
+        .finish("Grandstand", schemes())
+        .merge(pages::routes());
     let router = match shared.policy.allowed_origins.clone() {
         None => with_problems(routes).layer(cors.allow_origin(Any).vary([])),
         Some(origins) => with_problems(routes)
             .layer(map_request_with_state(shared.clone(), check_origin))
             .layer(cors.allow_origin(origins).vary([header::ORIGIN])),
     };
-    Site::new(router.with_state(shared.clone()).merge(private), Some(shared))
+    Site::new(router.with_state(shared.clone()).merge(private), Some(shared), usize::MAX)
 }
 
 impl Public {

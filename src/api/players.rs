@@ -26,7 +26,7 @@ pub const AROUND_QUERY: &[Parameter] = &[RADIUS, TOKEN];
 
 #[derive(Deserialize)]
 pub struct Player {
-    player: String,
+    pub player: String,
 }
 
 #[derive(Serialize, JsonSchema)]

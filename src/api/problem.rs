@@ -13,6 +13,7 @@ use serde::Serialize;
 use crate::{
     board::InvalidId,
     gateway::{Busy, Refusal, wire::HandshakeError},
+    ingest::{Fault, SignatureError},
     token::TokenError,
 };
 
@@ -30,7 +31,7 @@ pub struct Details {
 
 #[derive(Debug)]
 pub struct Problem {
-    status: StatusCode,
+    pub(super) status: StatusCode,
     detail: String,
     headers: Vec<(HeaderName, HeaderValue)>,
 }
@@ -46,6 +47,10 @@ impl Problem {
 
     pub fn unauthorized(detail: impl ToString) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, detail).with(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+    }
+
+    pub fn unavailable(detail: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, detail).with(header::RETRY_AFTER, 1)
     }
 
     fn with(mut self, name: HeaderName, value: impl Into<HeaderValue>) -> Self {
@@ -98,11 +103,49 @@ impl From<PathRejection> for Problem {
     }
 }
 
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        let status = match fault {
+            Fault::Malformed(_) => StatusCode::BAD_REQUEST,
+            Fault::Expired(_) => StatusCode::UNAUTHORIZED,
+            Fault::Unknown(_) => StatusCode::NOT_FOUND,
+            Fault::Conflict(_) => StatusCode::CONFLICT,
+            Fault::Impossible(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Fault::QueueFull => return Self::unavailable(fault),
+            // The cause names hosts, and is in the log.
+            Fault::Store(_) => {
+                return Self::unavailable("the ledger cannot be written now; sending the same results again is safe");
+            }
+        };
+        Self::new(status, fault)
+    }
+}
+
+impl From<SignatureError> for Problem {
+    fn from(error: SignatureError) -> Self {
+        match error {
+            SignatureError::NotAllowed(_) => Self::new(StatusCode::FORBIDDEN, error),
+            SignatureError::TooOften(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, error).with(header::RETRY_AFTER, 1),
+            _ => Self::new(StatusCode::UNAUTHORIZED, error),
+        }
+    }
+}
+
+impl From<Problem> for Details {
+    fn from(Problem { status, detail, .. }: Problem) -> Self {
+        Self {
+            r#type: "about:blank",
+            title: status.canonical_reason().unwrap_or_default(),
+            status: status.as_u16(),
+            detail,
+        }
+    }
+}
+
 impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        let title = self.status.canonical_reason().unwrap_or_default();
-        let body = Details { r#type: "about:blank", title, status: self.status.as_u16(), detail: self.detail };
+    fn into_response(mut self) -> Response {
         let headers = [(header::CONTENT_TYPE, MEDIA_TYPE), (header::CACHE_CONTROL, "no-store")];
-        (self.status, headers, AppendHeaders(self.headers), Json(body)).into_response()
+        (self.status, headers, AppendHeaders(std::mem::take(&mut self.headers)), Json(Details::from(self)))
+            .into_response()
     }
 }

@@ -19,7 +19,12 @@ impl<S: Send + Sync> FromRequestParts<S> for BoardId {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        let Path((game, mode)): Path<(String, String)> = Path::from_request_parts(parts, state).await?;
+        #[derive(Deserialize)]
+        struct Segments {
+            game: String,
+            mode: String,
+        }
+        let Path(Segments { game, mode }) = Path::from_request_parts(parts, state).await?;
         Ok(Self::new(&game, &mode)?)
     }
 }
@@ -101,7 +106,11 @@ impl<'a> Query<'a> {
             let Some(at) = known.iter().position(|parameter| parameter.name == name) else {
                 return Err(Problem::bad_request(format!(
                     "unknown query parameter {name:?}; known are {}, and names that start with _ are ignored",
-                    known.iter().map(|parameter| parameter.name).collect::<Vec<_>>().join(", ")
+                    if known.is_empty() {
+                        "none".into()
+                    } else {
+                        known.iter().map(|parameter| parameter.name).collect::<Vec<_>>().join(", ")
+                    }
                 )));
             };
             if given[at].replace(value).is_some() {

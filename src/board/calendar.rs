@@ -80,6 +80,14 @@ impl From<&CustomSeason> for Season {
 }
 
 impl Period {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Daily => "daily",
+            Self::Weekly => "weekly",
+            Self::Monthly => "monthly",
+        }
+    }
+
     fn season(self, day: Date, zone: &TimeZone) -> Option<Season> {
         let (first_day, length, id): (Date, Span, _) = match self {
             Self::Daily => (day, 1.day(), "%Y-%m-%d"),

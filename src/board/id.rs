@@ -35,6 +35,11 @@ impl BoardId {
         Ok(Self { game: checked("game", game)?, mode: checked("mode", mode)? })
     }
 
+    /// The name of the frame log that one season has to itself. No board can have it.
+    pub fn lane(&self, season: &SeasonId) -> Self {
+        Self { game: self.game.clone(), mode: format!("{}/{season}", self.mode).into() }
+    }
+
     pub fn game(&self) -> &str {
         &self.game
     }
@@ -74,7 +79,7 @@ impl fmt::Display for BoardId {
 }
 
 /// One season of a board, such as `all` or `2026-w39`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct SeasonId(Box<str>);
 

@@ -1,13 +1,20 @@
 //! What a leaderboard is: its names, its rules and the order of its players. No I/O and no clock.
 
 mod calendar;
+mod entry;
 mod id;
+mod review;
 mod rules;
 mod sort_key;
 mod standing;
+mod tally;
+pub mod units;
 
 pub use calendar::{Calendar, CustomSeason, Period, Season};
+pub use entry::Entry;
 pub use id::{BoardId, InvalidId, SeasonId};
-pub use rules::{Format, Order, Rules, Ties};
+pub use review::{Hold, Review};
+pub use rules::{Format, Keep, Order, Rules, Ties};
 pub use sort_key::SortKey;
 pub use standing::{Meta, Standing};
+pub use tally::{Outcome, Tally};

@@ -1,10 +1,12 @@
 //! How a board orders and shows its scores.
 
+use std::time::Duration;
+
 use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Calendar, Season};
+use super::{Calendar, Review, Season, SeasonId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -14,6 +16,27 @@ pub enum Order {
     Desc,
     /// The lowest value leads, as with lap times.
     Asc,
+}
+
+impl Order {
+    /// By how much `score` is better than `other`.
+    pub fn lead(self, score: i64, other: i64) -> i128 {
+        (i128::from(score) - i128::from(other)) * if self == Self::Desc { 1 } else { -1 }
+    }
+
+    pub fn better(self, score: i64, other: i64) -> i64 {
+        if self.lead(score, other) > 0 { score } else { other }
+    }
+}
+
+/// Which of a player's results make the standing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Keep {
+    #[default]
+    Best,
+    Latest,
+    Sum,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -48,15 +71,39 @@ pub struct Rules {
     pub labels: Vec<String>,
     /// Left out of the list of boards, yet open to anyone who knows its id.
     pub is_unlisted: bool,
+    /// It says which season is `current`.
     pub calendar: Calendar,
+    /// Seasons that run beside those, such as days beside all time.
+    pub other_calendars: Vec<Calendar>,
+    /// How long after its end a season takes results. Only a board with a ledger has this and the next two.
+    pub grace: Option<Duration>,
+    pub keep: Keep,
+    pub review: Review,
     /// A season that ended longer than this before the current one began cannot be read. `None` keeps all.
     pub history: Option<SignedDuration>,
 }
 
 impl Rules {
-    /// Whether `season` has begun, and is not too old, while `current` is on.
-    pub fn offers(&self, season: &Season, current: &Season) -> bool {
-        season.start <= current.start
-            && self.history.is_none_or(|history| current.start.duration_since(season.end) <= history)
+    pub fn calendars(&self) -> impl Iterator<Item = &Calendar> {
+        std::iter::once(&self.calendar).chain(&self.other_calendars)
+    }
+
+    pub fn find_season(&self, id: &SeasonId) -> Option<Season> {
+        self.calendars().find_map(|calendar| calendar.find(id))
+    }
+
+    /// Whether a season can be read: it has begun, and is not too old.
+    pub fn offers(&self, season: &Season, now_ms: u64) -> bool {
+        let is_kept = |history| self.calendar.current(now_ms).start.duration_since(season.end) <= history;
+        season.start.as_millisecond() <= now_ms.cast_signed() && self.history.is_none_or(is_kept)
+    }
+
+    /// Those that can be read: the current one, then the newest of each other calendar, and so on backwards.
+    pub fn seasons(&self, now_ms: u64, most: usize) -> Vec<SeasonId> {
+        let each = self.calendars().flat_map(|calendar| (0..most).zip(calendar.backwards(now_ms)));
+        let mut seasons: Vec<_> =
+            each.enumerate().filter(|(at, (_, season))| *at == 0 || self.offers(season, now_ms)).collect();
+        seasons.sort_by_key(|(_, (age, _))| *age);
+        seasons.into_iter().take(most).map(|(_, (_, season))| season.id).collect()
     }
 }

@@ -4,16 +4,11 @@ use super::{Order, Rules, Standing};
 
 /// Score, subscores, earlier end, match id and player id, in that order of weight.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SortKey(Box<[u8]>);
+pub struct SortKey(Vec<u8>);
 
 impl SortKey {
     pub fn new(rules: &Rules, standing: &Standing) -> Self {
-        let numbers = 2 + rules.subscores.len();
-        let mut key = Vec::with_capacity(8 * numbers + standing.match_id.len() + 1 + standing.player_id.len());
-        key.extend(comparable(standing.score, rules.order));
-        for (index, &order) in rules.subscores.iter().enumerate() {
-            key.extend(comparable(standing.subscores.get(index).copied().unwrap_or(0), order));
-        }
+        let mut key = Self::start_of_tie(rules, standing.score, &standing.subscores);
         key.extend(comparable(standing.ended_at_ms, Order::Asc));
         // A zero ends the match id. One inside it is followed by 0xFF, which no UTF-8 player id starts with.
         for byte in standing.match_id.bytes() {
@@ -24,12 +19,32 @@ impl SortKey {
         }
         key.push(0);
         key.extend(standing.player_id.bytes());
-        Self(key.into())
+        Self(key)
     }
 
     /// Sorts after every better score, and before all who share this one.
-    pub fn start_of_tie(&self, rules: &Rules) -> Self {
-        Self(self.0[..8 * (1 + rules.subscores.len())].into())
+    pub fn start_of_tie(rules: &Rules, score: i64, subscores: &[i64]) -> Vec<u8> {
+        // With room for the rest of an entry.
+        let mut key = Vec::with_capacity(128);
+        key.extend(comparable(score, rules.order));
+        for (index, &order) in rules.subscores.iter().enumerate() {
+            key.extend(comparable(subscores.get(index).copied().unwrap_or(0), order));
+        }
+        key
+    }
+
+    /// The score and the subscores that a key's bytes begin with.
+    pub fn scores(bytes: &[u8], rules: &Rules) -> Option<(i64, Vec<i64>)> {
+        let number = |at: usize, order| {
+            let bits = u64::from_be_bytes(*bytes.get(8 * at..)?.first_chunk()?);
+            Some(if order == Order::Asc { bits } else { !bits }.cast_signed() ^ i64::MIN)
+        };
+        let subscores = rules.subscores.iter().zip(1..).map(|(&order, at)| number(at, order));
+        number(0, rules.order).zip(subscores.collect())
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.0
     }
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::config::BoardConfig;
+use super::{books::Books, config::BoardConfig};
 use crate::{
     board::BoardId,
     gateway::Gateway,
@@ -14,6 +14,7 @@ use crate::{
 };
 
 const EVERY: Duration = Duration::from_secs(1);
+const SECONDS_TO_OUTLIVE: usize = 7;
 /// A flush or a restart of Redis also empties the announcements, and must not make boards disappear.
 const FORGET_AFTER: Duration = Duration::from_mins(15);
 
@@ -23,12 +24,33 @@ struct Announcement {
     /// The sets are not in the frame log's Redis. A gateway that looked for them there would find empty boards.
     has_own_source: bool,
     boards: Vec<BoardConfig>,
+    /// The identity of the ledger, if any board has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ledger: Option<u64>,
 }
 
-pub fn announcement(boards: &[BoardConfig], has_own_source: bool) -> Bytes {
-    serde_json::to_vec(&Announcement { has_own_source, boards: boards.to_vec() })
+pub fn announcement(boards: &[BoardConfig], has_own_source: bool, ledger: Option<u64>) -> Bytes {
+    serde_json::to_vec(&Announcement { has_own_source, boards: boards.to_vec(), ledger })
         .expect("settings are plain data")
         .into()
+}
+
+/// A board that a running publisher takes from another ledger than this one. The two would show it in turns.
+pub async fn contested(log: &dyn FrameLog, books: &Books) -> Result<Option<BoardId>, StoreError> {
+    let mut rival = None;
+    for _ in 0..SECONDS_TO_OUTLIVE {
+        let announced = log.announcements().await?.into_iter().flat_map(|text| serde_json::from_slice(&text));
+        let foreign =
+            announced.filter(|other: &Announcement| other.ledger != books.identity).flat_map(|other| other.boards);
+        rival = foreign.filter(BoardConfig::has_ledger).map(|board| board.id).find(|id| books.own.contains_key(id));
+        if rival.is_none() {
+            break;
+        }
+        // The announcement of a publisher that has ended goes once another has outlived it.
+        log.announce(&announcement(&[], false, None)).await?;
+        sleep(EVERY).await;
+    }
+    Ok(rival)
 }
 
 pub async fn keep_announcing(log: Arc<dyn FrameLog>, text: Bytes) {
@@ -44,6 +66,8 @@ pub struct Catalog {
     log: Arc<dyn FrameLog>,
     links: Vec<Link>,
     has_own_source: bool,
+    /// With a link to the Redis that has their rankings, if there is one.
+    books: (Books, Option<Link>),
     texts: Vec<Bytes>,
     /// Each board in the gateway.
     known: HashMap<BoardId, Known>,
@@ -62,8 +86,14 @@ const WITHDRAWN: &str = "no publisher announces it any more";
 
 impl Catalog {
     /// `links` lead to the sorted sets; `has_own_source` says that they were set apart from the frame log's.
-    pub fn new(gateway: Arc<Gateway>, log: Arc<dyn FrameLog>, links: Vec<Link>, has_own_source: bool) -> Self {
-        Self { gateway, log, links, has_own_source, texts: Vec::new(), known: HashMap::new() }
+    pub fn new(
+        gateway: Arc<Gateway>,
+        log: Arc<dyn FrameLog>,
+        links: Vec<Link>,
+        has_own_source: bool,
+        books: (Books, Option<Link>),
+    ) -> Self {
+        Self { gateway, log, links, has_own_source, books, texts: Vec::new(), known: HashMap::new() }
     }
 
     pub async fn keep_refreshing(mut self) {
@@ -102,7 +132,7 @@ impl Catalog {
         let mut announced: HashMap<BoardId, Known> = HashMap::new();
         let complain =
             |error: &_| tracing::error!("cannot read a publisher's list of boards; upgrade gateways first: {error}");
-        for Announcement { has_own_source, boards } in
+        for Announcement { has_own_source, boards, .. } in
             texts.iter().flat_map(|text| serde_json::from_slice(text).inspect_err(complain))
         {
             for board in boards {
@@ -121,10 +151,15 @@ impl Catalog {
     fn serve(&mut self, next: Known) {
         let id = next.board.id.clone();
         if self.known.get(&id).is_none_or(|known| (&known.board, known.objection) != (&next.board, next.objection)) {
-            if next.objection == Some(DISPUTED) {
+            if next.objection == Some(DISPUTED) && !next.board.has_ledger() {
                 tracing::error!(board = %id, "{DISPUTED}");
             }
-            match next.board.source(next.objection.map_or(Ok(&self.links), Err)) {
+            // A ledger refuses rules that would misread it, and its rankings lapse with their publishers.
+            let source = match next.board.has_ledger() {
+                true => self.books.0.reader(&next.board, self.books.1.as_ref()),
+                false => next.board.source(next.objection.map_or(Ok(&self.links), Err)),
+            };
+            match source {
                 Ok(source) => self.gateway.add_board(source),
                 Err(error) => tracing::error!("cannot serve an announced board: {error:#}"),
             }
@@ -142,7 +177,7 @@ mod tests {
     async fn a_board_outlasts_a_flush_and_is_forgotten_only_long_after_its_last_announcement() {
         let log = Arc::new(MemoryLog::default());
         let gateway = Gateway::start(log.clone(), Limits::for_descriptors(100)).unwrap();
-        let mut catalog = Catalog::new(gateway.clone(), log, Vec::new(), false);
+        let mut catalog = Catalog::new(gateway.clone(), log, Vec::new(), false, (Books::none(String::new()), None));
         let board = |id: &str| {
             let mut board = BoardConfig::new(id.parse().unwrap());
             board.zset = Some("key".into());
@@ -155,9 +190,9 @@ mod tests {
             gateway.boards().iter().map(|source| source.id.to_string()).collect::<Vec<_>>()
         };
 
-        let both = announcement(&[board("g/kept"), board("g/gone")], false);
+        let both = announcement(&[board("g/kept"), board("g/gone")], false, None);
         assert_eq!(boards_after(vec![both, "not JSON".into()], FORGET_AFTER * 2).await, ["g/gone", "g/kept"]);
         assert_eq!(boards_after(vec![], FORGET_AFTER / 2).await, ["g/gone", "g/kept"]);
-        assert_eq!(boards_after(vec![announcement(&[board("g/kept")], false)], FORGET_AFTER).await, ["g/kept"]);
+        assert_eq!(boards_after(vec![announcement(&[board("g/kept")], false, None)], FORGET_AFTER).await, ["g/kept"]);
     }
 }

@@ -1,9 +1,9 @@
 //! `grandstand init`: writes a configuration file to start from.
 
 use std::{
-    fs::OpenOptions,
+    fs::{File, OpenOptions},
     io::{ErrorKind, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, bail};
@@ -17,8 +17,9 @@ pub fn random_text() -> anyhow::Result<String> {
 }
 
 pub fn fresh_settings() -> anyhow::Result<String> {
-    let template = include_str!("grandstand.toml");
-    Ok(template.replacen("{secret}", &random_text()?, 1).replacen("{secret}", &random_text()?, 1))
+    let template =
+        include_str!("grandstand.toml").replace("{month}", &jiff::Timestamp::now().strftime("%Y-%m").to_string());
+    (0..3).try_fold(template, |text, _| Ok(text.replacen("{secret}", &random_text()?, 1)))
 }
 
 #[derive(clap::Args)]
@@ -28,18 +29,20 @@ pub struct Options {
     file: PathBuf,
 }
 
-pub fn run(Options { file }: &Options) -> anyhow::Result<()> {
-    let (name, settings) = (file.display(), fresh_settings()?);
-    let mut options = OpenOptions::new();
-    // It holds secrets.
+/// For a file that holds secrets. It never replaces one.
+pub fn create_private(file: &Path) -> anyhow::Result<File> {
+    let (name, mut options) = (file.display(), OpenOptions::new());
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     match options.write(true).create_new(true).open(file) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{name} already exists; name another file"),
-        opened => {
-            opened.and_then(|mut out| out.write_all(settings.as_bytes())).context(format!("cannot write {name}"))?
-        }
+        opened => opened.context(format!("cannot write {name}")),
     }
-    println!("Wrote {name}. Set redis and zset in it, then run: grandstand serve --config {name}");
+}
+
+pub fn run(Options { file }: &Options) -> anyhow::Result<()> {
+    let (name, settings) = (file.display(), fresh_settings()?);
+    create_private(file)?.write_all(settings.as_bytes()).context(format!("cannot write {name}"))?;
+    println!("Wrote {name}. Describe your board in it, then run: grandstand serve --config {name}");
     Ok(())
 }

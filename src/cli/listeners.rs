@@ -44,14 +44,15 @@ impl Listeners {
         Ok(Self { public, admin: bind_all(&config.admin_listen, "--admin-listen")? })
     }
 
-    pub fn print_links(&self, gateway: Option<&Gateway>) -> std::io::Result<()> {
+    pub fn print_links(&self, gateway: Option<&Gateway>, takes_results: bool) -> std::io::Result<()> {
         let links: Vec<String> =
             self.public.iter().map(|(listener, tls)| link(listener, tls.is_some())).collect::<Result<_, _>>()?;
         for link in &links {
-            println!(
-                "{}",
-                if gateway.is_some() { format!("Serving at {link}/") } else { format!("Probes at {link}/healthz") }
-            );
+            match (gateway, takes_results) {
+                (Some(_), _) => println!("Serving at {link}/"),
+                (None, true) => println!("Taking results at {link}/"),
+                (None, false) => println!("Probes at {link}/healthz"),
+            }
         }
         for listener in &self.admin {
             println!("Metrics at {}/metrics", link(listener, false)?);

@@ -1,5 +1,6 @@
 //! The commands, and the only place that wires the parts together.
 
+mod books;
 mod canary;
 mod catalog;
 pub mod config;
@@ -11,7 +12,9 @@ mod redact;
 mod serve;
 mod shutdown;
 mod spectator;
+mod submit;
 mod token;
+mod transfer;
 mod watch;
 
 use std::{io::IsTerminal, time::Duration};
@@ -54,7 +57,7 @@ enum Command {
     /// Write a commented configuration file to start from.
     #[command(after_help = "Example:\n  grandstand init && grandstand serve")]
     Init(init::Options),
-    /// Make Redis sorted sets live.
+    /// Serve boards: from signed results, or from Redis sorted sets.
     ///
     /// Flags override GRANDSTAND_* variables, which override the configuration file.
     #[command(after_help = "Examples:
@@ -62,6 +65,20 @@ enum Command {
   grandstand serve --config grandstand.toml --roles publisher
   grandstand serve --config grandstand.toml --roles gateway --listen 0.0.0.0:8080")]
     Serve(Box<config::Flags>),
+    /// Send a file of results to a board.
+    #[command(after_help = "Examples:
+  grandstand submit --board game/mode results.csv
+  grandstand submit --board game/mode --speed 60 last-year.jsonl
+  grandstand submit --board game/mode --replace corrected.csv")]
+    Submit(Box<submit::Options>),
+    /// Write the whole ledger to a file. The server may go on running.
+    #[command(after_help = "Example:\n  grandstand export backup.jsonl")]
+    Export(transfer::Options),
+    /// Read what `export` wrote into boards that have no results.
+    #[command(
+        after_help = "Example:\n  grandstand import --postgres postgres://grandstand@127.0.0.1/grandstand backup.jsonl"
+    )]
+    Import(transfer::ImportOptions),
     /// Print a token for a player or a stream overlay.
     #[command(after_help = "Examples:\n  grandstand token --player p912\n  grandstand token --overlay --expires 3days")]
     Token(token::Options),
@@ -100,6 +117,9 @@ impl Cli {
             Command::Demo(options) => demo::run(options).await,
             Command::Init(options) => init::run(&options),
             Command::Serve(flags) => serve::run(config::Config::load(*flags)?).await,
+            Command::Submit(options) => submit::run(*options).await,
+            Command::Export(options) => transfer::export(options).await,
+            Command::Import(options) => transfer::import(options).await,
             Command::Token(options) => token::run(options),
             Command::Watch(options) => watch::run(options).await,
         }

@@ -12,9 +12,9 @@ use axum::Router;
 use tokio::task::JoinSet;
 
 use crate::{
-    api::{self, Certificates, Policy, Readiness, Site},
+    api::{self, Certificates, Desk, Policy, Readiness, Site},
     gateway::{Gateway, Limits, platform::Listener},
-    publisher::Publisher,
+    publisher::publish,
     store::{
         frame_log::{FrameLog, MemoryLog},
         ranking::Source,
@@ -29,6 +29,7 @@ pub struct Setup {
     pub tick: Duration,
     pub limits: Limits,
     pub policy: Policy,
+    pub desk: Arc<Desk>,
     pub tls: Option<Arc<Certificates>>,
     /// Served beside the gateway's own.
     pub routes: Router,
@@ -45,19 +46,26 @@ impl Setup {
             tick,
             limits,
             policy: Policy::default(),
+            desk: Arc::default(),
             tls: None,
             routes: Router::new(),
         }
     }
 
     fn publisher(&self) -> JoinSet<()> {
-        self.sources.iter().map(|source| Publisher::new(source.clone(), self.log.clone(), self.tick).run()).collect()
+        self.sources.iter().map(|source| publish(source.clone(), self.log.clone(), self.tick)).collect()
     }
 
     fn gateway(&self, listener: &TcpListener) -> io::Result<(Arc<Gateway>, Front)> {
         let gateway = Gateway::start(self.log.clone(), self.limits.clone())?;
         self.sources.iter().for_each(|source| gateway.add_board(source.clone()));
-        let site = api::public_site(gateway.clone(), self.policy.clone(), Readiness::default(), self.routes.clone());
+        let site = api::public_site(
+            gateway.clone(),
+            &self.desk,
+            self.policy.clone(),
+            Readiness::default(),
+            self.routes.clone(),
+        );
         let accepting =
             JoinSet::from_iter([site.clone().serve(Listener::new(listener.try_clone()?)?, self.tls.clone())]);
         Ok((gateway, Front { site, accepting }))

@@ -7,6 +7,7 @@ use futures_util::{StreamExt, stream};
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
+    books::Books,
     canary,
     catalog::{self, Catalog},
     config::{BoardConfig, Config},
@@ -15,10 +16,11 @@ use super::{
     shutdown::{Signals, Stop},
 };
 use crate::{
-    api::{self, Admin, Readiness},
-    gateway::{Gateway, clock},
+    api::{self, Admin, Desk, Readiness},
+    gateway::{Gateway, Limits, clock},
+    ingest::{Intake, Keeper, SigningKeys},
     metrics::METRICS,
-    publisher::Publisher,
+    publisher::publish,
     store::{
         frame_log::{FrameLog, MemoryLog, RedisLog},
         ranking::Source,
@@ -26,6 +28,9 @@ use crate::{
     },
 };
 
+const KEEP_EVERY: Duration = Duration::from_secs(1);
+/// For results that were taken just before the listener closed.
+const LAST_ANSWERS: Duration = Duration::from_secs(1);
 const ADMIN_LEVEL_EVERY: Duration = Duration::from_millis(500);
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
@@ -35,38 +40,62 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         Some(url) => Arc::new(RedisLog::connect(url, &config.key_prefix).await.context("redis")?),
         None => Arc::new(MemoryLog::default()),
     };
-    let mut tasks = JoinSet::new();
+    let (mut tasks, books, descriptors) = (JoinSet::new(), Books::open(&config).await?, raise_descriptor_limit()?);
     if config.is_publisher {
-        start_publishers(&config, &log, &mut tasks).await?;
+        start_publishers(&config, &log, &books, &mut tasks).await?;
     }
-    let gateway = if config.is_gateway { Some(start_gateway(&config, &log, &mut tasks).await?) } else { None };
+    let gateway = if config.is_gateway { Some(start_gateway(&config, &log, &books, &mut tasks).await?) } else { None };
 
-    let readiness = Readiness::default();
+    let (readiness, desk) = (Readiness::default(), Arc::new(desk(&config, &books)));
     let public = match &gateway {
         Some(gateway) => {
-            api::public_site(gateway.clone(), config.policy.clone(), readiness.clone(), axum::Router::new())
+            api::public_site(gateway.clone(), &desk, config.policy.clone(), readiness.clone(), axum::Router::new())
         }
-        None => api::probe_site(readiness.clone()),
+        None => api::desk_site(&desk, readiness.clone(), Limits::for_descriptors(descriptors).viewers),
     };
-    let admin = Admin { token: config.admin_token.clone(), log, gateway: gateway.clone() }.site(readiness.clone());
-    listeners.print_links(gateway.as_deref())?;
+    let admin =
+        Admin { token: config.admin_token.clone(), log, gateway: gateway.clone(), desk }.site(readiness.clone());
+    listeners.print_links(gateway.as_deref(), config.is_api)?;
     let accepting = listeners.serve(&public, &admin, &mut tasks)?;
 
-    let (Stop::Gracefully, Some(gateway)) = (signals.next().await, gateway) else { return Ok(()) };
+    if !matches!(signals.next().await, Stop::Gracefully) || !(config.is_gateway || config.is_api) {
+        return Ok(());
+    }
     let drain = async {
         readiness.fail();
-        tracing::info!(viewers = gateway.viewers(), "draining; a second signal stops at once");
+        tracing::info!(
+            viewers = gateway.as_ref().map(|gateway| gateway.viewers()),
+            "draining; a second signal stops at once"
+        );
         // A load balancer goes on sending newcomers until it has seen the probe fail.
         sleep(config.drain_delay).await;
         // Refused, a proxy tries another gateway at once.
         drop(accepting);
-        gateway.drain(config.drain_window).await;
+        match &gateway {
+            Some(gateway) => gateway.drain(config.drain_window).await,
+            None => sleep(LAST_ANSWERS).await,
+        }
     };
     tokio::select! {
         () = drain => {}
         _ = signals.next() => {}
     }
     Ok(())
+}
+
+fn desk(config: &Config, books: &Books) -> Desk {
+    if !config.is_api {
+        return Desk::default();
+    }
+    if config.signing_keys.is_empty() {
+        tracing::warn!("no result will be accepted, since signing_keys is empty");
+    }
+    // A counter that first appears with a burst has no rate, and would raise no alert.
+    METRICS.count_results("failed", 0);
+    let boards = config.boards.iter().filter_map(|board| {
+        Some((board.id.clone(), (Intake::start(books.own.get(&board.id)?.clone()), board.keys.clone())))
+    });
+    Desk { keys: SigningKeys::new(config.signing_keys.clone(), config.limits.result_rate()), boards: boards.collect() }
 }
 
 /// Each role has a connection of its own, so that a flood of reads cannot hold up a tick.
@@ -80,34 +109,50 @@ async fn link_to_sets(config: &Config, purpose: &'static str) -> anyhow::Result<
     Ok(link)
 }
 
-async fn start_publishers(config: &Config, log: &Arc<dyn FrameLog>, tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
-    let links = [link_to_sets(config, "sorted sets").await?];
-    let mut sources: Vec<Source> =
-        config.boards.iter().map(|board| board.source(Ok(&links))).collect::<Result<_, _>>()?;
-    let probes = stream::iter(config.boards.iter().zip(&sources)).map(|(board, source)| probe(board, source));
+async fn start_publishers(
+    config: &Config,
+    log: &Arc<dyn FrameLog>,
+    books: &Books,
+    tasks: &mut JoinSet<()>,
+) -> anyhow::Result<()> {
+    let links =
+        if config.has_attached_boards() { vec![link_to_sets(config, "sorted sets").await?] } else { Vec::new() };
+    let attached = || config.boards.iter().filter(|board| !board.has_ledger());
+    let mut sources: Vec<Source> = attached().map(|board| board.source(Ok(&links))).collect::<Result<_, _>>()?;
+    let probes = stream::iter(attached().zip(&sources)).map(|(board, source)| probe(board, source));
     let mut failures: Vec<_> =
         probes.buffered(64).filter_map(|probed| std::future::ready(probed.err())).collect().await;
     // Publishers report a broken board and go on with the others. With no other, this is a mistake in the settings.
-    if failures.len() == sources.len() {
+    if failures.len() == config.boards.len() {
         bail!(failures.swap_remove(0));
+    }
+    if !books.own.is_empty()
+        && let Some(id) = catalog::contested(&**log, books).await.context("redis")?
+    {
+        bail!(
+            "board {id} is being published from another ledger; give all its processes the same postgres, or this one another key_prefix"
+        );
+    }
+    for book in books.own.values() {
+        sources.push(book.source());
+        tasks.spawn(Keeper::new(book.clone()).run(config.tick.min(KEEP_EVERY), config.reconcile_every));
     }
 
     let mut boards = config.boards.clone();
     if let Some(url) = config.redis.as_ref().filter(|_| !config.canary.is_empty()) {
         // Never in `source_redis`, which is only read.
         let (link, board) = (Link::open("canary", url, Wanted::Primary), canary::board(&config.key_prefix));
-        let way = if config.source_redis.is_some() { &[link.clone()] } else { &links };
-        sources.push(board.source(Ok(way))?);
+        sources.push(board.source(Ok(std::slice::from_ref(&link)))?);
         boards.push(board);
         canary::start(link, &config.key_prefix, &config.canary, tasks);
     }
-    let announcement = catalog::announcement(&boards, config.source_redis.is_some());
+    let announcement = catalog::announcement(&boards, config.source_redis.is_some(), books.identity);
     log.announce(&announcement).await.context("redis: cannot write the frame log")?;
     tasks.spawn(catalog::keep_announcing(log.clone(), announcement));
     // With a shared log, the other of the pair is another process.
     let copies = if config.redis.is_some() { 1 } else { 2 };
     for source in sources.iter().flat_map(|source| std::iter::repeat_n(source, copies)) {
-        tasks.spawn(Publisher::new(source.clone(), log.clone(), config.tick).run());
+        tasks.spawn(publish(source.clone(), log.clone(), config.tick));
     }
     METRICS.published_boards.set(config.boards.len() as i64);
     println!("Publishing {} every {:?}.", counted(config.boards.len()), config.tick);
@@ -129,9 +174,15 @@ async fn probe(board: &BoardConfig, source: &Source) -> anyhow::Result<()> {
 async fn start_gateway(
     config: &Config,
     log: &Arc<dyn FrameLog>,
+    books: &Books,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<Arc<Gateway>> {
-    let mut links = vec![link_to_sets(config, "reads").await?];
+    let has_redis = config.redis.is_some() || config.source_redis.is_some();
+    let mut links = if has_redis { vec![link_to_sets(config, "reads").await?] } else { Vec::new() };
+    let to_rankings = match (&config.redis, &config.source_redis) {
+        (Some(url), Some(_)) => Some(Link::open("ranking reads", url, Wanted::Primary)),
+        (redis, _) => redis.as_ref().and(links.first().cloned()),
+    };
     if let Some(url) = &config.replica_redis {
         let replica = Link::open("replica reads", url, Wanted::Replica);
         if let Err(error) = replica.check().await {
@@ -139,8 +190,9 @@ async fn start_gateway(
         }
         links.insert(0, replica);
     }
-    let gateway = Gateway::start(log.clone(), config.limits.limits(raise_descriptor_limit()?)?)?;
-    let mut catalog = Catalog::new(gateway.clone(), log.clone(), links, config.source_redis.is_some());
+    let gateway = Gateway::start(log.clone(), config.limits.limits(raise_descriptor_limit()?, has_redis)?)?;
+    let mut catalog =
+        Catalog::new(gateway.clone(), log.clone(), links, config.source_redis.is_some(), (books.clone(), to_rankings));
     catalog.refresh().await.context("redis: cannot read the list of boards")?;
     tasks.spawn(catalog.keep_refreshing());
     gateway.set_admin_level(log.admin_level().await.context("redis: cannot read the shed level")?);

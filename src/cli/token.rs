@@ -28,7 +28,7 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> anyhow::Result<()> {
-    let secret = config::token_secret(options.config)?;
+    let secret = config::Settings::read(options.config)?.token_secret()?;
     let secret =
         secret.context("token_secret is not set; give --config a file that has it, as `grandstand init` writes")?;
     let (holder, days) = match options.player {

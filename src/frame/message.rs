@@ -27,14 +27,21 @@ impl Frame {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
+    #[default]
     Live,
     /// No publisher has been heard for three ticks: the board may be out of date.
     Stale,
     Frozen,
     Final,
+}
+
+impl State {
+    pub fn is_live(&self) -> bool {
+        *self == Self::Live
+    }
 }
 
 impl fmt::Display for State {

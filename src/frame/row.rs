@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Score;
-use crate::board::{Meta, Standing};
+use crate::board::{Entry, Meta, Rules, Standing};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Row {
@@ -36,13 +36,12 @@ impl Row {
         self.name.as_deref().filter(|name| !name.trim().is_empty()).unwrap_or(&self.player_id)
     }
 
-    pub fn from_standing(standing: Standing, decimals: u8) -> Self {
-        Self {
-            name: standing.name.map(Into::into),
-            subscores: standing.subscores.into(),
-            meta: standing.meta,
-            ..Self::new(standing.player_id, Score::from_units(standing.score, decimals))
-        }
+    /// With only the labels that the board shows. `None` if the entry was made under other rules.
+    pub fn from_entry(entry: &Entry, rules: &Rules) -> Option<Self> {
+        let Standing { player_id, name, mut meta, score, subscores, .. } = entry.standing(rules)?;
+        meta.retain(|label, _| rules.labels.contains(label));
+        let row = Self::new(player_id, Score::from_units(score, rules.decimals));
+        Some(Self { name: name.map(Into::into), subscores: subscores.into(), meta, ..row })
     }
 }
 

@@ -26,6 +26,11 @@ impl Score {
         Self::new(units as f64 / 10f64.powi(decimals.into()))
     }
 
+    /// The reverse of `from_units`.
+    pub fn units(self, decimals: u8) -> i64 {
+        (self.0 * 10f64.powi(decimals.into())).round() as i64
+    }
+
     pub fn finite(self) -> Option<f64> {
         self.0.is_finite().then_some(self.0)
     }

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Row, Rows};
+use super::{Row, Rows, State};
 use crate::board::{BoardId, Format, Rules, SeasonId, Ties};
 
 /// How many rows are published.
@@ -30,12 +30,15 @@ pub struct Header {
     pub format: Format,
     pub decimals: u8,
     pub ties: Ties,
+    /// What it is while a publisher is heard.
+    #[serde(default, skip_serializing_if = "State::is_live")]
+    pub state: State,
 }
 
 impl Header {
     pub fn new(board: BoardId, season: SeasonId, rules: &Rules) -> Self {
         let Rules { format, decimals, ties, .. } = *rules;
-        Self { board, season, title: rules.title.clone(), format, decimals, ties }
+        Self { board, season, title: rules.title.clone(), format, decimals, ties, state: State::Live }
     }
 }
 

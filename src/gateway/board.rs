@@ -15,8 +15,8 @@ use super::{
     timeline::Moment,
 };
 use crate::{
-    board::{BoardId, Season, SeasonId},
-    frame::{Header, Snapshot, State, TOP, Version},
+    board::{BoardId, Calendar, Rules, Season, SeasonId},
+    frame::{Header, MAX_DELAY, Snapshot, State, TOP, Version},
     store::{StoreError, frame_log::FrameLog, ranking::Source},
 };
 
@@ -29,6 +29,8 @@ pub struct Board {
     log: Arc<dyn FrameLog>,
     /// Started by the first call to `feed`.
     feed: OnceLock<Feed>,
+    /// Each with the store's time at which it ends.
+    lanes: Mutex<HashMap<SeasonId, (i64, Feed)>>,
     /// Locked across a read, so that a crowd makes one.
     past: tokio::sync::Mutex<HashMap<SeasonId, (Millis, Option<Moment>)>>,
     last_refusal: Mutex<String>,
@@ -37,7 +39,15 @@ pub struct Board {
 impl Board {
     pub fn new(source: Source, log: Arc<dyn FrameLog>) -> Self {
         let (id, source) = (source.id.clone(), RwLock::new(Arc::new(source)));
-        Self { id, source, log, feed: OnceLock::new(), past: Default::default(), last_refusal: Mutex::default() }
+        Self {
+            id,
+            source,
+            log,
+            feed: OnceLock::new(),
+            lanes: Mutex::default(),
+            past: Default::default(),
+            last_refusal: Mutex::default(),
+        }
     }
 
     pub fn source(&self) -> Arc<Source> {
@@ -63,18 +73,39 @@ impl Board {
 
         let source = self.source();
         let live = self.feed().moment(Duration::ZERO).await.ok_or(Busy::NotPublished)?;
-        let calendar = &source.rules.calendar;
-        let current = calendar.current(live.as_of);
-        let Some(season) = calendar.find(asked).filter(|season| source.rules.offers(season, &current)) else {
+        let current = source.rules.calendar.current(live.as_of);
+        let offered =
+            |calendar: &Calendar| calendar.find(asked).filter(|season| source.rules.offers(season, live.as_of));
+        let Some(season) =
+            source.rules.calendars().find_map(offered).or((*asked == current.id).then(|| current.clone()))
+        else {
             return Err(Refusal::UnknownSeason { board: self.id.clone(), asked: asked.clone(), current: current.id });
         };
+        if let Some(lane) = self.lane(&source.rules, &season, &live) {
+            return Ok(lane.moment(delay).await.ok_or(Busy::NotPublished)?);
+        }
         let header = Arc::new(Header::new(self.id.clone(), asked.clone(), &source.rules));
         let delayed_ms = live.as_of.saturating_sub(delay.as_millis() as u64);
-        if season.start < calendar.current(delayed_ms).start {
+        if season.id != current.id && season.end.as_millisecond() <= delayed_ms.cast_signed() {
             self.past(&source, &season, header, &shown).await
         } else {
             Ok(Moment::nothing_yet(header, shown.tick_ms, shown.until))
         }
+    }
+
+    /// The feed of a season that is published beside the current one, while even a delayed viewer can see it change.
+    fn lane(&self, rules: &Rules, season: &Season, live: &Moment) -> Option<Feed> {
+        let (until_ms, now_ms) =
+            (season.end.as_millisecond() + clock::millis(rules.grace? + MAX_DELAY), live.as_of.cast_signed());
+        let mut lanes = self.lanes.lock();
+        lanes.retain(|_, (until_ms, _)| now_ms < *until_ms);
+        let start = || (until_ms, Feed::start(self.log.clone(), self.id.lane(&season.id)));
+        (now_ms < until_ms && season.id != live.snapshot.header.season)
+            .then(|| lanes.entry(season.id.clone()).or_insert_with(start).1.clone())
+    }
+
+    pub fn followed_lane(&self, season: &SeasonId) -> Option<Feed> {
+        Some(self.lanes.lock().get(season)?.1.clone())
     }
 
     async fn past(
@@ -85,13 +116,19 @@ impl Board {
         shown: &Moment,
     ) -> Result<Moment, Refusal> {
         let mut past = self.past.lock().await;
-        past.retain(|_, (read_at, _)| clock::now() - *read_at < PAST_SEASON_LIFE);
+        // A ban must show there as soon as anywhere.
+        let has_ledger = source.rules.grace.is_some();
+        let life = if has_ledger { shown.tick_ms.cast_signed() / 2 } else { PAST_SEASON_LIFE };
+        past.retain(|_, (read_at, _)| clock::now() - *read_at < life);
         if !past.contains_key(&season.id) {
-            let window = source.page(season, 0, TOP).await.map_err(|error| self.unreadable(error)).ok();
-            let moment = window.map(|window| {
+            let read = async {
+                let state = if has_ledger { source.ranking.prepare(season).await? } else { State::Final };
+                Ok((state, source.page(season, 0, TOP).await?))
+            };
+            let moment = read.await.map_err(|error| self.unreadable(error)).ok().map(|(state, window)| {
                 let version = Version(season.end.as_millisecond().try_into().unwrap_or(1));
                 let snapshot = Arc::new(Snapshot { header, version, rows: window.rows });
-                Moment { snapshot, as_of: clock::unix_ms(), state: State::Final, tick_ms: shown.tick_ms, until: None }
+                Moment { snapshot, as_of: clock::unix_ms(), state, tick_ms: shown.tick_ms, until: None }
             });
             past.insert(season.id.clone(), (clock::now(), moment));
         }

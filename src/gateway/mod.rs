@@ -203,7 +203,7 @@ impl Gateway {
         let pass = self.admission.enter(caller, conditions)?;
         let role = pass.as_ref().map(Pass::role);
         // A season that never ends is always the current one, so both names share a view.
-        let season = target.season.clone().filter(|_| board.source().rules.calendar != Calendar::AllTime);
+        let season = target.season.clone().filter(|_| !board.source().rules.calendars().eq([&Calendar::AllTime]));
         let key = ViewKey { board: board.id.clone(), season, options, role };
         Ok(Seat { audience: self.views.audience(key, board, moment).ok_or(Busy::TooManyViews)?, pass })
     }

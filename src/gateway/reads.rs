@@ -125,7 +125,7 @@ impl Gateway {
         // The season is the stream's, so that the two never disagree at a rollover.
         let (calendar, id) = (&source.rules.calendar, &moment.snapshot.header.season);
         let current = Some(calendar.current(moment.as_of)).filter(|current| current.id == *id);
-        let season = current.or_else(|| calendar.find(id)).ok_or(Busy::NotPublished)?;
+        let season = current.or_else(|| source.rules.find_season(id)).ok_or(Busy::NotPublished)?;
 
         let _turn = self.reads_in_flight.try_acquire().map_err(|_| Busy::TooManyReads)?;
         let began = Instant::now();

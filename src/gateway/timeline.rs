@@ -104,7 +104,7 @@ impl Timeline {
         Some(Moment {
             snapshot: head.snapshot.clone(),
             as_of: head.tick.now_ms,
-            state: if is_live { State::Live } else { State::Stale },
+            state: if is_live { head.snapshot.header.state } else { State::Stale },
             tick_ms: head.tick.length_ms,
             until: next.map(|point| point.since).into_iter().chain(is_live.then_some(stale_at)).min(),
         })

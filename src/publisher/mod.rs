@@ -3,14 +3,17 @@
 //! Any number of publishers may run a board, with no leader. An append succeeds only onto the head that the
 //! publisher read, and only within the tick in which it read it, so one entry a tick wins and none is old.
 
+mod lanes;
 mod retention;
 
 use std::{sync::Arc, time::Duration};
 
+pub use lanes::publish;
 use retention::Retention;
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
+    board::{BoardId, Season},
     frame::{Head, Header, Position, TOP, Tick, WHOLE_EVERY},
     metrics::METRICS,
     store::{
@@ -27,6 +30,9 @@ const LONGEST_RETRY: Duration = Duration::from_millis(500);
 
 pub struct Publisher {
     source: Source,
+    /// `None` follows the rollover.
+    season: Option<Season>,
+    log_id: BoardId,
     log: Arc<dyn FrameLog>,
     tick: Duration,
     /// The log's newest entry, if it could be read.
@@ -43,6 +49,8 @@ pub struct Publisher {
 impl Publisher {
     pub fn new(source: Source, log: Arc<dyn FrameLog>, tick: Duration) -> Self {
         Self {
+            season: None,
+            log_id: source.id.clone(),
             source,
             log,
             tick,
@@ -54,13 +62,18 @@ impl Publisher {
         }
     }
 
+    /// Keeps to one season, in that season's lane.
+    fn of_season(self, season: Season) -> Self {
+        Self { log_id: self.source.id.lane(&season.id), season: Some(season), ..self }
+    }
+
     pub async fn run(mut self) {
         let mut refusal = None;
         loop {
             let wake_at = match self.publish().await {
                 Ok(next_tick) => {
                     if refusal.take().is_some() {
-                        tracing::info!(board = %self.source.id, "publishing again");
+                        tracing::info!(board = %self.log_id, "publishing again");
                     }
                     // Coming a little later, the spare finds the tick done and leaves the ranking alone.
                     if self.is_leading { next_tick } else { next_tick + self.tick / 40 }
@@ -70,7 +83,7 @@ impl Publisher {
                     if let StoreError::Refused(cause) = error
                         && refusal.replace(cause.clone()).is_none_or(|earlier| earlier != cause)
                     {
-                        tracing::error!(board = %self.source.id, "cannot publish: {cause}");
+                        tracing::error!(board = %self.log_id, "cannot publish: {cause}");
                     }
                     Instant::now() + (self.tick / 2).min(LONGEST_RETRY)
                 }
@@ -95,13 +108,14 @@ impl Publisher {
             ));
         }
 
-        let season = self.source.rules.calendar.current(now_ms);
+        let season = self.season.clone().unwrap_or_else(|| self.source.rules.calendar.current(now_ms));
+        let state = self.source.ranking.prepare(&season).await?;
         let rows = self.source.page(&season, 0, TOP).await?.rows;
-        let header = Arc::new(Header::new(self.source.id.clone(), season.id, &self.source.rules));
+        let header = Arc::new(Header { state, ..Header::new(self.source.id.clone(), season.id, &self.source.rules) });
         let (head, record) = Head::write(self.head.as_ref(), &header, rows, tick, self.floor_ms.max(after_ms));
         let keep = self.retention.keep(&record, tick);
         let append = Append { after, during_ms: tick.span(), record: record.clone(), keep };
-        self.is_leading = self.log.append(&self.source.id, append).await?;
+        self.is_leading = self.log.append(&self.log_id, append).await?;
         if self.is_leading {
             METRICS.publisher_wins.inc();
             self.retention.note(&record);
@@ -111,7 +125,7 @@ impl Publisher {
         self.late_ticks =
             if !self.is_leading && Instant::now() >= next_tick { self.late_ticks.saturating_add(1) } else { 0 };
         if self.late_ticks == LATE_TICKS_TO_WARN {
-            tracing::warn!(board = %self.source.id, "publishing takes longer than a tick; lengthen tick, or publish fewer boards here");
+            tracing::warn!(board = %self.log_id, "publishing takes longer than a tick; lengthen tick, or publish fewer boards here");
         }
         Ok(next_tick)
     }
@@ -121,7 +135,7 @@ impl Publisher {
         let mut reading = (0, None);
         // Two entries reach back to ours even after a lost race; the longer read is for a start or a pause.
         for count in [2, WHOLE_EVERY] {
-            let tail = self.log.tail(&self.source.id, count).await?;
+            let tail = self.log.tail(&self.log_id, count).await?;
             let newest = tail.records.last().map(|record| record.position);
             reading = (tail.now_ms, newest);
 

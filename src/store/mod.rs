@@ -1,6 +1,8 @@
-//! Where rankings and frames are kept. Stores hold ordered bytes; the rules live above them.
+//! Where results, rankings and frames are kept. Stores hold ordered bytes; the rules live above them.
 
 pub mod frame_log;
+pub mod index;
+pub mod ledger;
 pub mod ranking;
 pub mod redis;
 

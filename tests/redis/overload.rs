@@ -186,7 +186,10 @@ async fn sigterm_fails_readiness_keeps_accepting_briefly_says_bye_and_exits() {
 async fn one_process_listens_on_ipv4_ipv6_and_tls() {
     let (redis, identity, folder) = (Redis::start(""), Identity::new(), tempfile::tempdir().unwrap());
     let [cert, key] = identity.save(folder.path()).map(|path| path.display().to_string());
-    let board = format!("--redis {} --zset g1/m03={KEY} --listen [::1]:0 --tls-listen [::1]:0", redis.url());
+    let board = format!(
+        "--redis {} --zset g1/m03={KEY} --listen 127.0.0.1:0 --listen [::1]:0 --tls-listen [::1]:0",
+        redis.url()
+    );
     let mut service = Service::start(&format!("{board} --tls-cert {cert} --tls-key {key}"), "");
     let [v6, secure] = [(); 2].map(|()| service.process.address());
     for mut socket in [

@@ -113,7 +113,7 @@ impl Report {
             ("connect", Some(tally.connect_ms.to_string())),
             ("outage", if_measured(&tally.outage_ms)),
             ("latency", Some(tally.latency_ms.to_string())),
-            ("from ZADD", if_measured(&tally.write_latency_ms)),
+            ("from write", if_measured(&tally.write_latency_ms)),
             (
                 "frames",
                 Some(format!(

@@ -17,6 +17,7 @@ use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt, future::OptionFuture, stream};
 use grandstand::{client::stream_url, gateway::clock::unix_ms};
 pub use machine::Machine;
+pub use preflight::endpoints;
 use progress::Progress;
 use readers::Readers;
 use tokio::time::{Instant, sleep};
@@ -25,7 +26,7 @@ use url::Url;
 use crate::{
     crowd::Crowd,
     grouped,
-    http::tls_settings,
+    http::{Client, tls_settings},
     plan::{Mix, Phase, Plan},
     report::{Output, Report},
 };
@@ -109,7 +110,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     machine.check_room(&plan)?;
     plan.sources = machine.sources(&plan, &options.source)?;
     let workers = machine.workers(&plan, options.workers)?;
-    let writer = writer::Writer::connect(&options.writer).await?;
+    let writer = writer::Writer::connect(&options.writer, Client::new(plan.endpoints[0].clone(), tls.clone())).await?;
     let readers = Readers::prepare(&options.readers, &plan.endpoints, tls).await?;
     if let Some(start) = options.start_at {
         let wait = start.duration_since(SystemTime::now()).ok().context("--start-at has passed; it is in UTC")?;

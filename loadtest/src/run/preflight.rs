@@ -26,8 +26,8 @@ const CLOCK_READINGS: usize = 5;
 /// The server's time has been rounded to milliseconds three times.
 const CLOCK_SLACK_MS: f64 = 3.0;
 
-/// An endpoint for each address of the URL's host that answers, and whether the clock could be read.
-pub async fn inspect(url: &Url, tls: Arc<ClientConfig>) -> anyhow::Result<(Vec<Endpoint>, bool)> {
+/// An endpoint for each address of the URL's host that answers.
+pub async fn endpoints(url: &Url) -> anyhow::Result<Vec<Endpoint>> {
     let host = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
     let addresses = lookup_host(&host).await.with_context(|| format!("cannot resolve {host}"))?;
     let attempts = join_all(
@@ -40,12 +40,17 @@ pub async fn inspect(url: &Url, tls: Arc<ClientConfig>) -> anyhow::Result<(Vec<E
     let first =
         results.next().context("it has no address").flatten().with_context(|| format!("cannot connect to {host}"))?;
     let others = results.flatten().filter(|other| other.is_ipv4() == first.is_ipv4() && *other != first);
+    Ok([first].into_iter().chain(others).map(|address| Endpoint::new(url.clone(), address)).collect())
+}
 
-    let endpoint = Endpoint::new(url.clone(), first);
-    probe(Client::new(endpoint.clone(), tls.clone())).await.with_context(|| format!("{host}{}", url.path()))?;
-    let offset = clock_offset_ms(Client::new(endpoint, tls)).await;
-    let at = |address| Endpoint { url: url.clone(), address, clock_offset_ms: offset.unwrap_or(0) };
-    Ok(([first].into_iter().chain(others).map(at).collect(), offset.is_some()))
+/// Those endpoints with their clock's offset, and whether the clock could be read.
+pub async fn inspect(url: &Url, tls: Arc<ClientConfig>) -> anyhow::Result<(Vec<Endpoint>, bool)> {
+    let mut endpoints = endpoints(url).await?;
+    let client = || Client::new(endpoints[0].clone(), tls.clone());
+    probe(client()).await.with_context(|| format!("{}{}", endpoints[0].host(), url.path()))?;
+    let offset = clock_offset_ms(client()).await;
+    endpoints.iter_mut().for_each(|endpoint| endpoint.clock_offset_ms = offset.unwrap_or(0));
+    Ok((endpoints, offset.is_some()))
 }
 
 /// Fails if the server says that the request is wrong, so that a typo is not repeated by a whole crowd.

@@ -1,4 +1,4 @@
-//! Writes scores to a sorted set. Each score is the time of its write, so that viewers can time its whole way.
+//! Writes scores to a sorted set, or as signed results. Each score is the time of its write, so that viewers can time its whole way.
 
 use std::time::Duration;
 
@@ -9,9 +9,13 @@ use grandstand::{
 };
 use redis::cmd;
 
-const MEMBER_PREFIX: &str = "load-";
+use crate::{
+    http::Client,
+    results::{PLAYER_PREFIX, Signer},
+};
+
 /// More than the top 100, so that within a tick no write replaces another.
-const MEMBERS: u32 = 1000;
+const MEMBERS: u64 = 1000;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -23,6 +27,9 @@ pub struct Options {
     /// The sorted set behind the board. It must be empty, or hold only the scores of an earlier run.
     #[arg(long, value_name = "KEY", requires = "redis")]
     zset: Option<String>,
+    /// Send the scores as results with this key instead, to the first URL. The board must keep the best or the latest.
+    #[arg(long, value_name = "ID=SECRET", conflicts_with = "redis")]
+    signing_key: Option<String>,
     /// Writes a second, at random moments.
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100))]
     writes: u32,
@@ -30,40 +37,62 @@ pub struct Options {
 
 impl Options {
     pub fn is_on(&self) -> bool {
-        self.redis.is_some()
+        self.redis.is_some() || self.signing_key.is_some()
     }
 }
 
 pub struct Writer {
-    link: Link,
-    key: String,
+    way: Way,
     mean_pause: Duration,
 }
 
+enum Way {
+    SortedSet(Link, String),
+    Results(Box<Signer>),
+}
+
 impl Writer {
-    pub async fn connect(options: &Options) -> anyhow::Result<Option<Self>> {
-        let Some((url, key)) = options.redis.as_ref().zip(options.zset.clone()) else { return Ok(None) };
-        let link =
-            Link::open("score writer", &RedisUrl::parse(url).context("--redis is not a usable URL")?, Wanted::Primary);
-        let members: Vec<Vec<u8>> =
-            link.query(&key, cmd("ZRANGE").arg(&key).arg(0).arg(MEMBERS)).await.context("--zset")?;
-        let is_ours = members.iter().all(|member| member.starts_with(MEMBER_PREFIX.as_bytes()));
-        ensure!(is_ours, "{key:?} holds real scores; give --zset a key of its own");
+    /// `client` leads to the first URL.
+    pub async fn connect(options: &Options, client: Client) -> anyhow::Result<Option<Self>> {
         // A full board from the start, so that a full frame has its real size.
-        let fill: Vec<_> = (0..MEMBERS).map(|member| (unix_ms(), format!("{MEMBER_PREFIX}{member}"))).collect();
-        link.query::<()>(&key, cmd("ZADD").arg(&key).arg("NX").arg(fill)).await.context("cannot write a score")?;
-        Ok(Some(Self { link, key, mean_pause: Duration::from_secs(1) / options.writes }))
+        let way = match (&options.signing_key, options.redis.as_ref().zip(options.zset.clone())) {
+            (Some(key), _) => {
+                let mut signer = Signer::connect(client, key).await?;
+                signer.send(&(0..MEMBERS).map(|member| (member, unix_ms())).collect::<Vec<_>>()).await?;
+                Way::Results(signer.into())
+            }
+            (_, Some((url, key))) => Way::SortedSet(fill_set(url, &key).await?, key),
+            _ => return Ok(None),
+        };
+        Ok(Some(Self { way, mean_pause: Duration::from_secs(1) / options.writes }))
     }
 
     /// Returns only if a write fails.
-    pub async fn run(self) -> anyhow::Error {
+    pub async fn run(mut self) -> anyhow::Error {
         for member in (0..MEMBERS).cycle() {
             tokio::time::sleep(self.mean_pause.mul_f64(2.0 * fastrand::f64())).await;
-            let write = cmd("ZADD").arg(&self.key).arg(unix_ms()).arg(format!("{MEMBER_PREFIX}{member}")).take();
-            if let Err(error) = self.link.query::<()>(&self.key, &write).await {
-                return anyhow::Error::new(error).context("cannot write a score");
+            let written = match &mut self.way {
+                Way::SortedSet(link, key) => {
+                    let write = cmd("ZADD").arg(&*key).arg(unix_ms()).arg(format!("{PLAYER_PREFIX}{member}")).take();
+                    link.query::<()>(key, &write).await.map_err(Into::into)
+                }
+                Way::Results(signer) => signer.send(&[(member, unix_ms())]).await.map(drop),
+            };
+            if let Err(error) = written {
+                return error.context("cannot write a score");
             }
         }
         unreachable!("a cycle never ends")
     }
+}
+
+async fn fill_set(url: &str, key: &str) -> anyhow::Result<Link> {
+    let link =
+        Link::open("score writer", &RedisUrl::parse(url).context("--redis is not a usable URL")?, Wanted::Primary);
+    let members: Vec<Vec<u8>> = link.query(key, cmd("ZRANGE").arg(key).arg(0).arg(MEMBERS)).await.context("--zset")?;
+    let is_ours = members.iter().all(|member| member.starts_with(PLAYER_PREFIX.as_bytes()));
+    ensure!(is_ours, "{key:?} holds real scores; give --zset a key of its own");
+    let fill: Vec<_> = (0..MEMBERS).map(|member| (unix_ms(), format!("{PLAYER_PREFIX}{member}"))).collect();
+    link.query::<()>(key, cmd("ZADD").arg(key).arg("NX").arg(fill)).await.context("cannot write a score")?;
+    Ok(link)
 }

@@ -1,16 +1,17 @@
 //! A `[[board]]` as it is written in the configuration file, and as publishers announce it to gateways.
 
-use std::{fmt, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, bail, ensure};
-use jiff::{SignedDuration, Timestamp, tz::TimeZone};
-use serde::{
-    Deserialize, Deserializer, Serialize,
-    de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
-};
+use jiff::{SignedDuration, tz::TimeZone};
+use serde::{Deserialize, Serialize};
 
+use super::{
+    ledger::ReviewConfig,
+    seasons::{self, SeasonConfig},
+};
 use crate::{
-    board::{BoardId, Calendar, CustomSeason, Format, Order, Period, Rules, SeasonId, Ties},
+    board::{BoardId, Calendar, Format, Keep, Order, Rules, Ties},
     store::{
         ranking::{AttachedRanking, Attachment, KeyPattern, Source},
         redis::Link,
@@ -18,6 +19,7 @@ use crate::{
 };
 
 const HISTORY: SignedDuration = SignedDuration::from_hours(400 * 24);
+const GRACE: Duration = Duration::from_mins(15);
 const DEFAULT_META: [&str; 3] = ["team", "country", "avatar"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,13 +46,17 @@ pub struct BoardConfig {
     names: Option<String>,
     meta: Option<Vec<String>>,
     score_divisor: Option<u64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(untagged)]
-enum SeasonConfig {
-    Kind(String),
-    Custom(CustomSeason),
+    // The rest is for boards without a zset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subscores: Option<Vec<Order>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    keep: Option<Keep>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    grace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    review: Option<ReviewConfig>,
+    #[serde(skip_serializing)]
+    pub keys: Option<Vec<String>>,
 }
 
 impl BoardConfig {
@@ -58,7 +64,11 @@ impl BoardConfig {
         serde_json::from_value(serde_json::json!({ "id": id })).expect("every other setting has a default")
     }
 
-    /// Checks the settings. Reads go to the first of `links` that answers, or fail with the given cause.
+    pub fn has_ledger(&self) -> bool {
+        self.zset.is_none()
+    }
+
+    /// Checks the settings of an attached board. Reads go to the first of `links` that answers, or fail with the given cause.
     pub fn source(&self, links: Result<&[Link], &'static str>) -> anyhow::Result<Source> {
         let (rules, attachment) = self.parts().with_context(|| format!("board {}", self.id))?;
         Ok(Source {
@@ -78,15 +88,75 @@ impl BoardConfig {
         self.seasons.is_empty() && self.parts().is_ok_and(|(_, attachment)| attachment.zset.has_season())
     }
 
-    pub fn parts(&self) -> anyhow::Result<(Rules, Attachment)> {
-        let Self { order, format, decimals, ties, score_divisor, unlisted: is_unlisted, .. } = *self;
+    pub fn rules(&self) -> anyhow::Result<Rules> {
+        let rules = if self.has_ledger() { self.ledger_rules() } else { self.parts().map(|(rules, _)| rules) };
+        rules.with_context(|| format!("board {}", self.id))
+    }
+
+    /// Those that both kinds of board have.
+    fn common_rules(&self) -> anyhow::Result<Rules> {
+        let Self { order, format, decimals, ties, unlisted: is_unlisted, .. } = *self;
         let title = self.title.clone().unwrap_or_else(|| self.id.to_string());
-        let meta = self.meta.clone().unwrap_or_else(|| DEFAULT_META.map(String::from).into());
+        let labels = self.meta.clone().unwrap_or_else(|| DEFAULT_META.map(String::from).into());
         ensure!(title.chars().count() <= 200, "title is limited to 200 characters");
         ensure!(decimals <= 15, "decimals must be from 0 to 15");
         ensure!(
-            meta.len() <= 8 && meta.iter().all(|label| label.len() <= 32),
+            labels.len() <= 8 && labels.iter().all(|label| label.len() <= 32),
             "meta is limited to 8 labels of 32 bytes"
+        );
+        let mut other_calendars = self.calendars()?;
+        let calendar = other_calendars.remove(0);
+        Ok(Rules {
+            title,
+            order,
+            format,
+            decimals,
+            ties,
+            labels,
+            is_unlisted,
+            calendar,
+            other_calendars,
+            ..Rules::default()
+        })
+    }
+
+    fn ledger_rules(&self) -> anyhow::Result<Rules> {
+        let misplaced = [
+            ("names", self.names.is_some()),
+            ("season_format", self.season_format.is_some()),
+            ("score_divisor", self.score_divisor.is_some()),
+        ];
+        if let Some((setting, _)) = misplaced.iter().find(|(_, is_set)| *is_set) {
+            bail!("{setting} is for a board with a zset; set zset to the key of its sorted set");
+        }
+        let subscores = self.subscores.clone().unwrap_or_default();
+        ensure!(subscores.len() <= 8, "a board has at most 8 subscores");
+        ensure!(
+            self.format == Format::Number || self.decimals == 0,
+            "a duration is in whole milliseconds, and takes no decimals"
+        );
+        let grace =
+            self.grace.as_ref().map_or(Ok(GRACE), |text| super::time("grace", text, Duration::from_hours(24)))?;
+        let review = self.review.clone().unwrap_or_default().review(self.order, self.decimals)?;
+        Ok(Rules { subscores, grace: Some(grace), keep: self.keep.unwrap_or_default(), review, ..self.common_rules()? })
+    }
+
+    pub fn parts(&self) -> anyhow::Result<(Rules, Attachment)> {
+        let (rules, score_divisor) = (self.common_rules()?, self.score_divisor);
+        let Self { subscores, keep, grace, review, keys, .. } = self;
+        let misplaced = [
+            ("subscores", subscores.is_some()),
+            ("keep", keep.is_some()),
+            ("grace", grace.is_some()),
+            ("review", review.is_some()),
+            ("keys", keys.is_some()),
+        ];
+        if let Some((setting, _)) = misplaced.iter().find(|(_, is_set)| *is_set) {
+            bail!("{setting} is for a board without a zset, whose results Grandstand keeps");
+        }
+        ensure!(
+            rules.other_calendars.is_empty(),
+            "an attached board has one kind of seasons; attach each kind as a board of its own"
         );
         ensure!(self.meta.is_none() || self.names.is_some(), "meta needs names, the hash that it is read from");
         ensure!(
@@ -100,36 +170,20 @@ impl BoardConfig {
         };
         let key = self.zset.as_deref().filter(|key| !key.is_empty());
         let zset = pattern(key.context("set zset to the key of its sorted set, such as zset = \"lb:key\"")?)?;
-        let calendar = self.calendar()?;
-        self.check_keys(&calendar, &zset)?;
+        self.check_keys(&rules.calendar, &zset)?;
         // A key without the year comes round again, and would show a new season under an old one's name.
-        let history = matches!(calendar, Calendar::Periodic(..))
+        let history = matches!(rules.calendar, Calendar::Periodic(..))
             .then(|| if zset.names_the_year() { HISTORY } else { SignedDuration::ZERO });
-        let (subscores, labels) = (Vec::new(), meta.clone());
-        let attachment =
-            Attachment { zset, order, names: self.names.as_deref().map(pattern).transpose()?, meta, score_divisor };
-        Ok((
-            Rules { title, order, subscores, format, decimals, ties, labels, is_unlisted, calendar, history },
-            attachment,
-        ))
+        let names = self.names.as_deref().map(pattern).transpose()?;
+        let attachment = Attachment { zset, order: rules.order, names, meta: rules.labels.clone(), score_divisor };
+        Ok((Rules { history, ..rules }, attachment))
     }
 
-    fn calendar(&self) -> anyhow::Result<Calendar> {
+    /// At least one, in the order of `seasons`.
+    fn calendars(&self) -> anyhow::Result<Vec<Calendar>> {
         let zone = self.timezone.as_deref().map(TimeZone::get).transpose();
         let zone = zone.context("timezone must be an IANA name, such as \"Asia/Seoul\"")?.unwrap_or(TimeZone::UTC);
-        match &self.seasons[..] {
-            [] => Ok(Calendar::AllTime),
-            [SeasonConfig::Kind(kind)] => match kind.as_str() {
-                "all" => Ok(Calendar::AllTime),
-                "daily" => Ok(Calendar::Periodic(Period::Daily, zone)),
-                "weekly" => Ok(Calendar::Periodic(Period::Weekly, zone)),
-                "monthly" => Ok(Calendar::Periodic(Period::Monthly, zone)),
-                _ => bail!(
-                    "seasons takes \"all\", \"daily\", \"weekly\", \"monthly\" or {{ id, start, end }}, not {kind:?}"
-                ),
-            },
-            several => custom_calendar(several),
-        }
+        seasons::calendars(&self.seasons, &zone)
     }
 
     /// Two seasons on one key would show one's scores under the other's name.
@@ -149,64 +203,5 @@ impl BoardConfig {
         );
         ensure!(keys.len() == seasons, "season_format gives two seasons in a row the same key");
         Ok(())
-    }
-}
-
-fn custom_calendar(listed: &[SeasonConfig]) -> anyhow::Result<Calendar> {
-    let mut seasons: Vec<CustomSeason> = Vec::new();
-    for entry in listed {
-        let SeasonConfig::Custom(season) = entry else {
-            bail!("an attached board has one kind of seasons; attach each kind as a board of its own");
-        };
-        let id = &season.id;
-        ensure!(season.start < season.end, "season {id} must start before it ends");
-        ensure!(id.as_str() != "current", "a season cannot be named current");
-        ensure!(seasons.iter().all(|earlier| earlier.id != *id), "season {id} is listed twice");
-        seasons.push(season.clone());
-    }
-    seasons.sort_by_key(|season| season.start);
-    if let Some([earlier, later]) = seasons.windows(2).find(|pair| pair[0].end > pair[1].start) {
-        bail!("seasons {} and {} overlap", earlier.id, later.id);
-    }
-    Ok(Calendar::Custom(seasons))
-}
-
-// Written out, because a derived untagged enum would hide which field of a season is wrong.
-impl<'de> Deserialize<'de> for SeasonConfig {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct KindOrTable;
-
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Table {
-            id: SeasonId,
-            start: toml::Value,
-            end: toml::Value,
-        }
-
-        impl<'de> Visitor<'de> for KindOrTable {
-            type Value = SeasonConfig;
-
-            fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-                out.write_str("a kind of season, such as \"daily\", or { id, start, end }")
-            }
-
-            fn visit_str<E>(self, kind: &str) -> Result<SeasonConfig, E> {
-                Ok(SeasonConfig::Kind(kind.to_owned()))
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<SeasonConfig, A::Error> {
-                let Table { id, start, end } = Table::deserialize(MapAccessDeserializer::new(map))?;
-                // Quoted or not: TOML has dates of its own.
-                let [start, end] = [start, end].map(|time| {
-                    let text = time.as_str().map_or_else(|| time.to_string(), str::to_owned);
-                    let mistake = format!("{text} must be a time with its offset, such as 2026-09-30T18:00:00Z");
-                    text.parse::<Timestamp>().map_err(|_| de::Error::custom(mistake))
-                });
-                Ok(SeasonConfig::Custom(CustomSeason { id, start: start?, end: end? }))
-            }
-        }
-
-        deserializer.deserialize_any(KindOrTable)
     }
 }

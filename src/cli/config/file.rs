@@ -1,6 +1,7 @@
 //! The configuration file. An error gives the line and the setting, and never quotes the line, which may hold a secret.
 
 use std::{
+    collections::BTreeMap,
     net::SocketAddr,
     path::{Path, PathBuf},
 };
@@ -41,6 +42,11 @@ pub struct File {
     pub source_redis: Option<Secret>,
     pub replica_redis: Option<Secret>,
     pub key_prefix: Option<String>,
+    pub data: Option<PathBuf>,
+    pub postgres: Option<Secret>,
+    pub reconcile_every: Option<String>,
+    #[serde(default)]
+    pub signing_keys: BTreeMap<String, Secret>,
     #[serde(default)]
     pub canary: Vec<Secret>,
     #[serde(default)]

@@ -1,4 +1,4 @@
-//! The settings that only a gateway uses: limits, tokens, proxies and origins.
+//! The settings of the public listener: limits, tokens, proxies and origins.
 
 use std::{net::IpAddr, num::NonZeroU32, path::Path};
 
@@ -10,6 +10,9 @@ use serde::Deserialize;
 use super::file::{File, Secret};
 use crate::{api::Policy, gateway::Limits, token::Keys};
 
+const RESULT_RATE: NonZeroU32 = NonZeroU32::new(200_000).unwrap();
+/// The usual budget is what a game's Redis can spare.
+const READS_FROM_MEMORY: NonZeroU32 = NonZeroU32::new(50_000).unwrap();
 const STRONG_SECRET_BYTES: usize = 32;
 
 /// The `[limits]` section.
@@ -24,6 +27,7 @@ pub struct LimitsConfig {
     address_read_rate: Option<NonZeroU32>,
     token_read_rate: Option<NonZeroU32>,
     exempt_addresses: Option<Vec<Range>>,
+    result_rate: Option<NonZeroU32>,
 }
 
 /// An address, or a range such as `10.0.0.0/8`.
@@ -45,7 +49,11 @@ fn ranges(listed: &[Range]) -> Vec<IpNet> {
 }
 
 impl LimitsConfig {
-    pub fn limits(&self, descriptors: u64) -> anyhow::Result<Limits> {
+    pub fn result_rate(&self) -> NonZeroU32 {
+        self.result_rate.unwrap_or(RESULT_RATE)
+    }
+
+    pub fn limits(&self, descriptors: u64, has_redis: bool) -> anyhow::Result<Limits> {
         let default = Limits::for_descriptors(descriptors);
         let viewers = self.viewers.map_or(default.viewers, |viewers| viewers.get() as usize);
         ensure!(
@@ -57,7 +65,7 @@ impl LimitsConfig {
             viewers,
             custom_views: self.views.map_or(default.custom_views, |views| views as usize),
             connect_rate: self.connect_rate.unwrap_or(default.connect_rate),
-            read_budget: self.read_budget.unwrap_or(default.read_budget),
+            read_budget: self.read_budget.unwrap_or(if has_redis { default.read_budget } else { READS_FROM_MEMORY }),
             address_connect_rate: self.address_connect_rate.unwrap_or(default.address_connect_rate),
             address_read_rate: self.address_read_rate.unwrap_or(default.address_read_rate),
             token_read_rate: self.token_read_rate.unwrap_or(default.token_read_rate),

@@ -3,6 +3,8 @@
 mod board;
 mod file;
 mod gateway;
+mod ledger;
+mod seasons;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,12 +18,13 @@ pub use board::BoardConfig;
 pub use file::File;
 use file::Secret;
 use gateway::{LimitsConfig, secret};
+pub use ledger::{LedgerFlags, LedgerPlace, signing_key};
 use serde::Deserialize;
 
 use url::Url;
 
 use super::{canary, parse_tick};
-use crate::{api::Policy, board::BoardId, store::redis::RedisUrl};
+use crate::{api::Policy, board::BoardId, ingest::SigningKey, store::redis::RedisUrl};
 
 pub const DEFAULT_FILE: &str = "grandstand.toml";
 const MAX_BOARDS: usize = 10_000;
@@ -33,8 +36,10 @@ pub enum Role {
     Publisher,
     /// Serves streams, pages and reads
     Gateway,
-    /// Takes results; attached boards have none
+    /// Takes results and rulings
     Api,
+    /// All three
+    All,
 }
 
 #[derive(clap::Args)]
@@ -69,7 +74,7 @@ pub struct Flags {
     /// How often boards are published [default: 1s]
     #[arg(long, env = "GRANDSTAND_TICK", value_parser = parse_tick)]
     tick: Option<Duration>,
-    /// The Redis that holds the frame log, and by default the sorted sets
+    /// The Redis that holds the frame log and rankings, and by default the sorted sets
     #[arg(long, value_name = "URL", env = "GRANDSTAND_REDIS", hide_env_values = true)]
     redis: Option<Secret>,
     /// The Redis that holds the sorted sets, if it is another; it is only read
@@ -78,6 +83,8 @@ pub struct Flags {
     /// Replicas of the sorted sets, for ranks, "around me" and pages below the top 100
     #[arg(long, value_name = "URL", env = "GRANDSTAND_REPLICA_REDIS", hide_env_values = true)]
     replica_redis: Option<Secret>,
+    #[command(flatten)]
+    ledger: LedgerFlags,
     /// The start of every key that is written [default: grandstand:]
     #[arg(long, value_name = "TEXT", env = "GRANDSTAND_KEY_PREFIX")]
     key_prefix: Option<String>,
@@ -107,6 +114,11 @@ pub struct Config {
     pub drain_window: Duration,
     pub is_publisher: bool,
     pub is_gateway: bool,
+    /// It has the role, and a board to take results for.
+    pub is_api: bool,
+    pub ledger: LedgerPlace,
+    pub signing_keys: Vec<SigningKey>,
+    pub reconcile_every: Duration,
     pub tick: Duration,
     pub redis: Option<RedisUrl>,
     pub source_redis: Option<RedisUrl>,
@@ -131,15 +143,36 @@ fn variable(setting: &str) -> Option<Secret> {
     std::env::var(format!("GRANDSTAND_{}", setting.to_uppercase())).ok().filter(|value| !value.is_empty()).map(Secret)
 }
 
-pub fn token_secret(path: Option<PathBuf>) -> anyhow::Result<Option<String>> {
-    let file = path.or_else(default_file).as_deref().map(File::read).transpose()?.unwrap_or_default();
-    secret("token_secret", variable("token_secret"), file.token_secret)
+/// The configuration file, for commands that need only a part of it.
+pub struct Settings {
+    pub file: File,
+    /// What its paths are relative to.
+    pub folder: PathBuf,
 }
 
-fn drain_time(setting: &str, text: Option<&String>, default_seconds: u64) -> anyhow::Result<Duration> {
-    let time = text.map_or(Some(Duration::from_secs(default_seconds)), |text| humantime::parse_duration(text).ok());
-    time.filter(|time| *time <= Duration::from_hours(1))
-        .with_context(|| format!("{setting} must be a time up to 1h, such as 10s"))
+impl Settings {
+    pub fn read(path: Option<PathBuf>) -> anyhow::Result<Self> {
+        let path = path.or_else(default_file);
+        let file = path.as_deref().map(File::read).transpose()?.unwrap_or_default();
+        Ok(Self { file, folder: path.as_deref().and_then(Path::parent).unwrap_or(Path::new("")).to_owned() })
+    }
+
+    pub fn token_secret(&self) -> anyhow::Result<Option<String>> {
+        secret("token_secret", variable("token_secret"), self.file.token_secret.clone())
+    }
+
+    pub fn admin_token(&self) -> anyhow::Result<Option<String>> {
+        secret("admin_token", variable("admin_token"), self.file.admin_token.clone())
+    }
+
+    pub fn signing_keys(&self) -> anyhow::Result<Vec<SigningKey>> {
+        ledger::signing_keys(&self.file.signing_keys)
+    }
+}
+
+fn time(setting: &str, text: &str, longest: Duration) -> anyhow::Result<Duration> {
+    let time = humantime::parse_duration(text).ok().filter(|time| *time <= longest);
+    time.with_context(|| format!("{setting} must be a time up to {}, such as 10s", humantime::format_duration(longest)))
 }
 
 fn site(Secret(text): &Secret) -> anyhow::Result<Url> {
@@ -154,19 +187,28 @@ fn site(Secret(text): &Secret) -> anyhow::Result<Url> {
 impl Config {
     pub fn load(flags: Flags) -> anyhow::Result<Self> {
         let path = flags.config.clone().or_else(default_file);
-        let file = path.as_deref().map(File::read).transpose()?;
+        let settings = Settings::read(path.clone())?;
         if let Some(path) = &path {
             tracing::info!("using the settings in {}", path.display());
         }
-        Self::merge(flags, file.unwrap_or_default(), path.as_deref().and_then(Path::parent).unwrap_or(Path::new("")))
+        Self::merge(flags, settings)
     }
 
-    /// Paths in the file are relative to `folder`.
-    pub fn merge(flags: Flags, file: File, folder: &Path) -> anyhow::Result<Self> {
-        let token_secret = secret("token_secret", variable("token_secret"), file.token_secret.clone())?;
-        let policy = gateway::policy(&file, token_secret.as_deref(), folder)?;
-        let roles = flags.roles.or(file.roles);
-        let has = |role| roles.as_ref().is_none_or(|roles| roles.contains(&role));
+    pub fn merge(flags: Flags, settings: Settings) -> anyhow::Result<Self> {
+        let (token_secret, admin_token, signing_keys) =
+            (settings.token_secret()?, settings.admin_token()?, settings.signing_keys()?);
+        let Settings { file, ref folder } = settings;
+        let (policy, ledger) =
+            (gateway::policy(&file, token_secret.as_deref(), folder)?, flags.ledger.place(&file, folder)?);
+        let (roles, boards) = (flags.roles.or(file.roles), merge_boards(file.board, flags.zset)?);
+        let has = |role| roles.as_ref().is_none_or(|roles| roles.contains(&role) || roles.contains(&Role::All));
+        let is_api = has(Role::Api) && boards.iter().any(BoardConfig::has_ledger);
+        let listens = has(Role::Gateway) || is_api;
+        let time_or = |setting, text: Option<String>, default_seconds, most_hours| {
+            text.map_or(Ok(Duration::from_secs(default_seconds)), |text| {
+                time(setting, &text, Duration::from_hours(most_hours))
+            })
+        };
         let file_tick = file.tick.as_deref().map(parse_tick).transpose().map_err(|error| anyhow!("tick: {error}"))?;
         let url = |setting: &str, flag: Option<Secret>, written| {
             flag.or(written)
@@ -175,11 +217,10 @@ impl Config {
                 .context(format!("{setting} is not a usable URL"))
         };
         // Publishers often share a file with a gateway on the same machine, and must not take its ports.
-        let addresses =
-            |flag: Vec<SocketAddr>, written| if flag.is_empty() && has(Role::Gateway) { written } else { flag };
+        let addresses = |flag: Vec<SocketAddr>, written| if flag.is_empty() && listens { written } else { flag };
         let (mut listen, tls_listen) =
             (addresses(flags.listen, file.listen), addresses(flags.tls_listen, file.tls_listen));
-        if has(Role::Gateway) && listen.is_empty() && tls_listen.is_empty() {
+        if listens && listen.is_empty() && tls_listen.is_empty() {
             listen.push(([127, 0, 0, 1], 8080).into());
         }
         let path = |flag: Option<PathBuf>, written: Option<PathBuf>| flag.or(written.map(|path| folder.join(path)));
@@ -187,20 +228,24 @@ impl Config {
         {
             (false, Some(cert), Some(key)) => Some(Tls { listen: tls_listen, cert, key }),
             (true, None, None) => None,
-            (true, ..) if !has(Role::Gateway) => None,
+            (true, ..) if !listens => None,
             _ => bail!("tls_listen, tls_cert and tls_key go together; set all three"),
         };
         let config = Self {
             listen,
             tls,
             admin_listen: addresses(flags.admin_listen, file.admin_listen),
-            admin_token: secret("admin_token", variable("admin_token"), file.admin_token)?,
+            admin_token,
             policy,
             limits: file.limits,
-            drain_delay: drain_time("drain_delay", flags.drain_delay.or(file.drain_delay).as_ref(), 5)?,
-            drain_window: drain_time("drain_window", flags.drain_window.or(file.drain_window).as_ref(), 15)?,
+            drain_delay: time_or("drain_delay", flags.drain_delay.or(file.drain_delay), 5, 1)?,
+            drain_window: time_or("drain_window", flags.drain_window.or(file.drain_window), 15, 1)?,
             is_publisher: has(Role::Publisher),
             is_gateway: has(Role::Gateway),
+            is_api,
+            ledger,
+            signing_keys,
+            reconcile_every: time_or("reconcile_every", file.reconcile_every, 600, 24)?,
             tick: flags.tick.or(file_tick).unwrap_or(Duration::from_secs(1)),
             redis: url("redis", flags.redis, file.redis)?,
             source_redis: url("source_redis", flags.source_redis, file.source_redis)?,
@@ -210,26 +255,52 @@ impl Config {
                 .iter()
                 .map(site)
                 .collect::<Result<_, _>>()?,
-            boards: merge_boards(file.board, flags.zset)?,
+            boards,
         };
         config.check()?;
         Ok(config)
     }
 
+    pub fn has_attached_boards(&self) -> bool {
+        !self.boards.iter().all(BoardConfig::has_ledger)
+    }
+
     fn check(&self) -> anyhow::Result<()> {
-        ensure!(self.is_publisher || self.is_gateway, "roles must include publisher or gateway");
         ensure!(
-            self.redis.is_some() || self.source_redis.is_some(),
-            "no Redis is set; give one with --redis redis://HOST:PORT, or try `grandstand demo`, which needs none"
+            self.is_publisher || self.is_gateway || self.is_api,
+            "roles must include publisher or gateway, unless a board has no zset"
+        );
+        ensure!(
+            !self.is_publisher || !self.boards.is_empty(),
+            "there is no board to publish; add --zset GAME/MODE=KEY or a [[board]], as `grandstand init` writes, or try `grandstand demo`"
+        );
+        ensure!(
+            self.redis.is_some() || self.source_redis.is_some() || !self.has_attached_boards() && self.is_publisher,
+            "no Redis is set; give one with --redis redis://HOST:PORT"
         );
         ensure!(
             self.redis.is_some() || (self.is_publisher && self.is_gateway),
             "roles in separate processes share their frames through Redis; give one with --redis redis://HOST:PORT"
         );
         ensure!(
-            !self.is_publisher || !self.boards.is_empty(),
-            "there is no board to publish; add --zset GAME/MODE=KEY or a [[board]], or use --roles gateway"
+            matches!(self.ledger, LedgerPlace::Postgres(_))
+                || self.is_publisher == self.is_api
+                || !self.boards.iter().any(BoardConfig::has_ledger),
+            "a publisher and an api in separate processes share their ledger through PostgreSQL; give one with --postgres"
         );
+        for (board, key) in self
+            .boards
+            .iter()
+            .filter(|_| self.is_api)
+            .flat_map(|board| board.keys.iter().flatten().map(move |key| (board, key)))
+        {
+            ensure!(
+                !board.has_ledger() || self.signing_keys.iter().any(|known| known.id == *key),
+                "board {}: the key {key} is not among signing_keys",
+                board.id
+            );
+        }
+        ensure!(self.reconcile_every >= Duration::from_secs(1), "reconcile_every must be 1s or more");
         ensure!(
             self.boards.len() <= MAX_BOARDS,
             "a process takes at most {MAX_BOARDS} boards; split them among publishers"
@@ -246,7 +317,7 @@ impl Config {
             self.replica_redis.as_ref().is_none_or(|replica| Some(replica.database()) == sets),
             "replica_redis must name the same database as its primary, as in redis://HOST:6379/2"
         );
-        self.boards.iter().try_for_each(|board| board.source(Ok(&[])).map(drop))
+        self.boards.iter().try_for_each(|board| board.rules().map(drop))
     }
 }
 

@@ -14,8 +14,7 @@ const BOARD: &str = "redis = 'redis://:hunter2@host'\n[[board]]\nid = 'g/m'\n";
 fn config(flags: &str, file: &str) -> anyhow::Result<Config> {
     Config::merge(
         Serve::try_parse_from(["serve"].into_iter().chain(flags.split_whitespace()))?.flags,
-        File::parse(file)?,
-        Path::new(""),
+        Settings { file: File::parse(file)?, folder: PathBuf::new() },
     )
 }
 
@@ -50,11 +49,7 @@ fn past_seasons_reach_back_400_days_or_only_one_season_if_keys_come_round_again(
     for (format, expected) in [("%y%m%d", 402), ("%m%d", 2)] {
         let file = format!("{BOARD}zset = 'lb:{{season}}'\nseasons = ['daily']\nseason_format = '{format}'");
         let rules = config("", &file).unwrap().boards[0].parts().unwrap().0;
-        let current = rules.calendar.current(1_800_000_000_000);
-        assert_eq!(
-            rules.calendar.backwards(1_800_000_000_000).take_while(|season| rules.offers(season, &current)).count(),
-            expected
-        );
+        assert_eq!(rules.seasons(1_800_000_000_000, 1000).len(), expected);
     }
 }
 
@@ -65,7 +60,7 @@ fn the_file_that_init_writes_works_with_every_example_turned_on() {
     let is_example = |line: &&str| line.split(' ').nth(1) == Some("=");
     let lines = template.lines().map(|line| line.strip_prefix("# ").filter(is_example).unwrap_or(line));
     let everything = lines.collect::<Vec<_>>().join("\n");
-    assert!(config("--zset game/mode=lb:{season}", &everything).unwrap().replica_redis.is_some());
+    assert!(config("", &everything).unwrap().replica_redis.is_some());
 }
 
 #[test]
@@ -84,11 +79,12 @@ fn each_mistake_names_its_setting_and_no_password() {
         format!("{{ id = '{id}', start = 2026-0{start}-01T00:00:00Z, end = 2026-0{end}-01T00:00:00Z }}")
     };
     let cases = [
-        ("", String::new(), "no Redis is set"),
+        ("", String::new(), "there is no board"),
+        ("--zset a/b=key", String::new(), "no Redis is set"),
         ("--redis redis://host", String::new(), "add --zset"),
         ("--redis host:hunter2", String::new(), "redis is not a usable URL: it must start with redis://"),
         ("--source-redis redis://host --roles gateway", String::new(), "separate processes"),
-        ("--redis redis://host --roles api", String::new(), "roles must include"),
+        ("--roles api", board(""), "roles must include"),
         ("--zset a/b=x --zset a/b=y", board(""), "a/b twice"),
         ("--replica-redis redis://host/2", board(""), "the same database"),
         ("--key-prefix a{}", board(""), "key_prefix"),
@@ -108,7 +104,18 @@ fn each_mistake_names_its_setting_and_no_password() {
         ("", "allowed_origins = ['https://*.example.com']".into(), "must be one origin"),
         ("", "drain_window = '15'".into(), "drain_window must be a time"),
         ("", "[limits]\nviewers = 0".into(), "line 2, viewers:"),
-        ("", BOARD.into(), "board g/m: set zset"),
+        ("", format!("{BOARD}zset = ''"), "board g/m: set zset"),
+        ("", format!("{BOARD}names = 'hash'"), "names is for a board with a zset"),
+        ("", board("keep = 'sum'"), "keep is for a board without a zset"),
+        ("", format!("{BOARD}keys = ['gs']"), "gs is not among signing_keys"),
+        ("", format!("{BOARD}seasons = ['all', 'all']"), "twice"),
+        ("", format!("{BOARD}review = {{ score_limit = 1.5 }}"), "score_limit has more decimals"),
+        ("", format!("{BOARD}review = {{ release_after = '1m' }}"), "needs lead_limit_percent"),
+        ("--roles api", BOARD.into(), "share their ledger through PostgreSQL"),
+        ("--postgres postgres://u:hunter2@host:port", BOARD.into(), "postgres is not a usable URL"),
+        ("--postgres postgres://host --data here", BOARD.into(), "set only one"),
+        ("", "[signing_keys]\n'a b' = 'hunter2'".into(), "a signing key's id"),
+        ("--canary live.example.com", board(""), "canary takes the address"),
         ("", board("[[board]]\nid = 'g/m'"), "two [[board]] sections"),
         ("", board("order = 'up'"), "line 5, order: unknown variant `up`, expected `desc` or `asc`"),
         ("", board("score_divisor = 0"), "score_divisor must be"),

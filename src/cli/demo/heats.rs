@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use super::roster::{labels, roster};
 use crate::{
     board::{Calendar, CustomSeason, Format, Order, Rules, Season, SeasonId, Standing, Ties},
-    frame::{Row, Rows},
     store::{
         StoreError,
-        ranking::{Located, MemoryRanking, Ranking},
+        index::{Question, Reply},
+        ranking::{Answering, MemoryRanking},
     },
 };
 
@@ -83,20 +83,12 @@ impl Heats {
 }
 
 #[async_trait]
-impl Ranking for Heats {
-    async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
-        self.rankings[&season.id].rows(season, offset, count).await
+impl Answering for Heats {
+    fn rules(&self) -> &Rules {
+        &self.rules
     }
 
-    async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
-        self.rankings[&season.id].locate(season, player_id).await
-    }
-
-    async fn total(&self, season: &Season) -> Result<usize, StoreError> {
-        self.rankings[&season.id].total(season).await
-    }
-
-    async fn better_than(&self, season: &Season, row: &Row) -> Result<usize, StoreError> {
-        self.rankings[&season.id].better_than(season, row).await
+    async fn ask(&self, season: &Season, question: Question<'_>) -> Result<Reply, StoreError> {
+        self.rankings[&season.id].ask(season, question).await
     }
 }

@@ -7,6 +7,7 @@ mod roster;
 
 use std::{
     net::{IpAddr, SocketAddr},
+    num::NonZeroU32,
     sync::Arc,
     time::Duration,
 };
@@ -16,12 +17,20 @@ use controls::Controls;
 use heats::Heats;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use super::{Node, Setup, node::origin, parse_tick, raise_descriptor_limit};
+use super::{Node, Setup, config::BoardConfig, init::random_text, node::origin, parse_tick, raise_descriptor_limit};
 use crate::{
+    api::Desk,
     board::Rules,
     gateway::{Limits, clock},
-    store::ranking::{MemoryRanking, Source},
+    ingest::{Book, Intake, Keeper, SigningKey, SigningKeys},
+    store::{
+        index::MemoryIndex,
+        ledger::SqliteLedger,
+        ranking::{MemoryRanking, Source},
+    },
 };
+
+const RESULT_RATE: NonZeroU32 = NonZeroU32::new(20_000).unwrap();
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -42,10 +51,19 @@ pub async fn run(Options { listen, tick }: Options) -> anyhow::Result<()> {
     let heats = Arc::new(Heats::new(clock::unix_ms(), fastrand::Rng::new()));
     let time_trial = Source { id: "demo/time-trial".parse()?, rules: heats.rules.clone(), ranking: heats.clone() };
 
+    let (secret, open) = (random_text()?, BoardConfig::new("demo/open".parse()?));
+    let rules = Rules { title: "Your Results".to_owned(), ..open.rules()? };
+    let book =
+        Arc::new(Book::new(open.id, rules, Arc::new(SqliteLedger::in_memory()?), Arc::new(MemoryIndex::default())));
+    tokio::spawn(Keeper::new(book.clone()).run(Duration::from_secs(1), Duration::from_mins(10)));
+    let keys = SigningKeys::new([SigningKey::new("demo", &secret)], RESULT_RATE);
+    let desk = Arc::new(Desk { keys, boards: [(book.id.clone(), (Intake::start(book.clone()), None))].into() });
+
     let (controls, routes) = Controls::new();
     let limits = Limits::for_descriptors(raise_descriptor_limit()?);
-    let node = Node::start(Setup { listen, routes, ..Setup::new([finals, time_trial], tick, limits) })?;
-    print_links(node.address, node.gateway.limits().viewers);
+    let node =
+        Node::start(Setup { listen, routes, desk, ..Setup::new([finals, time_trial, book.source()], tick, limits) })?;
+    print_links(node.address, node.gateway.limits().viewers, &secret);
 
     // Twice a tick, so that no tick is empty wherever its edges fall.
     let mut rounds = interval_at(Instant::now(), tick / 2);
@@ -64,7 +82,7 @@ pub async fn run(Options { listen, tick }: Options) -> anyhow::Result<()> {
     }
 }
 
-fn print_links(listening: SocketAddr, viewers: usize) {
+fn print_links(listening: SocketAddr, viewers: usize, secret: &str) {
     let address = origin(listening);
     println!(
         "A simulated final is live, with room for {viewers} viewers. Ctrl-C ends it.
@@ -78,6 +96,9 @@ fn print_links(listening: SocketAddr, viewers: usize) {
   SSE            http://{address}/v2/boards/demo/finals/current
   Top 10         http://{address}/v2/games/demo/modes/finals/seasons/current/top?limit=10
   As a table     http://{address}/v2/games/demo/modes/finals/seasons/current/rows.csv?limit=10
+
+To fill http://{address}/watch/demo/open from a CSV file with the columns player_id and score:
+  GRANDSTAND_SIGNING_KEYS=demo={secret} grandstand submit --url http://{address} --board demo/open results.csv
 
 {}",
         phone_hint(listening)

@@ -14,12 +14,14 @@ use std::{
 };
 
 use dashmap::{DashMap, Entry};
+use futures_util::future::OptionFuture;
 pub use projection::Projection;
 
 use super::{
     board::Board,
     clock::{self, Millis},
     fanout::Audience,
+    feed::Feed,
     shed::Shed,
     timeline::Moment,
 };
@@ -108,9 +110,11 @@ impl Views {
         audience: Arc<Audience>,
     ) {
         let (mut feed, mut levels, mut last_sweep) = (board.feed().clone(), self.shed.subscribe(), 0);
+        let mut lane = None;
         while !self.close_if_unwatched(&key, &audience) {
             let fresh = board.moment(key.season.as_ref(), key.options.delay).await;
             moment = fresh.unwrap_or(Moment { state: State::Stale, until: None, ..moment });
+            lane = lane.or_else(|| board.followed_lane(key.season.as_ref()?));
             let now = clock::now();
             if let Some(update) = projection.advance(&moment, self.allows_around_me(&key), now) {
                 audience.deliver(update).await;
@@ -123,6 +127,7 @@ impl Views {
             let next_moment_at = moment.until.map_or(Millis::MAX, |until| until + clock::millis(key.options.delay));
             tokio::select! {
                 () = feed.changed() => {}
+                Some(()) = OptionFuture::from(lane.as_mut().map(Feed::changed)) => {}
                 _ = levels.changed() => {}
                 () = clock::sleep_until(next_moment_at.min(projection.heartbeat_at())) => {}
             }

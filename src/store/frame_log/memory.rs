@@ -86,6 +86,10 @@ impl FrameLog for MemoryLog {
         receiver
     }
 
+    fn retire(&self, board: &BoardId) {
+        self.boards.remove(board);
+    }
+
     /// The publishers live as long as this log, so nothing lapses.
     async fn announce(&self, text: &Bytes) -> Result<(), StoreError> {
         let mut announcements = self.announcements.lock();

@@ -45,6 +45,9 @@ pub trait FrameLog: Send + Sync {
     /// or has gone back is only silent: the reader must notice that and read the tail.
     fn follow(&self, board: &BoardId, after: Option<Position>) -> flume::Receiver<Record>;
 
+    /// Nothing more will be appended. A store whose logs lapse by themselves need do nothing.
+    fn retire(&self, _: &BoardId) {}
+
     /// Tells gateways what a publisher publishes. It lapses some minutes after it was last repeated.
     async fn announce(&self, text: &Bytes) -> Result<(), StoreError>;
 

@@ -1,84 +1,55 @@
-//! A ranking of one season, in this process's memory.
-
-use std::{collections::HashMap, sync::Arc};
+//! A ranking of one season that is given its standings directly, for the demo, benchmarks and tests.
 
 use async_trait::async_trait;
 use parking_lot::RwLock;
 
-use super::{Located, Ranking};
+use super::Answering;
 use crate::{
-    board::{Rules, Season, SortKey, Standing},
-    frame::{Row, Rows},
-    store::StoreError,
+    board::{Entry, Rules, Season, Standing},
+    store::{
+        StoreError,
+        index::{Change, Question, Reply, Tree},
+    },
 };
 
 pub struct MemoryRanking {
     rules: Rules,
-    index: RwLock<Index>,
-}
-
-/// Both maps always hold the same players.
-#[derive(Default)]
-struct Index {
-    in_order: indexset::BTreeMap<SortKey, Arc<Row>>,
-    keys: HashMap<Box<str>, SortKey>,
+    tree: RwLock<Tree>,
 }
 
 impl MemoryRanking {
     pub fn new(rules: Rules) -> Self {
-        Self { rules, index: RwLock::default() }
+        Self { rules, tree: RwLock::default() }
     }
 
     /// Replaces these players' standings. Readers see all of the batch or none of it.
     pub fn set(&self, standings: impl IntoIterator<Item = Standing>) {
-        let mut index = self.index.write();
-        for standing in standings {
-            let key = SortKey::new(&self.rules, &standing);
-            let row = Row::from_standing(standing, self.rules.decimals);
-            if let Some(old_key) = index.keys.insert(row.player_id.clone(), key.clone()) {
-                index.in_order.remove(&old_key);
-            }
-            index.in_order.insert(key, Arc::new(row));
-        }
+        let mut tree = self.tree.write();
+        standings.into_iter().for_each(|standing| tree.apply(&Change::Put(Entry::new(&self.rules, &standing))));
     }
 
     pub fn remove(&self, player_id: &str) {
-        let mut index = self.index.write();
-        if let Some(key) = index.keys.remove(player_id) {
-            index.in_order.remove(&key);
-        }
+        self.tree.write().apply(&Change::Remove(player_id.to_owned()));
     }
 }
 
 #[async_trait]
-impl Ranking for MemoryRanking {
-    async fn rows(&self, _: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
-        let index = self.index.read();
-        Ok((offset..offset + count).map_while(|at| Some(index.in_order.get_index(at)?.1.clone())).collect())
+impl Answering for MemoryRanking {
+    fn rules(&self) -> &Rules {
+        &self.rules
     }
 
-    async fn locate(&self, _: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
-        let index = self.index.read();
-        Ok(index
-            .keys
-            .get(player_id)
-            .map(|key| Located { index: index.in_order.rank(key), player_id: player_id.into() }))
-    }
-
-    async fn total(&self, _: &Season) -> Result<usize, StoreError> {
-        Ok(self.index.read().keys.len())
-    }
-
-    async fn better_than(&self, _: &Season, row: &Row) -> Result<usize, StoreError> {
-        let index = self.index.read();
-        let key = index.keys.get(&row.player_id).map(|key| key.start_of_tie(&self.rules));
-        Ok(key.map_or(index.keys.len(), |key| index.in_order.rank(&key)))
+    async fn ask(&self, _: &Season, question: Question<'_>) -> Result<Reply, StoreError> {
+        Ok(self.tree.read().answer(question))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashMap;
+
     use super::*;
+    use crate::store::ranking::Ranking;
 
     #[tokio::test]
     async fn the_top_agrees_with_a_sorted_list_after_random_operations() {

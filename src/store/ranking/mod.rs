@@ -1,9 +1,11 @@
 //! A board's players in order.
 
+mod answering;
 mod attached;
 mod memory;
 mod source;
 
+pub use answering::Answering;
 use async_trait::async_trait;
 pub use attached::{AttachedRanking, Attachment, KeyPattern};
 pub use memory::MemoryRanking;
@@ -12,7 +14,7 @@ pub use source::{Source, Window};
 use super::StoreError;
 use crate::{
     board::Season,
-    frame::{Row, Rows},
+    frame::{Row, Rows, State},
 };
 
 #[derive(Debug, PartialEq, Eq)]
@@ -26,6 +28,11 @@ pub struct Located {
 /// Each answer is of one instant. [`Source`] builds the reads that need several.
 #[async_trait]
 pub trait Ranking: Send + Sync {
+    /// Makes sure that the reads that follow show all that has been shown anywhere, and says whether more can come.
+    async fn prepare(&self, _: &Season) -> Result<State, StoreError> {
+        Ok(State::Live)
+    }
+
     /// Up to `count` rows, which is at least 1, after the best `offset`.
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError>;
 

@@ -16,8 +16,8 @@ pub struct Service {
 fn serve(flags: &str, settings: &str) -> (std::process::Command, NamedTempFile) {
     let file = NamedTempFile::new().unwrap();
     std::fs::write(&file, settings).unwrap();
-    let mut command = grandstand(&["serve", "--listen", "127.0.0.1:0", "--config"]);
-    command.arg(file.path()).args(flags.split_whitespace());
+    let mut command = grandstand(&["serve", "--config"]);
+    command.arg(file.path()).args(flags.split_whitespace()).env("GRANDSTAND_LISTEN", "127.0.0.1:0");
     (command, file)
 }
 

@@ -1,0 +1,139 @@
+//! `POST …/scores` and `…/scores/batch`: signed results from game servers.
+
+use std::{collections::HashMap, num::NonZeroU32, sync::Arc};
+
+use axum::{
+    Json,
+    extract::Request,
+    http::{Method, StatusCode},
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::{
+    Problem, body,
+    connection::Peer,
+    conversations::Claim,
+    openapi::{Operation, Routes},
+    problem::Details,
+};
+use crate::{
+    board::BoardId,
+    ingest::{
+        Fault, Intake, MAX_BATCH, MAX_BATCH_BYTES, Receipt, SIGNATURE_HEADER, SignatureError, SigningKeys, Submission,
+    },
+    metrics::METRICS,
+};
+
+const MAX_RESULT_BYTES: usize = 16 << 10;
+
+/// The boards whose results and rulings this process takes.
+pub struct Desk {
+    pub keys: SigningKeys,
+    /// Each with the ids of the keys that may write to it, unless all may.
+    pub boards: HashMap<BoardId, (Intake, Option<Vec<String>>)>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum BatchAnswer {
+    Stored(Receipt),
+    Refused { error: Details },
+}
+
+impl Default for Desk {
+    fn default() -> Self {
+        Self { keys: SigningKeys::new([], NonZeroU32::MIN), boards: HashMap::new() }
+    }
+}
+
+pub fn routes<S: Clone + Send + Sync + 'static>(routes: Routes<S>, desk: &Arc<Desk>) -> Routes<S> {
+    let post = |path, id, summary| {
+        Operation::new(Method::POST, format!("/v2/games/{{game}}/modes/{{mode}}/{path}"), id, summary)
+            .needs("signature")
+    };
+    let (for_one, for_many) = (desk.clone(), desk.clone());
+    let one = async move |board: BoardId, request: Request| {
+        Ok::<_, Problem>(Json(for_one.take(&board, request, false).await?.swap_remove(0)?))
+    };
+    let many = async move |board: BoardId, request: Request| {
+        let answer = |answer: Result<_, Fault>| {
+            answer.map_or_else(|fault| BatchAnswer::Refused { error: Problem::from(fault).into() }, BatchAnswer::Stored)
+        };
+        Ok::<_, Problem>(Json(for_many.take(&board, request, true).await?.into_iter().map(answer).collect::<Vec<_>>()))
+    };
+    let batch =
+        post("scores/batch", "submitBatch", "Up to 1,000 results, with an answer or an error for each, in order");
+    routes
+        .add(post("scores", "submit", "One signed result").takes::<Submission>().answers::<Receipt>(), one)
+        .add(batch.takes::<Vec<Submission>>().answers::<Vec<BatchAnswer>>(), many)
+}
+
+impl Desk {
+    pub(super) fn board(&self, id: &BoardId) -> Result<&(Intake, Option<Vec<String>>), Problem> {
+        self.boards.get(id).ok_or_else(|| {
+            let cause = match self.boards.is_empty() {
+                true => "this process has no board with a ledger, or lacks the api role",
+                false => "there is no such board, or it is attached to a sorted set",
+            };
+            Problem::new(StatusCode::NOT_FOUND, format!("board {id} takes no results or rulings here: {cause}"))
+        })
+    }
+
+    async fn take(
+        &self,
+        board: &BoardId,
+        request: Request,
+        is_batch: bool,
+    ) -> Result<Vec<Result<Receipt, Fault>>, Problem> {
+        let answers = self.take_uncounted(board, request, is_batch).await;
+        let failure = |status: StatusCode| if status.is_server_error() { "failed" } else { "refused" };
+        match &answers {
+            Err(problem) => METRICS.count_results(failure(problem.status), 1),
+            Ok(answers) => {
+                let labels: Vec<_> = answers
+                    .iter()
+                    .map(|answer| answer.as_ref().map_or("refused", |receipt| receipt.status.label()))
+                    .collect();
+                labels.chunk_by(PartialEq::eq).for_each(|run| METRICS.count_results(run[0], run.len()));
+            }
+        }
+        answers
+    }
+
+    async fn take_uncounted(
+        &self,
+        board: &BoardId,
+        request: Request,
+        is_batch: bool,
+    ) -> Result<Vec<Result<Receipt, Fault>>, Problem> {
+        let ((intake, allowed), (head, body)) = (self.board(board)?, request.into_parts());
+        // Read first, since closing on a client that is still sending would destroy the refusal.
+        let body = body::read(body, if is_batch { MAX_BATCH_BYTES } else { MAX_RESULT_BYTES }).await?;
+        let claim = self.keys.claim(head.headers.get(SIGNATURE_HEADER).map_or(&[], |value| value.as_bytes()))?;
+        claim.verify(head.uri.path(), &body)?;
+        let key_id = &claim.key.id;
+        if allowed.as_ref().is_some_and(|allowed| !allowed.contains(key_id)) {
+            return Err(SignatureError::NotAllowed(key_id.clone()).into());
+        }
+        head.extensions.get::<Peer>().expect("every connection adds it").ticket.claim(Claim::Proven);
+
+        let texts: Vec<&RawValue> = if is_batch { Submission::parse(&body)? } else { vec![Submission::parse(&body)?] };
+        if texts.len() > MAX_BATCH {
+            return Err(Problem::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("a batch is limited to {MAX_BATCH} results"),
+            ));
+        }
+        claim.spend(texts.len())?;
+        let (now_ms, mut accepted) = (intake.book.now_ms(), Vec::with_capacity(texts.len()));
+        let check = |(text, followers): (&&RawValue, usize)| {
+            let submission: Submission = Submission::parse(text.get().as_bytes())?;
+            submission.signed_by(key_id, &intake.book.rules, now_ms, followers).map(|incoming| accepted.push(incoming))
+        };
+        let checks: Vec<Result<(), Fault>> = texts.iter().zip((0..texts.len()).rev()).map(check).collect();
+        let mut answers = if accepted.is_empty() { Vec::new() } else { intake.submit(accepted).await? }.into_iter();
+        Ok(checks.into_iter().map(|check| check.and_then(|()| answers.next().expect("each has an answer"))).collect())
+    }
+}

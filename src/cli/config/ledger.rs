@@ -1,0 +1,111 @@
+//! The settings of boards whose results we keep: where the ledger is, who may write, and what is reviewed.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{File, file::Secret, gateway::secret, variable};
+use crate::{
+    board::{Order, Review, SeasonId, units},
+    ingest::SigningKey,
+    store::ledger::PostgresUrl,
+};
+
+#[derive(clap::Args)]
+pub struct LedgerFlags {
+    /// The folder of the ledger, in SQLite [default: grandstand-data, beside the configuration file]
+    #[arg(long, value_name = "DIR", env = "GRANDSTAND_DATA")]
+    data: Option<PathBuf>,
+    /// The PostgreSQL that holds the ledger instead
+    #[arg(long, value_name = "URL", env = "GRANDSTAND_POSTGRES", hide_env_values = true)]
+    postgres: Option<Secret>,
+}
+
+pub enum LedgerPlace {
+    Folder(PathBuf),
+    Postgres(Box<PostgresUrl>),
+}
+
+impl LedgerFlags {
+    /// A path in the file is relative to `folder`.
+    pub fn place(self, file: &File, folder: &Path) -> anyhow::Result<LedgerPlace> {
+        let (data, postgres) = match (self.data, self.postgres) {
+            (None, None) => (file.data.as_ref().map(|data| folder.join(data)), file.postgres.clone()),
+            flagged => flagged,
+        };
+        match (data, postgres) {
+            (Some(_), Some(_)) => bail!("the ledger is in data or in postgres; set only one of them"),
+            (_, Some(Secret(url))) => {
+                Ok(LedgerPlace::Postgres(PostgresUrl::parse(&url).context("postgres is not a usable URL")?.into()))
+            }
+            (data, None) => Ok(LedgerPlace::Folder(data.unwrap_or_else(|| folder.join("grandstand-data")))),
+        }
+    }
+}
+
+/// `ID=SECRET`, as a variable or a flag gives a key.
+pub fn signing_key(pair: &str) -> anyhow::Result<SigningKey> {
+    let (id, text) = pair.trim().split_once('=').context("a signing key is given as ID=SECRET")?;
+    checked_key(id, Secret(text.to_owned()))
+}
+
+fn checked_key(id: &str, text: Secret) -> anyhow::Result<SigningKey> {
+    // It goes into a header, and may be a secret that was put on the wrong side.
+    ensure!(
+        id.len() <= 32 && id.parse::<SeasonId>().is_ok(),
+        "a signing key's id is 1 to 32 letters, digits, '-', '_' or '.'"
+    );
+    Ok(SigningKey::new(id, &secret(&format!("signing key {id}"), None, Some(text))?.unwrap_or_default()))
+}
+
+/// In order of their ids, or as the variable lists them.
+pub fn signing_keys(written: &BTreeMap<String, Secret>) -> anyhow::Result<Vec<SigningKey>> {
+    match variable("signing_keys") {
+        Some(Secret(pairs)) => {
+            pairs.split(',').map(signing_key).collect::<Result<_, _>>().context("GRANDSTAND_SIGNING_KEYS")
+        }
+        None => written.iter().map(|(id, text)| checked_key(id, text.clone())).collect(),
+    }
+}
+
+/// A board's `review`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReviewConfig {
+    score_limit: Option<f64>,
+    per_minute_limit: Option<f64>,
+    lead_limit_percent: Option<u32>,
+    release_after: Option<String>,
+}
+
+impl ReviewConfig {
+    pub fn review(&self, order: Order, decimals: u8) -> anyhow::Result<Review> {
+        let in_units = |setting, limit: Option<f64>| {
+            let parse = |limit: f64| {
+                units::parse(&limit.to_string(), decimals).map_err(|inexact| anyhow::anyhow!("{setting} {inexact}"))
+            };
+            limit.map(parse).transpose()
+        };
+        ensure!(
+            self.per_minute_limit.is_none() || order == Order::Desc,
+            "per_minute_limit is for boards on which more is better"
+        );
+        ensure!(
+            self.release_after.is_none() || self.lead_limit_percent.is_some(),
+            "release_after needs lead_limit_percent, whose holds it lifts"
+        );
+        let release_after =
+            self.release_after.as_ref().map(|text| super::time("release_after", text, Duration::from_hours(30 * 24)));
+        Ok(Review {
+            score_limit: in_units("score_limit", self.score_limit)?,
+            per_minute_limit: in_units("per_minute_limit", self.per_minute_limit)?,
+            lead_limit_percent: self.lead_limit_percent,
+            release_after: release_after.transpose()?,
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! A board's `seasons`.
+
+use std::fmt;
+
+use anyhow::{Context, bail, ensure};
+use jiff::{Timestamp, tz::TimeZone};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
+};
+
+use crate::board::{Calendar, CustomSeason, Period, SeasonId};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum SeasonConfig {
+    Kind(String),
+    Custom(CustomSeason),
+}
+
+/// All custom seasons make one calendar, in the place of the first.
+pub fn calendars(listed: &[SeasonConfig], zone: &TimeZone) -> anyhow::Result<Vec<Calendar>> {
+    let (mut calendars, mut custom, mut custom_at) = (Vec::new(), Vec::new(), None);
+    for entry in listed {
+        match entry {
+            SeasonConfig::Custom(season) => {
+                custom_at.get_or_insert(calendars.len());
+                custom.push(season.clone());
+            }
+            SeasonConfig::Kind(kind) => {
+                let period =
+                    [Period::Daily, Period::Weekly, Period::Monthly].into_iter().find(|period| period.name() == kind);
+                let calendar = period
+                    .map(|period| Calendar::Periodic(period, zone.clone()))
+                    .or((kind == "all").then_some(Calendar::AllTime));
+                let calendar = calendar.with_context(|| format!("seasons takes \"all\", \"daily\", \"weekly\", \"monthly\" or {{ id, start, end }}, not {kind:?}"))?;
+                ensure!(!calendars.contains(&calendar), "seasons lists {kind:?} twice");
+                calendars.push(calendar);
+            }
+        }
+    }
+    if let Some(at) = custom_at {
+        calendars.insert(at, custom_calendar(custom, &calendars)?);
+    }
+    Ok(if calendars.is_empty() { vec![Calendar::AllTime] } else { calendars })
+}
+
+fn custom_calendar(mut seasons: Vec<CustomSeason>, others: &[Calendar]) -> anyhow::Result<Calendar> {
+    for (at, CustomSeason { id, start, end }) in seasons.iter().enumerate() {
+        ensure!(start < end, "season {id} must start before it ends");
+        ensure!(id.as_str() != "current", "a season cannot be named current");
+        ensure!(seasons[..at].iter().all(|earlier| earlier.id != *id), "season {id} is listed twice");
+        ensure!(others.iter().all(|other| other.find(id).is_none()), "season {id} has the name of one of another kind");
+    }
+    seasons.sort_by_key(|season| season.start);
+    if let Some([earlier, later]) = seasons.windows(2).find(|pair| pair[0].end > pair[1].start) {
+        bail!("seasons {} and {} overlap", earlier.id, later.id);
+    }
+    Ok(Calendar::Custom(seasons))
+}
+
+// Written out, because a derived untagged enum would hide which field of a season is wrong.
+impl<'de> Deserialize<'de> for SeasonConfig {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct KindOrTable;
+
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Table {
+            id: SeasonId,
+            start: toml::Value,
+            end: toml::Value,
+        }
+
+        impl<'de> Visitor<'de> for KindOrTable {
+            type Value = SeasonConfig;
+
+            fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                out.write_str("a kind of season, such as \"daily\", or { id, start, end }")
+            }
+
+            fn visit_str<E>(self, kind: &str) -> Result<SeasonConfig, E> {
+                Ok(SeasonConfig::Kind(kind.to_owned()))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<SeasonConfig, A::Error> {
+                let Table { id, start, end } = Table::deserialize(MapAccessDeserializer::new(map))?;
+                // Quoted or not: TOML has dates of its own.
+                let [start, end] = [start, end].map(|time| {
+                    let text = time.as_str().map_or_else(|| time.to_string(), str::to_owned);
+                    let mistake = format!("{text} must be a time with its offset, such as 2026-09-30T18:00:00Z");
+                    text.parse::<Timestamp>().map_err(|_| de::Error::custom(mistake))
+                });
+                Ok(SeasonConfig::Custom(CustomSeason { id, start: start?, end: end? }))
+            }
+        }
+
+        deserializer.deserialize_any(KindOrTable)
+    }
+}

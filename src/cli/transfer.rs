@@ -1,0 +1,89 @@
+//! `grandstand export` and `grandstand import`.
+
+use std::{
+    fs::File,
+    io::{BufReader, BufWriter},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use anyhow::{Context, ensure};
+
+use super::{
+    books::{LEDGER_FILE, open_ledger},
+    config::{LedgerFlags, LedgerPlace, Settings},
+    init::create_private,
+};
+use crate::{
+    board::BoardId,
+    ingest::{Book, transfer},
+    store::index::MemoryIndex,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The configuration file [default: grandstand.toml, if there is one]
+    #[arg(long, value_name = "FILE", env = "GRANDSTAND_CONFIG")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    ledger: LedgerFlags,
+    /// The ledger as JSON Lines
+    file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct ImportOptions {
+    #[command(flatten)]
+    options: Options,
+    /// Take only this board; may be repeated [default: all in the file]
+    #[arg(long, value_name = "GAME/MODE")]
+    board: Vec<BoardId>,
+}
+
+pub async fn export(Options { config, ledger, file }: Options) -> anyhow::Result<()> {
+    let settings = Settings::read(config)?;
+    let place = ledger.place(&settings.file, &settings.folder)?;
+    if let LedgerPlace::Folder(folder) = &place {
+        ensure!(
+            folder.join(LEDGER_FILE).exists(),
+            "there is no ledger in {}; name it with --config, --data or --postgres",
+            folder.display()
+        );
+    }
+    let (ledger, out) = (open_ledger(&place).await?, create_private(&file)?);
+    let written = async {
+        let counts = transfer::export(&*ledger, BufWriter::new(&out)).await?;
+        out.sync_all()?;
+        anyhow::Ok(counts)
+    };
+    let counts = written
+        .await
+        .inspect_err(|_| drop(std::fs::remove_file(&file)))
+        .with_context(|| format!("cannot write {}", file.display()))?;
+    counts.iter().for_each(|(board, results)| println!("{board}: {results} results"));
+    println!("Wrote {}.", file.display());
+    Ok(())
+}
+
+pub async fn import(
+    ImportOptions { options: Options { config, ledger, file }, board: only }: ImportOptions,
+) -> anyhow::Result<()> {
+    let (settings, name) = (Settings::read(config)?, file.display().to_string());
+    let read = || File::open(&file).map(BufReader::new).with_context(|| format!("cannot read {name}"));
+    let (first_reading, ledger) = (read()?, open_ledger(&ledger.place(&settings.file, &settings.folder)?).await?);
+    let boards =
+        settings.file.board.iter().filter(|board| board.has_ledger() && (only.is_empty() || only.contains(&board.id)));
+    // Publishers build the real rankings.
+    let books = boards.map(|board| {
+        Ok(Arc::new(Book::new(board.id.clone(), board.rules()?, ledger.clone(), Arc::new(MemoryIndex::default()))))
+    });
+    let books: Vec<_> = books.collect::<anyhow::Result<_>>()?;
+
+    let (known, unknown) = transfer::check(first_reading, &books).await.context(name.clone())?;
+    if let Some(id) = if only.is_empty() { unknown.first() } else { only.iter().find(|id| !known.contains(id)) } {
+        anyhow::bail!(
+            "board {id} must be both in {name} and, with no zset, in the settings; --board picks some boards only"
+        );
+    }
+    transfer::import(read()?, &books, |board, results| println!("{board}: {results} results")).await.context(name)
+}

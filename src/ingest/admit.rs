@@ -1,0 +1,169 @@
+//! Takes one result into a commit: once, in its seasons, and held if a person should see it first.
+
+use std::{collections::HashMap, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{
+    Fault, Incoming,
+    draft::{Draft, Step},
+    record::{Player, Record, time},
+};
+use crate::{
+    board::{Hold, Keep, Season, SeasonId, Tally},
+    frame::Score,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Status {
+    Ranked,
+    PendingReview,
+    /// It is stored and does not count: its player is banned, or it was rejected or voided.
+    Withheld,
+}
+
+/// The answer to a result that is stored.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Receipt {
+    /// The first season in which it counts. The other fields are of that one.
+    pub season: SeasonId,
+    /// Whether it was the player's first, or improved their standing.
+    pub new_best: bool,
+    /// The score of the player's standing, if there is one.
+    pub best_score: Option<Score>,
+    /// Null without a standing, and while the ranking cannot be read.
+    pub rank: Option<usize>,
+    pub status: Status,
+}
+
+/// The score at the top of each season, where it is known.
+pub type Leaders = HashMap<SeasonId, i64>;
+
+impl Status {
+    pub(super) fn of(record: &Record, player: &Player) -> Self {
+        match (record.is_public(player), record.awaits_review(player)) {
+            (true, _) => Self::Ranked,
+            (_, true) => Self::PendingReview,
+            _ => Self::Withheld,
+        }
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Ranked => "ranked",
+            Self::PendingReview => "pending_review",
+            Self::Withheld => "withheld",
+        }
+    }
+}
+
+impl Draft<'_> {
+    /// After a fault other than the store's, the draft is as it was.
+    pub async fn admit(
+        &mut self,
+        incoming: &mut Incoming,
+        leaders: &mut Leaders,
+    ) -> Result<(Receipt, Arc<Season>), Fault> {
+        let (rules, player) = (&self.book.rules, self.player(&incoming.player_id).await?);
+        if let Some(stored) = self.session.get(&self.book.keys.result(&incoming.player_id, &incoming.match_id)).await? {
+            return self.repeat(incoming, &stored, &player).await;
+        }
+        self.date(incoming).await?;
+        let Incoming { player_id, match_id, record, .. } = incoming;
+        let steps = self.steps(player_id, match_id, record, &player).await?;
+        let first = steps.first().ok_or_else(|| self.no_season(record))?;
+        steps.iter().try_for_each(|step| self.check_exact(&step.season.id, player_id, &step.new))?;
+
+        record.holds = rules.review.holds(rules.order, record.outcome.score, record.duration_s);
+        if steps.iter().any(|step| self.is_closed(&step.season)) {
+            record.holds.push(Hold::Late);
+        }
+        if self.is_a_jump(first, leaders) {
+            record.holds.push(Hold::Lead);
+            record.release_at_ms = rules.review.release_after.map(|wait| self.now_ms + wait.as_millis() as i64);
+        }
+        let is_public = record.is_public(&player);
+        record.was_best = is_public && first.old.as_ref().is_none_or(|old| first.new.beats(old, rules));
+        self.put_in(player_id, match_id, record, &player);
+
+        let standing = if is_public { Some(&first.new) } else { first.old.as_ref() };
+        let answer = self.receipt(&first.season, standing, record, &player);
+        if is_public {
+            if rules.review.lead_limit_percent.is_some() {
+                let (score, leader) = (first.new.outcome.score, leaders.entry(first.season.id.clone()));
+                leader.and_modify(|leader| *leader = rules.order.better(*leader, score)).or_insert(score);
+            }
+            steps
+                .into_iter()
+                .for_each(|Step { season, old, new }| self.set_standing(&season, player_id, old, Some(new)));
+        }
+        Ok(answer)
+    }
+
+    /// Makes an undated result its player's latest, as its sender means it to be.
+    pub async fn date(&mut self, incoming: &mut Incoming) -> Result<(), Fault> {
+        let ended_at_ms = &mut incoming.record.outcome.ended_at_ms;
+        if incoming.is_undated
+            && self.book.rules.keep == Keep::Latest
+            && let Some(season) = self.seasons_at(*ended_at_ms).first()
+            && let Some(standing) = self.standing(&season.id, &incoming.player_id).await?
+        {
+            *ended_at_ms = (*ended_at_ms).max(standing.outcome.ended_at_ms + 1);
+        }
+        Ok(())
+    }
+
+    async fn repeat(
+        &mut self,
+        incoming: &Incoming,
+        stored: &Record,
+        player: &Player,
+    ) -> Result<(Receipt, Arc<Season>), Fault> {
+        let Incoming { player_id, match_id, .. } = incoming;
+        if !(incoming.says(&stored.outcome) || stored.original.as_ref().is_some_and(|original| incoming.says(original)))
+        {
+            return Err(Fault::Conflict(format!(
+                "match {match_id:?} already has a result for player {player_id:?}, with another score, subscore or \
+                 ended_at; an admin can correct it"
+            )));
+        }
+        let season =
+            self.seasons_at(stored.outcome.ended_at_ms).first().cloned().ok_or_else(|| self.no_season(stored))?;
+        let standing = self.standing(&season.id, player_id).await?;
+        Ok(self.receipt(&season, standing.as_ref(), stored, player))
+    }
+
+    fn is_a_jump(&self, Step { season, old, new }: &Step, leaders: &Leaders) -> bool {
+        let (rules, score) = (&self.book.rules, new.outcome.score);
+        if rules.review.lead_limit_percent.is_none() || old.as_ref().is_some_and(|old| old.outcome.score == score) {
+            return false;
+        }
+        match leaders.get(&season.id) {
+            Some(&leader) => rules.review.is_a_jump(rules.order, score, leader),
+            // A lost ranking must not be a way past the review.
+            None => self.head.open.get(&season.id).is_some_and(|open| open.players > 0),
+        }
+    }
+
+    pub fn no_season(&self, record: &Record) -> Fault {
+        let ended_at = time(record.outcome.ended_at_ms);
+        Fault::Impossible(format!(
+            "ended_at {ended_at} is in no season of this board, or in one that had been finished"
+        ))
+    }
+
+    fn receipt(
+        &self,
+        season: &Arc<Season>,
+        standing: Option<&Tally>,
+        record: &Record,
+        player: &Player,
+    ) -> (Receipt, Arc<Season>) {
+        let best_score = standing.map(|tally| Score::from_units(tally.outcome.score, self.book.rules.decimals));
+        let status = Status::of(record, player);
+        let new_best = record.was_best && status == Status::Ranked;
+        (Receipt { season: season.id.clone(), new_best, best_score, rank: None, status }, season.clone())
+    }
+}

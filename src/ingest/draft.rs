@@ -1,0 +1,262 @@
+//! One commit in the making. All that changes results goes through it, so standings and the queue always match them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Book, Fault,
+    archive::Amendment,
+    head::{Head, Mark},
+    keys::{Kind, last_id},
+    record::{Player, Record},
+    session::{Session, decode, encode},
+};
+use crate::{
+    board::{Entry, Hold, Season, SeasonId, Tally, units},
+    store::{StoreError, index::Change, ledger::Key},
+};
+
+/// The standings that a commit changed, as they are after it.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Commit {
+    pub from: Mark,
+    pub to: Mark,
+    pub changes: BTreeMap<SeasonId, Vec<Change>>,
+    /// Seasons that have left their archive. A ranking from before it has missed the rulings in between.
+    pub reopened: Vec<SeasonId>,
+}
+
+pub struct Draft<'a> {
+    pub book: &'a Book,
+    pub session: Session,
+    pub head: Head,
+    pub now_ms: i64,
+    /// It changes so much that rankings are better built again, and archives written again.
+    pub is_upheaval: bool,
+    pub reopened: Vec<SeasonId>,
+    changes: BTreeMap<SeasonId, Vec<Change>>,
+    amendments: BTreeMap<SeasonId, (Arc<Season>, Vec<Amendment>)>,
+    /// The season that each series last gave, since working one out is slow.
+    recent_seasons: Vec<Arc<Season>>,
+}
+
+/// A season's standing before and after one more result.
+pub struct Step {
+    pub season: Arc<Season>,
+    pub old: Option<Tally>,
+    pub new: Tally,
+}
+
+impl Book {
+    pub(super) async fn draft(&self) -> Result<Draft<'_>, StoreError> {
+        let (session, head) = self.begin(Session::new(self.ledger.write(&self.id).await?)).await?;
+        let now_ms = self.now_ms();
+        let recent_seasons =
+            self.rules.calendars().map(|calendar| Arc::new(calendar.current(now_ms.cast_unsigned()))).collect();
+        let (reopened, changes, amendments) = Default::default();
+        Ok(Draft {
+            book: self,
+            session,
+            head,
+            now_ms,
+            is_upheaval: false,
+            reopened,
+            changes,
+            amendments,
+            recent_seasons,
+        })
+    }
+}
+
+impl Draft<'_> {
+    /// The seasons in which a match counts, in the order of the settings.
+    pub fn seasons_at(&mut self, ended_at_ms: i64) -> Vec<Arc<Season>> {
+        for (calendar, season) in self.book.rules.calendars().zip(&mut self.recent_seasons) {
+            if !(season.start.as_millisecond()..season.end.as_millisecond()).contains(&ended_at_ms) {
+                *season = Arc::new(calendar.current(ended_at_ms.cast_unsigned()));
+            }
+        }
+        let counts =
+            |season: &&Arc<Season>| (season.start.as_millisecond()..self.head.end_ms(season)).contains(&ended_at_ms);
+        self.recent_seasons.iter().filter(counts).cloned().collect()
+    }
+
+    pub fn is_closed(&self, season: &Season) -> bool {
+        self.head.is_closed(season, &self.book.rules, self.now_ms)
+    }
+
+    /// Reads ahead all that these results will need. Each is a player, a match and its end.
+    pub async fn prepare<'r>(
+        &mut self,
+        results: impl Iterator<Item = (&'r str, &'r str, i64)>,
+    ) -> Result<(), StoreError> {
+        let (keys, mut wanted) = (&self.book.keys, Vec::<Key>::new());
+        for (player_id, match_id, ended_at_ms) in results {
+            wanted.extend([keys.result(player_id, match_id), keys.player(player_id)]);
+            wanted.extend(self.seasons_at(ended_at_ms).iter().map(|season| keys.standing(&season.id, player_id)));
+        }
+        self.session.load(wanted).await
+    }
+
+    pub async fn player(&mut self, player_id: &str) -> Result<Player, StoreError> {
+        Ok(self.session.get(&self.book.keys.player(player_id)).await?.unwrap_or_default())
+    }
+
+    pub async fn standing(&mut self, season: &SeasonId, player_id: &str) -> Result<Option<Tally>, StoreError> {
+        self.session.get(&self.book.keys.standing(season, player_id)).await
+    }
+
+    /// Stores a result that is new, or has been taken out.
+    pub fn put_in(&mut self, player_id: &str, match_id: &str, record: &Record, player: &Player) {
+        let ended_at_ms = record.outcome.ended_at_ms;
+        self.head.newest_ms = self.head.newest_ms.max(Some(ended_at_ms));
+        self.session.set(self.book.keys.result(player_id, match_id), Some(encode(record)));
+        if record.awaits_review(player) {
+            self.set_queued(player_id, match_id, record, Some(encode(&record.holds)));
+            self.head.held += 1;
+            self.head.next_release_ms = self.head.next_release_ms.into_iter().chain(record.release_at_ms).min();
+            // So that a season with nothing but held results does not pass for an empty, final one.
+            for season in self.seasons_at(ended_at_ms) {
+                if !self.is_closed(&season) || self.is_upheaval && !record.holds.contains(&Hold::Late) {
+                    self.head.open.entry(season.id.clone()).or_default();
+                }
+            }
+        }
+    }
+
+    /// Its standings stay as they are until they are derived again.
+    pub fn take_out(&mut self, player_id: &str, match_id: &str, record: &Record, player: &Player) {
+        self.session.set(self.book.keys.result(player_id, match_id), None);
+        if record.awaits_review(player) {
+            self.set_queued(player_id, match_id, record, None);
+            self.head.held -= 1;
+        }
+    }
+
+    fn set_queued(&mut self, player_id: &str, match_id: &str, record: &Record, value: Option<Vec<u8>>) {
+        let times = [(Kind::Held, Some(record.outcome.ended_at_ms)), (Kind::Release, record.release_at_ms)];
+        for (kind, time_ms) in times.into_iter().filter_map(|(kind, time_ms)| Some((kind, time_ms?))) {
+            self.session.set(self.book.keys.timed(kind, time_ms, player_id, match_id), value.clone());
+        }
+    }
+
+    /// What counting a result would do. It changes nothing.
+    pub async fn steps(
+        &mut self,
+        player_id: &str,
+        match_id: &str,
+        record: &Record,
+        player: &Player,
+    ) -> Result<Vec<Step>, StoreError> {
+        let mut steps = Vec::with_capacity(1);
+        for season in self.seasons_at(record.outcome.ended_at_ms) {
+            let (old, tally) = (self.standing(&season.id, player_id).await?, record.tally(match_id, player));
+            let new = match old.clone() {
+                Some(old) => old.plus(tally, &self.book.rules),
+                None => tally,
+            };
+            steps.push(Step { season, old, new });
+        }
+        Ok(steps)
+    }
+
+    /// Adds a result to its player's standings if it is public. Says false, and changes nothing, if a sum would not fit.
+    pub async fn count(
+        &mut self,
+        player_id: &str,
+        match_id: &str,
+        record: &Record,
+        player: &Player,
+    ) -> Result<bool, StoreError> {
+        let steps =
+            if record.is_public(player) { self.steps(player_id, match_id, record, player).await? } else { Vec::new() };
+        let fits = steps.iter().all(|step| step.new.is_exact(&self.book.rules));
+        if fits {
+            steps
+                .into_iter()
+                .for_each(|Step { season, old, new }| self.set_standing(&season, player_id, old, Some(new)));
+        }
+        Ok(fits)
+    }
+
+    pub fn check_exact(&self, season: &SeasonId, player_id: &str, tally: &Tally) -> Result<(), Fault> {
+        let rules = &self.book.rules;
+        if tally.is_exact(rules) {
+            return Ok(());
+        }
+        let inexact = units::Inexact::TooLarge(rules.decimals);
+        Err(Fault::Impossible(format!("the sum of player {player_id:?} in season {season} {inexact}")))
+    }
+
+    pub fn set_standing(&mut self, season: &Arc<Season>, player_id: &str, old: Option<Tally>, new: Option<Tally>) {
+        if old == new {
+            return;
+        }
+        let rules = &self.book.rules;
+        self.session.set(self.book.keys.standing(&season.id, player_id), new.as_ref().map(encode));
+        if old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.looks_like(new)) {
+            return;
+        }
+        let entry = |tally: Tally| Entry::new(rules, &tally.standing(player_id));
+        if !self.is_upheaval && self.head.is_archived(season, rules, self.now_ms) {
+            let (_, amendments) =
+                self.amendments.entry(season.id.clone()).or_insert_with(|| (season.clone(), Vec::new()));
+            return amendments.push(Amendment { old: old.map(entry), new: new.map(entry) });
+        }
+        let open = self.head.open.entry(season.id.clone()).or_default();
+        open.players = open.players + usize::from(new.is_some()) - usize::from(old.is_some());
+        (open.changed_at, open.archived) = (self.head.mark.position + 1, 0);
+        if !self.is_upheaval {
+            let change = new.map_or_else(|| Change::Remove(player_id.to_owned()), |new| Change::Put(entry(new)));
+            self.changes.entry(season.id.clone()).or_default().push(change);
+        }
+    }
+
+    /// Works a player's standings out again from all their results: in each season that has one, or one of `times_ms`.
+    pub async fn derive(&mut self, player_id: &str, times_ms: &[i64]) -> Result<(), Fault> {
+        let (book, player) = (self.book, self.player(player_id).await?);
+        let mut tallies: BTreeMap<SeasonId, (Arc<Season>, Option<Tally>)> = BTreeMap::new();
+        let mut add = |draft: &mut Self, time_ms, tally: Option<Tally>| {
+            for season in draft.seasons_at(time_ms) {
+                let (_, sum) = tallies.entry(season.id.clone()).or_insert((season, None));
+                *sum = sum.take().into_iter().chain(tally.clone()).reduce(|sum, tally| sum.plus(tally, &book.rules));
+            }
+        };
+        times_ms.iter().for_each(|&time_ms| add(self, time_ms, None));
+        let mut range = book.keys.all_of(Kind::Result, player_id);
+        while let Some(rows) = self.session.next_rows(&mut range).await? {
+            for (key, value) in rows {
+                let record: Record = decode(&value)?;
+                add(
+                    self,
+                    record.outcome.ended_at_ms,
+                    record.is_public(&player).then(|| record.tally(&last_id(&key), &player)),
+                );
+            }
+        }
+        self.session.load(tallies.keys().map(|season| book.keys.standing(season, player_id)).collect()).await?;
+        for (season, new) in tallies.into_values() {
+            new.iter().try_for_each(|new| self.check_exact(&season.id, player_id, new))?;
+            let old = self.standing(&season.id, player_id).await?;
+            self.set_standing(&season, player_id, old, new);
+        }
+        Ok(())
+    }
+
+    pub async fn commit(mut self) -> Result<(Commit, Head), StoreError> {
+        for (season, amendments) in std::mem::take(&mut self.amendments).into_values() {
+            self.amend_archive(&season, amendments).await?;
+        }
+        let Self { book, mut session, mut head, changes, reopened, is_upheaval, .. } = self;
+        let commit = Commit { from: head.mark, to: head.mark.next(), changes, reopened };
+        head.mark = commit.to;
+        // A ranking that finds no commit to follow starts again.
+        if !is_upheaval {
+            session.set(book.keys.commit(commit.to.position), Some(encode(&commit)));
+        }
+        session.set(book.keys.head(), Some(serde_json::to_vec(&head).expect("a head has only string keys")));
+        session.commit().await?;
+        Ok((commit, head))
+    }
+}

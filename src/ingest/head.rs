@@ -1,0 +1,156 @@
+//! What the ledger knows of a board as a whole: its position, its seasons, and the rules that it was counted under.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::session::damaged;
+use crate::{
+    board::{Calendar, Keep, Order, Rules, Season, SeasonId},
+    store::StoreError,
+};
+
+/// One commit. The random part tells it from another at the same position, as in a ledger that was restored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub position: u64,
+    nonce: u64,
+}
+
+impl Mark {
+    pub fn next(self) -> Self {
+        Self { position: self.position + 1, nonce: fastrand::u64(..) }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Head {
+    pub mark: Mark,
+    pub ordering: Ordering,
+    /// The latest end of any result's match. `None` while there are no results.
+    pub newest_ms: Option<i64>,
+    /// Seasons that end by then stay closed, whatever a clock or the grace period says later.
+    pub closed_up_to_ms: i64,
+    /// Those that have results and no archive.
+    pub open: BTreeMap<SeasonId, OpenSeason>,
+    /// Those that an admin ended, and when.
+    pub finished: BTreeMap<SeasonId, i64>,
+    pub held: u64,
+    /// No hold lapses before this.
+    pub next_release_ms: Option<i64>,
+    pub rulings: u64,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct OpenSeason {
+    pub players: usize,
+    /// The position of the last commit that changed a standing.
+    pub changed_at: u64,
+    /// How many of those standings are in the archive that is being written.
+    pub archived: usize,
+}
+
+/// The settings that stored standings depend on.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub struct Ordering {
+    order: Order,
+    subscores: Vec<Order>,
+    keep: Keep,
+    pub decimals: u8,
+    /// Such as "all" and "daily in Asia/Seoul".
+    series: BTreeSet<String>,
+    /// Id, start and end.
+    custom: Vec<(SeasonId, i64, i64)>,
+}
+
+impl Ordering {
+    fn of(rules: &Rules) -> Self {
+        let Rules { order, keep, decimals, .. } = *rules;
+        let mut ordering = Self { order, subscores: rules.subscores.clone(), keep, decimals, ..Self::default() };
+        for calendar in rules.calendars() {
+            match calendar {
+                Calendar::AllTime => drop(ordering.series.insert("all".to_owned())),
+                Calendar::Periodic(period, zone) => {
+                    ordering.series.insert(format!("{} in {}", period.name(), zone.iana_name().unwrap_or("UTC")));
+                }
+                Calendar::Custom(seasons) => ordering.custom.extend(
+                    seasons
+                        .iter()
+                        .map(|season| (season.id.clone(), season.start.as_millisecond(), season.end.as_millisecond())),
+                ),
+            }
+        }
+        ordering
+    }
+
+    /// Each setting as text. Custom seasons are cut at `time_ms`, since what lies beyond is free to change.
+    fn settings(&self, time_ms: i64) -> [(&'static str, String); 6] {
+        let text = |value: serde_json::Value| value.to_string();
+        let begun = self.custom.iter().filter(|(_, start, _)| *start <= time_ms);
+        let custom = begun.map(|(id, start, end)| {
+            let until = if *end > time_ms {
+                "the last result or later".to_owned()
+            } else {
+                super::record::time(*end).to_string()
+            };
+            format!("{id} from {} to {until}", super::record::time(*start))
+        });
+        [
+            ("order", text(serde_json::json!(self.order))),
+            ("subscores", text(serde_json::json!(self.subscores))),
+            ("keep", text(serde_json::json!(self.keep))),
+            ("decimals", self.decimals.to_string()),
+            ("seasons and timezone", text(serde_json::json!(self.series))),
+            ("seasons", text(custom.collect())),
+        ]
+    }
+}
+
+impl Head {
+    pub fn read(bytes: Option<&[u8]>) -> Result<Self, StoreError> {
+        bytes.map_or_else(|| Ok(Self::default()), |bytes| serde_json::from_slice(bytes).map_err(damaged))
+    }
+
+    /// Takes `rules` for its own, unless that would change what a stored result means.
+    pub fn under(self, rules: &Rules) -> Result<Self, StoreError> {
+        let ordering = Ordering::of(rules);
+        if let Some(time_ms) =
+            self.newest_ms.map(|newest| newest.max(self.closed_up_to_ms)).filter(|_| ordering != self.ordering)
+        {
+            let mut pairs = self.ordering.settings(time_ms).into_iter().zip(ordering.settings(time_ms));
+            if let Some(((setting, stored), (_, asked))) = pairs.find(|(stored, asked)| stored != asked) {
+                return Err(StoreError::Refused(format!(
+                    "its results were counted with {setting} = {stored}, not {asked}. Put that back, or give the board \
+                     a new id; or, to count them again under the new rules, `grandstand export` them and \
+                     `grandstand import` them into an empty ledger"
+                )));
+            }
+        }
+        Ok(Self { ordering, ..self })
+    }
+
+    /// When the season stops counting matches.
+    pub fn end_ms(&self, season: &Season) -> i64 {
+        self.finished.get(&season.id).copied().unwrap_or(i64::MAX).min(season.end.as_millisecond())
+    }
+
+    /// Whether its results now go to review.
+    pub fn is_closed(&self, season: &Season, rules: &Rules, now_ms: i64) -> bool {
+        let grace_ms = rules.grace.unwrap_or_default().as_millis() as i64;
+        self.finished.contains_key(&season.id)
+            || season.end.as_millisecond() <= self.closed_up_to_ms.max(now_ms - grace_ms)
+    }
+
+    /// A closed season without results has an empty archive.
+    pub fn is_archived(&self, season: &Season, rules: &Rules, now_ms: i64) -> bool {
+        !self.open.contains_key(&season.id) && self.is_closed(season, rules, now_ms)
+    }
+
+    pub fn note_archived(&mut self, season: &Season) {
+        self.open.remove(&season.id);
+        if !self.finished.contains_key(&season.id) {
+            self.closed_up_to_ms = self.closed_up_to_ms.max(season.end.as_millisecond());
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A board's timed jobs, which every publisher runs. Each is safe to repeat, and to run in several processes at once.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep};
+
+use super::{Book, head::Head};
+use crate::{board::Season, metrics::METRICS, store::StoreError};
+
+/// Commits stay in the log for one or two of these. A ranking that is further behind is built again.
+const TRIM_EVERY: Duration = Duration::from_mins(1);
+const COMMITS_PER_TRIM: u64 = 64;
+
+pub struct Keeper {
+    book: Arc<Book>,
+    was_open: Vec<Season>,
+}
+
+impl Keeper {
+    pub fn new(book: Arc<Book>) -> Self {
+        Self { book, was_open: Vec::new() }
+    }
+
+    /// Each job has its own turn, so that a long one delays no other.
+    pub async fn run(mut self, every: Duration, reconcile_every: Duration) {
+        let (book, mut trim_up_to) = (&*self.book.clone(), 0);
+        let (mut mending, mut closing, mut trimming, mut checking) = Default::default();
+        tokio::join!(
+            async {
+                loop {
+                    Job::report(&mut mending, book, "mend the ranking", self.mend().await);
+                    sleep(every).await;
+                }
+            },
+            async {
+                loop {
+                    Job::report(&mut closing, book, "close a season", book.close_seasons().await);
+                    sleep(every).await;
+                }
+            },
+            async {
+                loop {
+                    let trimmed = book.trim(trim_up_to).await.map(|position| trim_up_to = position);
+                    Job::report(&mut trimming, book, "trim the log of commits", trimmed);
+                    sleep(TRIM_EVERY).await;
+                }
+            },
+            async {
+                loop {
+                    sleep(reconcile_every.mul_f64(0.5 + fastrand::f64())).await;
+                    Job::report(&mut checking, book, "check the ranking", book.reconcile().await.map(drop));
+                }
+            },
+        );
+    }
+
+    /// Lifts holds that have lapsed, builds rankings that are lost, and drops those of archived seasons.
+    pub async fn mend(&mut self) -> Result<(), StoreError> {
+        let book = &self.book;
+        let mut head = book.head().await?;
+        while head.next_release_ms.is_some_and(|time_ms| time_ms <= book.now_ms()) {
+            book.release().await?;
+            head = book.head().await?;
+        }
+        METRICS.held_results.get_or_create(&[("board", book.id.to_string())]).set(head.held as f64);
+        let open = book.open_seasons(&head);
+        for season in self.was_open.iter().filter(|season| !open.contains(season)).chain(&open) {
+            book.catch_up(season, &head, usize::MAX).await?;
+        }
+        self.was_open = open;
+        Ok(())
+    }
+}
+
+/// The last failure of a job, so that the log has it once.
+#[derive(Default)]
+struct Job(Option<StoreError>);
+
+impl Job {
+    fn report(&mut self, book: &Book, what: &str, outcome: Result<(), StoreError>) {
+        let error = outcome.err();
+        if let Some(StoreError::Refused(cause)) = error.as_ref().filter(|_| error != self.0) {
+            tracing::error!(board = %book.id, "cannot {what}: {cause}");
+        }
+        self.0 = error;
+    }
+}
+
+impl Book {
+    pub async fn close_seasons(&self) -> Result<(), StoreError> {
+        let head = self.head().await?;
+        for season in self.open_seasons(&head) {
+            if head.is_closed(&season, &self.rules, self.now_ms()) {
+                self.archive(&season, head.open[&season.id]).await?;
+                self.nudge(&season, &self.head().await?).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the commits up to a position, a few at a time so that results do not wait. Returns the newest position.
+    async fn trim(&self, up_to: u64) -> Result<u64, StoreError> {
+        let (Head { mark, .. }, range) = (self.head().await?, self.keys.commit(0)..self.keys.commit(up_to + 1));
+        while let Some((first, _)) = { self.snapshot().await?.0.scan(range.clone(), 1).await?.pop() } {
+            let (end, began) =
+                ((self.keys.number_in(&first).cast_unsigned() + COMMITS_PER_TRIM).min(up_to + 1), Instant::now());
+            let writes =
+                crate::store::ledger::Writes { clear: vec![first..self.keys.commit(end)], ..Default::default() };
+            self.ledger.write(&self.id).await?.commit(writes).await?;
+            sleep(began.elapsed()).await;
+        }
+        Ok(mark.position)
+    }
+}

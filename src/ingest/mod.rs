@@ -1,0 +1,114 @@
+//! Boards whose results we keep: signed results and rulings in, standings and archives out.
+//!
+//! The ledger is written first and is the only truth. Each commit also logs the standings that it changed, and
+//! rankings follow that log, so writing, repair and rebuilding are one loop.
+
+mod admit;
+mod archive;
+mod draft;
+mod fault;
+mod follow;
+mod head;
+mod intake;
+mod keeper;
+mod keys;
+mod listing;
+mod reads;
+mod reconcile;
+mod record;
+mod replace;
+mod ruling;
+mod session;
+mod signature;
+mod submission;
+pub mod transfer;
+
+use std::{collections::HashMap, sync::Arc};
+
+pub use admit::{Receipt, Status};
+pub use fault::Fault;
+use head::Head;
+pub use intake::Intake;
+pub use keeper::Keeper;
+use keys::Keys;
+pub use listing::{Listed, Page, PlayerFile};
+use parking_lot::Mutex;
+pub use ruling::{Action, Recorded, Ruling, Verdict};
+use session::Session;
+pub use signature::{SIGNATURE_HEADER, SignatureError, SigningKey, SigningKeys};
+pub use submission::{Incoming, MAX_BATCH, MAX_BATCH_BYTES, Number, Submission};
+
+use crate::{
+    board::{BoardId, Rules, SeasonId},
+    store::{StoreError, index::Index, ledger::Ledger, ranking::Source},
+};
+
+/// Milliseconds since 1970.
+pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
+
+/// A number that no other ledger has. The first call makes it.
+pub async fn identity(ledger: &dyn Ledger) -> Result<u64, StoreError> {
+    let mut session = Session::new(ledger.write(&"grandstand/ledger".parse().expect("the id is plain")).await?);
+    let key = Keys::IDENTITY.to_vec();
+    if let Some(number) = session.get(&key).await? {
+        return Ok(number);
+    }
+    let number = fastrand::u64(..);
+    session.set(key, Some(session::encode(&number)));
+    session.commit().await.map(|()| number)
+}
+
+/// One board, in its ledger and its index.
+pub struct Book {
+    pub id: BoardId,
+    pub rules: Rules,
+    keys: Keys,
+    ledger: Arc<dyn Ledger>,
+    index: Arc<dyn Index>,
+    clock: Clock,
+    /// Only a process that publishes or takes results writes to the index.
+    may_write: bool,
+    followed: Mutex<HashMap<SeasonId, follow::Followed>>,
+}
+
+impl Book {
+    pub fn new(id: BoardId, rules: Rules, ledger: Arc<dyn Ledger>, index: Arc<dyn Index>) -> Self {
+        let (keys, clock) = (Keys::new(&id), Arc::new(|| jiff::Timestamp::now().as_millisecond()));
+        Self { id, rules, keys, ledger, index, clock, may_write: true, followed: Mutex::default() }
+    }
+
+    pub fn read_only(self) -> Self {
+        Self { may_write: false, ..self }
+    }
+
+    pub fn with_clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    pub fn now_ms(&self) -> i64 {
+        (self.clock)()
+    }
+
+    pub fn source(self: &Arc<Self>) -> Source {
+        Source { id: self.id.clone(), rules: self.rules.clone(), ranking: self.clone() }
+    }
+
+    /// Fails if the stored results were counted under other rules.
+    pub async fn check(&self) -> Result<(), StoreError> {
+        self.head().await.map(drop)
+    }
+
+    async fn head(&self) -> Result<Head, StoreError> {
+        Head::read(self.ledger.get(self.keys.head()).await?.as_deref())?.under(&self.rules)
+    }
+
+    /// The ledger at one instant.
+    async fn snapshot(&self) -> Result<(Session, Head), StoreError> {
+        self.begin(Session::new(self.ledger.read().await?)).await
+    }
+
+    async fn begin(&self, mut session: Session) -> Result<(Session, Head), StoreError> {
+        let head = Head::read(session.bytes(&self.keys.head()).await?)?.under(&self.rules)?;
+        Ok((session, head))
+    }
+}

@@ -1,0 +1,189 @@
+//! A result as it is sent, and all that can be checked of it without the ledger.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{
+    Fault,
+    record::{Record, time},
+};
+use crate::board::{Meta, Outcome, Rules, units};
+
+pub const MAX_BATCH: usize = 1000;
+pub const MAX_BATCH_BYTES: usize = 2 << 20;
+const MAX_ID_BYTES: usize = 128;
+const MAX_NAME_CHARACTERS: usize = 64;
+const SIGNATURE_LIFE_MS: i64 = 300_000;
+/// For a game server whose clock is a little ahead.
+const CLOCK_SKEW_MS: i64 = 60_000;
+
+/// A JSON number as it was written, since a double would already have rounded it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Number(Box<RawValue>);
+
+impl Number {
+    pub fn of_units(units: i64, decimals: u8) -> Self {
+        Self(RawValue::from_string(units::text(units, decimals)).expect("it is a number"))
+    }
+
+    pub fn units(&self, field: &str, decimals: u8) -> Result<i64, Fault> {
+        units::parse(self.0.get(), decimals).map_err(|inexact| {
+            let text = format!("{field} {:.40} {inexact}", self.0.get());
+            if inexact == units::Inexact::NotANumber { Fault::Malformed(text) } else { Fault::Impossible(text) }
+        })
+    }
+}
+
+impl JsonSchema for Number {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "Number".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "number" })
+    }
+}
+
+/// One player's result in one match. The two ids identify it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Submission {
+    pub match_id: String,
+    pub player_id: String,
+    /// In display units, with at most the board's decimals.
+    pub score: Number,
+    /// Whole numbers, as many as the board has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subscores: Vec<Number>,
+    /// It picks the season and breaks ties. If it is left out, the time of the first receipt stands in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub ended_at: Option<Timestamp>,
+    /// Required of a signed result, and within 5 minutes of now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub signed_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(default, skip_serializing_if = "Meta::is_empty")]
+    pub meta: Meta,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub match_duration_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_id: Option<String>,
+}
+
+/// A result that has passed those checks.
+pub struct Incoming {
+    pub(super) match_id: String,
+    pub(super) player_id: String,
+    pub(super) record: Record,
+    /// Its `ended_at` was not sent.
+    pub(super) is_undated: bool,
+}
+
+pub fn check_id(field: &str, id: &str) -> Result<(), Fault> {
+    // A browser would resolve the dots in a path.
+    if (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control) && id != "." && id != ".." {
+        return Ok(());
+    }
+    Err(Fault::Malformed(format!(
+        "{field} must be 1 to {MAX_ID_BYTES} bytes with no control character, and not . or .."
+    )))
+}
+
+/// A long name is no reason to lose a result.
+pub fn shortened(name: &str) -> Option<String> {
+    Some(name.chars().take(MAX_NAME_CHARACTERS).collect()).filter(|name: &String| !name.trim().is_empty())
+}
+
+pub fn subscores(given: &[Number], rules: &Rules) -> Result<Vec<i64>, Fault> {
+    if given.len() != rules.subscores.len() {
+        return Err(Fault::Impossible(format!(
+            "this board takes {} subscores, not {}",
+            rules.subscores.len(),
+            given.len()
+        )));
+    }
+    given.iter().map(|subscore| subscore.units("subscore", 0)).collect()
+}
+
+impl Submission {
+    /// An error names the field.
+    pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Fault> {
+        serde_json::from_slice(json).map_err(|plain| {
+            let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json));
+            Fault::Malformed(format!("{:.300}", traced.err().map_or(plain.to_string(), |error| error.to_string())))
+        })
+    }
+
+    /// For one that came with a valid signature of this key. `followers` is how many come after it in its request.
+    pub fn signed_by(self, key_id: &str, rules: &Rules, now_ms: i64, followers: usize) -> Result<Incoming, Fault> {
+        let signed_at = self.signed_at.ok_or_else(|| Fault::Malformed("missing field `signed_at`".into()))?;
+        if (signed_at.as_millisecond() - now_ms).abs() > SIGNATURE_LIFE_MS {
+            return Err(Fault::Expired(time(now_ms)));
+        }
+        let mut incoming = self.check(rules, now_ms, followers)?;
+        incoming.record.key_id = Some(key_id.to_owned());
+        Ok(incoming)
+    }
+
+    pub fn check(self, rules: &Rules, now_ms: i64, followers: usize) -> Result<Incoming, Fault> {
+        let Self { match_id, player_id, meta, match_duration_s: duration_s, server_id, .. } = self;
+        check_id("match_id", &match_id)?;
+        check_id("player_id", &player_id)?;
+        server_id.iter().try_for_each(|id| check_id("server_id", id))?;
+        if meta.len() > 8 || meta.iter().any(|(label, value)| label.len() > 32 || value.len() > 512) {
+            return Err(Fault::Malformed("meta is limited to 8 labels of 32 bytes, with values of 512".into()));
+        }
+        if duration_s.is_some_and(|seconds| !(0.0..f64::INFINITY).contains(&seconds)) {
+            return Err(Fault::Impossible("match_duration_s must not be negative".into()));
+        }
+        // Undated results are a millisecond apart, so that the first of a list wins a tie.
+        let ended_at_ms = self.ended_at.map_or(now_ms - followers.min(MAX_BATCH) as i64, Timestamp::as_millisecond);
+        if !(0..=now_ms + CLOCK_SKEW_MS).contains(&ended_at_ms) {
+            let when = if ended_at_ms < 0 { "before 1970" } else { "in the future" };
+            return Err(Fault::Impossible(format!(
+                "ended_at {} is {when}; it is now {}",
+                time(ended_at_ms),
+                time(now_ms)
+            )));
+        }
+        let outcome = Outcome {
+            score: self.score.units("score", rules.decimals)?,
+            subscores: subscores(&self.subscores, rules)?,
+            ended_at_ms,
+        };
+        let name = self.name.as_deref().and_then(shortened);
+        let record = Record { outcome, name, meta, duration_s, server_id, received_at_ms: now_ms, ..Record::default() };
+        Ok(Incoming { match_id, player_id, record, is_undated: self.ended_at.is_none() })
+    }
+}
+
+impl Incoming {
+    /// What it says, as text that is the same however it was written. Derived match ids hash it, so it must never change.
+    pub fn claim(&self) -> String {
+        let Outcome { score, subscores, ended_at_ms } = &self.record.outcome;
+        let numbers = [score].into_iter().chain(subscores).chain(Some(ended_at_ms).filter(|_| !self.is_undated));
+        numbers.map(i64::to_string).collect::<Vec<_>>().join(" ")
+    }
+
+    pub(super) fn identity(&self) -> (&str, &str, i64) {
+        (&self.player_id, &self.match_id, self.record.outcome.ended_at_ms)
+    }
+
+    pub(super) fn says(&self, outcome: &Outcome) -> bool {
+        let own = &self.record.outcome;
+        (own.score, &own.subscores) == (outcome.score, &outcome.subscores)
+            && (self.is_undated || own.ended_at_ms == outcome.ended_at_ms)
+    }
+}

@@ -1,0 +1,252 @@
+//! A whole ledger as JSON Lines: for backups, for moving between stores, and for counting again under new rules.
+//!
+//! It holds results and rulings only. Standings and archives are derived again.
+
+use std::{
+    collections::BTreeMap,
+    io::{BufRead, Write},
+    sync::Arc,
+};
+
+use anyhow::{Context, bail, ensure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Action, Book, Listed, Recorded, Ruling, Submission, Verdict,
+    draft::Draft,
+    head::Head,
+    keys::{Keys, Kind, last_id},
+    record::{Player, Record, time},
+    session::{Session, decode, encode},
+};
+use crate::{
+    board::{BoardId, SeasonId},
+    store::ledger::Ledger,
+};
+
+const FORMAT: u32 = 1;
+const RESULTS_PER_FLUSH: usize = 5000;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line {
+    /// The first line, with the format's version.
+    GrandstandLedger(u32),
+    /// The lines up to the next of these are its own.
+    Board {
+        id: BoardId,
+        finished: BTreeMap<SeasonId, Timestamp>,
+    },
+    /// Before all results.
+    Player {
+        player_id: String,
+        banned: bool,
+        name: Option<String>,
+    },
+    Result(Box<Listed>),
+    Ruling(Box<Recorded>),
+    /// The last line, with the number of those before it.
+    End(u64),
+}
+
+/// Writes the ledger as it is at one instant, and returns how many results each board has.
+pub async fn export(ledger: &dyn Ledger, mut out: impl Write) -> anyhow::Result<Vec<(BoardId, usize)>> {
+    let (mut session, mut lines, mut counts) = (Session::new(ledger.read().await?), 0, Vec::new());
+    let mut write = |line: Option<Line>| {
+        serde_json::to_writer(&mut out, &line.unwrap_or(Line::End(lines)))?;
+        lines += 1;
+        out.write_all(b"\n")
+    };
+    write(Some(Line::GrandstandLedger(FORMAT)))?;
+    for (key, head) in session.scan(Keys::all_heads(), u32::MAX as usize).await? {
+        let (id, head) =
+            (Keys::board_of(&key).context("the ledger has a board without an id")?, Head::read(Some(&head))?);
+        let (keys, mut results) = (Keys::new(&id), 0);
+        let finished = head.finished.into_iter().map(|(season, time_ms)| (season, time(time_ms))).collect();
+        write(Some(Line::Board { id: id.clone(), finished }))?;
+        for kind in [Kind::Player, Kind::Result, Kind::Ruling] {
+            let mut range = keys.all(kind);
+            while let Some(rows) = session.next_rows(&mut range).await? {
+                for (key, value) in rows {
+                    write(Some(match kind {
+                        Kind::Player => {
+                            let Player { is_banned: banned, name } = decode(&value)?;
+                            Line::Player { player_id: last_id(&key), banned, name }
+                        }
+                        Kind::Result => {
+                            results += 1;
+                            Line::Result(Listed::of(keys.ids_of(&key), decode(&value)?, head.ordering.decimals).into())
+                        }
+                        _ => Line::Ruling(serde_json::from_slice(&value)?),
+                    }))?;
+                }
+            }
+        }
+        counts.push((id, results));
+    }
+    write(None)?;
+    out.flush()?;
+    Ok(counts)
+}
+
+/// Each line with its number. It ends with an error if the file is not whole.
+fn lines(file: impl BufRead) -> impl Iterator<Item = anyhow::Result<(u64, Line)>> {
+    let (mut texts, mut number) =
+        (file.lines().filter(|line| !line.as_ref().is_ok_and(|line| line.trim().is_empty())), 0);
+    let mut next = move || {
+        let text = texts.next().context("it has no last line, so it was cut short")??;
+        let line = Submission::parse(text.trim_start_matches('\u{FEFF}').as_bytes());
+        number += 1;
+        match (number, line) {
+            (1, Ok(Line::GrandstandLedger(format))) if format > FORMAT => {
+                bail!("it has format {format}; import it with a newer release")
+            }
+            (1, Ok(line @ Line::GrandstandLedger(_))) => Ok(Some((number, line))),
+            (1, _) => {
+                bail!("it is not what `grandstand export` writes; for a file of results, use `grandstand submit`")
+            }
+            (_, Ok(Line::End(count))) => {
+                ensure!(
+                    count + 1 == number && texts.next().is_none(),
+                    "its last line counts {count} before it, so lines were lost or added"
+                );
+                Ok(None)
+            }
+            (_, line) => Ok(Some((number, line.with_context(|| format!("line {number}"))?))),
+        }
+    };
+    std::iter::from_fn(move || next().transpose())
+}
+
+/// Reads the file through, and returns its boards that are among `books`, and the others.
+pub async fn check(file: impl BufRead, books: &[Arc<Book>]) -> anyhow::Result<(Vec<BoardId>, Vec<BoardId>)> {
+    let (mut known, mut unknown, mut book) = (Vec::new(), Vec::new(), None);
+    for line in lines(file) {
+        match line? {
+            (_, Line::Board { id, .. }) => {
+                book = books.iter().find(|book| book.id == id);
+                if let Some(book) = book {
+                    ensure_empty(&Head::read(book.ledger.get(book.keys.head()).await?.as_deref())?, &id)?;
+                }
+                if book.is_some() { &mut known } else { &mut unknown }.push(id);
+            }
+            (number, Line::Result(listed)) => drop(
+                book.map(|book| listed.stored(&book.rules)).transpose().with_context(|| format!("line {number}"))?,
+            ),
+            _ => {}
+        }
+    }
+    Ok((known, unknown))
+}
+
+fn ensure_empty(head: &Head, id: &BoardId) -> anyhow::Result<()> {
+    ensure!(
+        head.newest_ms.is_none(),
+        "board {id} already has results; import into an empty ledger, or clear the board"
+    );
+    Ok(())
+}
+
+/// Each board is taken whole or not at all. Those that are not among `books` are passed over.
+pub async fn import(
+    file: impl BufRead,
+    books: &[Arc<Book>],
+    mut report: impl FnMut(&BoardId, usize),
+) -> anyhow::Result<()> {
+    let mut current: Option<Import> = None;
+    for line in lines(file).map(Some).chain([None]) {
+        match (line.transpose()?, &mut current) {
+            (line @ (None | Some((_, Line::Board { .. }))), _) => {
+                if let Some(import) = current.take() {
+                    let id = import.draft.book.id.clone();
+                    report(&id, import.finish().await.with_context(|| format!("board {id}"))?);
+                }
+                if let Some((_, Line::Board { id, finished })) = line
+                    && let Some(book) = books.iter().find(|book| book.id == id)
+                {
+                    let mut draft = book.draft().await?;
+                    ensure_empty(&draft.head, &id)?;
+                    draft.head.finished =
+                        finished.into_iter().map(|(season, at)| (season, at.as_millisecond())).collect();
+                    draft.is_upheaval = true;
+                    current = Some(Import { draft, results: Vec::new(), rulings: Vec::new(), count: 0 });
+                }
+            }
+            (Some((number, line)), Some(import)) => {
+                import.take(line).await.with_context(|| format!("line {number}"))?
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+struct Import<'a> {
+    draft: Draft<'a>,
+    results: Vec<(String, String, Record)>,
+    rulings: Vec<Recorded>,
+    count: usize,
+}
+
+impl Import<'_> {
+    async fn take(&mut self, line: Line) -> anyhow::Result<()> {
+        let book = self.draft.book;
+        match line {
+            Line::Player { player_id, banned, name } => {
+                ensure!(self.count == 0, "players must come before results");
+                self.draft.session.set(book.keys.player(&player_id), Some(encode(&Player { is_banned: banned, name })));
+            }
+            Line::Result(listed) => {
+                self.results.push(listed.stored(&book.rules)?);
+                self.count += 1;
+            }
+            Line::Ruling(recorded) => self.rulings.push(*recorded),
+            _ => bail!("this line is out of place"),
+        }
+        if self.results.len() >= RESULTS_PER_FLUSH { self.flush().await } else { Ok(()) }
+    }
+
+    async fn flush(&mut self) -> anyhow::Result<()> {
+        let (draft, results) = (&mut self.draft, std::mem::take(&mut self.results));
+        draft
+            .prepare(
+                results
+                    .iter()
+                    .map(|(player_id, match_id, record)| (&**player_id, &**match_id, record.outcome.ended_at_ms)),
+            )
+            .await?;
+        for (player_id, match_id, record) in &results {
+            let (player, key) = (draft.player(player_id).await?, draft.book.keys.result(player_id, match_id));
+            ensure!(
+                draft.session.bytes(&key).await?.is_none(),
+                "match {match_id:?} of player {player_id:?} is in it twice"
+            );
+            draft.put_in(player_id, match_id, record, &player);
+            ensure!(
+                draft.count(player_id, match_id, record, &player).await?,
+                "the sum of player {player_id:?} is too large to stay exact"
+            );
+        }
+        Ok(draft.session.flush(Vec::new()).await?)
+    }
+
+    async fn finish(mut self) -> anyhow::Result<usize> {
+        self.flush().await?;
+        let Self { mut draft, mut rulings, count, .. } = self;
+        let keys = &draft.book.keys;
+        rulings.sort_by_key(|recorded| recorded.number);
+        draft.session.load(rulings.iter().map(|recorded| keys.ruling(recorded.number)).collect()).await?;
+        for mut recorded in rulings {
+            // A board that was cleared keeps its log, which may have these already.
+            if draft.session.bytes(&keys.ruling(recorded.number)).await? != Some(&serde_json::to_vec(&recorded)?) {
+                draft.head.rulings += 1;
+                recorded.number = draft.head.rulings;
+                draft.put_recorded(&recorded);
+            }
+        }
+        draft.record(Ruling::new(Action::Import), Verdict { took_effect: true, added: count, ..Verdict::default() });
+        draft.commit().await?;
+        Ok(count)
+    }
+}

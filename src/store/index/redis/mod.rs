@@ -1,0 +1,76 @@
+//! Rankings in Redis. A double cannot hold a sort key, so every score is 0 and the members' bytes give the order.
+
+use std::{collections::HashMap, sync::LazyLock, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{Change, Index, Label, Question, Reply};
+use crate::{
+    board::{BoardId, Entry, SeasonId},
+    store::{
+        StoreError,
+        redis::{Link, Script},
+    },
+};
+
+/// How long a ranking outlives its last publisher.
+const TTL_MS: u64 = Duration::from_mins(15).as_millis() as u64;
+
+static ASK: LazyLock<Script> =
+    LazyLock::new(|| Script::new(concat!(include_str!("label.lua"), include_str!("ask.lua"))));
+static APPLY: LazyLock<Script> =
+    LazyLock::new(|| Script::new(concat!(include_str!("label.lua"), include_str!("apply.lua"))));
+
+pub struct RedisIndex {
+    link: Link,
+    prefix: String,
+}
+
+impl RedisIndex {
+    pub fn new(link: Link, key_prefix: &str, board: &BoardId) -> Self {
+        Self { link, prefix: format!("{key_prefix}{{{board}}}") }
+    }
+
+    fn keys(&self, season: &SeasonId) -> [String; 2] {
+        ["order", "players"].map(|part| format!("{}:{part}:{season}", self.prefix))
+    }
+}
+
+#[async_trait]
+impl Index for RedisIndex {
+    async fn ask(&self, season: &SeasonId, question: Question<'_>) -> Result<(Label, Reply), StoreError> {
+        let [order, players] = self.keys(season);
+        let keys = [&*order, &*players];
+        let (label, count, entries, mut ranks): (Bytes, usize, Vec<Bytes>, Vec<usize>) = match question {
+            Question::Range { offset, count } => {
+                self.link.run(&ASK, &keys, ("range", offset, offset + count - 1)).await
+            }
+            Question::Players(players) => self.link.run(&ASK, &keys, ("players", players)).await,
+            Question::Ahead(bytes) => self.link.run(&ASK, &keys, ("ahead", bytes)).await,
+            Question::Total => self.link.run(&ASK, &keys, "total").await,
+        }?;
+        if let Question::Range { offset, .. } = question {
+            ranks.extend(offset..offset + entries.len());
+        }
+        let found = entries.iter().zip(ranks).map(|(bytes, rank)| Some((rank, Entry::from_bytes(bytes)?)));
+        Ok((label.into(), Reply { count, found: found.collect() }))
+    }
+
+    async fn apply(
+        &self,
+        season: &SeasonId,
+        expected: &[u8],
+        next: &[u8],
+        changes: &[Change],
+    ) -> Result<Label, StoreError> {
+        let [order, players] = self.keys(season);
+        let pairs = changes.iter().map(|change| match change {
+            Change::Put(entry) => (entry.player_id(), entry.as_bytes()),
+            Change::Remove(player_id) => (player_id.as_bytes(), &[][..]),
+        });
+        let last_of_each: Vec<_> = pairs.collect::<HashMap<_, _>>().into_iter().collect();
+        let label: Bytes = self.link.run(&APPLY, &[&order, &players], (expected, next, TTL_MS, last_of_each)).await?;
+        Ok(label.into())
+    }
+}

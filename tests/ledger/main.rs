@@ -1,0 +1,17 @@
+//! Boards made from results, on both back ends: SQLite with memory, and real PostgreSQL with real Redis.
+
+mod board;
+#[path = "../common/mod.rs"]
+mod common;
+mod failures;
+mod manual;
+mod model;
+mod refusals;
+mod rulings;
+mod seasons;
+#[path = "../redis/support/mod.rs"]
+#[allow(dead_code, unused_imports)]
+mod servers;
+mod submit;
+mod support;
+mod transfer;
