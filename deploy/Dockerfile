@@ -4,7 +4,7 @@ WORKDIR /source
 COPY . .
 RUN cargo build --release --locked
 # The image holds only the two programs, their libraries, certificate authorities and time zones.
-RUN mkdir -p /image/usr/local/bin \
+RUN mkdir -p /image/usr/local/bin /empty \
  && install -s target/release/grandstand target/release/grandstand-load /image/usr/local/bin \
  && ldd /image/usr/local/bin/* >/tmp/libraries \
  && grep -oE '/lib[^ ]+' /tmp/libraries >/tmp/paths \
@@ -13,6 +13,8 @@ RUN mkdir -p /image/usr/local/bin \
 
 FROM scratch
 COPY --from=build /image /
+COPY --from=build --chown=65532:65532 /empty /data
+WORKDIR /data
 USER 65532:65532
 ENV PATH=/usr/local/bin GRANDSTAND_LISTEN=0.0.0.0:8080
 EXPOSE 8080

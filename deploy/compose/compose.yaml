@@ -1,4 +1,5 @@
-# Two publishers, two gateways, Redis and nginx on one machine. docs/deploying.md has the steps.
+# Two each of publishers, gateways and APIs, with Redis, PostgreSQL and nginx, on one machine.
+# docs/deploying.md has the steps.
 name: grandstand
 
 x-grandstand: &grandstand
@@ -7,17 +8,20 @@ x-grandstand: &grandstand
   build:
     context: ../..
     dockerfile: deploy/Dockerfile
-  environment:
+  environment: &environment
     GRANDSTAND_CONFIG: /etc/grandstand/grandstand.toml
     GRANDSTAND_LISTEN: 0.0.0.0:8080
     GRANDSTAND_ADMIN_LISTEN: 0.0.0.0:8081
     GRANDSTAND_REDIS: redis://:${REDIS_PASSWORD:?write .env as docs/deploying.md shows}@redis:6379
+    GRANDSTAND_POSTGRES: postgres://postgres:${POSTGRES_PASSWORD:?write .env as docs/deploying.md shows}@postgres:5432/postgres
     GRANDSTAND_ADMIN_TOKEN: ${ADMIN_TOKEN:?write .env as docs/deploying.md shows}
     GRANDSTAND_TOKEN_SECRET: ${TOKEN_SECRET:?write .env as docs/deploying.md shows}
   volumes:
     - ./grandstand.toml:/etc/grandstand/grandstand.toml:ro
   depends_on:
     redis:
+      condition: service_healthy
+    postgres:
       condition: service_healthy
   restart: unless-stopped
   read_only: true
@@ -43,13 +47,25 @@ services:
     volumes: ["redis:/data"]
     restart: unless-stopped
 
+  postgres:
+    image: postgres:17-alpine
+    environment:
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}
+    healthcheck:
+      # Over TCP, which the server that sets a new database up does not offer.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, postgres]
+      interval: 2s
+      retries: 30
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    restart: unless-stopped
+
   publisher-a: &publisher
     <<: *grandstand
     command: [serve, --roles, publisher]
 
   publisher-b: *publisher
 
-  # The proxy looks a name up only once, so the gateways' addresses must outlast their containers.
+  # The proxy looks a name up only once, so the addresses behind it must outlast their containers.
   gateway-a:
     <<: *grandstand
     command: [serve, --roles, gateway]
@@ -62,13 +78,27 @@ services:
     ports: ["127.0.0.1:8082:8081"]
     networks: { default: { ipv4_address: 172.29.80.12 } }
 
+  api-a: &api
+    <<: *grandstand
+    command: [serve, --roles, api]
+    environment:
+      <<: *environment
+      GRANDSTAND_SIGNING_KEYS: game-server=${SIGNING_SECRET:?write .env as docs/deploying.md shows}
+    ports: ["127.0.0.1:8083:8081"]
+    networks: { default: { ipv4_address: 172.29.80.21 } }
+
+  api-b:
+    <<: *api
+    ports: ["127.0.0.1:8084:8081"]
+    networks: { default: { ipv4_address: 172.29.80.22 } }
+
   proxy:
     image: nginx:stable-alpine
     volumes:
       - ../proxies/nginx.conf:/etc/nginx/nginx.conf:ro
     ports: ["8080:8080"]
     networks: { default: { ipv4_address: 172.29.80.10 } }
-    depends_on: [gateway-a, gateway-b]
+    depends_on: [gateway-a, gateway-b, api-a, api-b]
     restart: unless-stopped
     ulimits: *open-files
     # Each viewer takes a port toward its gateway.
@@ -90,4 +120,5 @@ networks:
         - { subnet: 172.29.80.0/24, ip_range: 172.29.80.128/25, gateway: 172.29.80.1 }
 
 volumes:
+  postgres:
   redis:

@@ -1,7 +1,8 @@
-# docs/deploying.md has the steps. The Secret `grandstand` and a Redis are yours to provide.
+# docs/deploying.md has the steps. The Secrets, Redis and PostgreSQL are yours to provide.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+  - api.yaml
   - gateway.yaml
   - publisher.yaml
 images:

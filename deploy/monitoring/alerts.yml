@@ -27,6 +27,23 @@ groups:
         labels: { severity: page }
         annotations:
           summary: "{{ $value | humanize }} newcomers a second are turned away as {{ $labels.reason }}"
+      - alert: GrandstandResultsFailing
+        expr: sum(rate(grandstand_results_total{status="failed"}[1m])) > 0
+        for: 90s
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $value | humanize }} requests with results fail each second"
+      - alert: GrandstandRankingWasWrong
+        expr: sum(increase(grandstand_ranking_mismatches_total[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A ranking differed from the ledger, and was built again
+      - alert: GrandstandResultsHeld
+        expr: max by (board) (grandstand_held_results) > 0
+        for: 3m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} results of {{ $labels.board }} wait for review"
       - alert: GrandstandOnePublisher
         expr: count(grandstand_published_boards > 0) == 1
         for: 2m

@@ -7,4 +7,5 @@ rule_files:
 scrape_configs:
   - job_name: grandstand
     static_configs:
-      - targets: ["publisher-a:8081", "publisher-b:8081", "gateway-a:8081", "gateway-b:8081"]
+      - targets:
+          ["publisher-a:8081", "publisher-b:8081", "gateway-a:8081", "gateway-b:8081", "api-a:8081", "api-b:8081"]

@@ -38,13 +38,13 @@ pub struct Keys(String);
 
 /// All the keys that start with `prefix`, which ends with a zero.
 fn under(prefix: Key) -> Range<Key> {
-    let end = [&prefix[..prefix.len() - 1], &[1]].concat();
+    let end = [&prefix[..prefix.len() - 1], &[1]].concat().into();
     prefix..end
 }
 
 /// The rest of a range, after one of its keys.
 pub fn after(key: &[u8], range: &Range<Key>) -> Range<Key> {
-    [key, &[0]].concat()..range.end.clone()
+    [key, &[0]].concat().into()..range.end.clone()
 }
 
 /// What follows a key's last zero: a result's match, or a standing's player.
@@ -61,7 +61,7 @@ impl Keys {
     }
 
     pub fn all_heads() -> Range<Key> {
-        vec![Kind::Head as u8]..vec![Kind::Head as u8 + 1]
+        Key::from_slice(&[Kind::Head as u8])..Key::from_slice(&[Kind::Head as u8 + 1])
     }
 
     pub fn board_of(head: &[u8]) -> Option<BoardId> {
@@ -69,8 +69,7 @@ impl Keys {
     }
 
     fn key(&self, kind: Kind, parts: &[&[u8]]) -> Key {
-        let mut key = Vec::with_capacity(self.0.len() + 2 + parts.iter().map(|part| part.len()).sum::<usize>());
-        key.push(kind as u8);
+        let mut key = Key::from_slice(&[kind as u8]);
         [self.0.as_bytes(), &[0]].iter().chain(parts).for_each(|part| key.extend_from_slice(part));
         key
     }

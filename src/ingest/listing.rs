@@ -136,7 +136,7 @@ async fn page(
     limit: usize,
 ) -> Result<Page<Pair>, Fault> {
     if let Some(cursor) = cursor {
-        let key = BASE64URL_NOPAD.decode(cursor.as_bytes()).ok().filter(|key| range.contains(key));
+        let key = BASE64URL_NOPAD.decode(cursor.as_bytes()).ok().map(Key::from).filter(|key| range.contains(key));
         range =
             after(&key.ok_or_else(|| Fault::Malformed("after must be the `next` of an earlier page".into()))?, &range);
     }

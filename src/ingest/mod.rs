@@ -49,7 +49,7 @@ pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
 /// A number that no other ledger has. The first call makes it.
 pub async fn identity(ledger: &dyn Ledger) -> Result<u64, StoreError> {
     let mut session = Session::new(ledger.write(&"grandstand/ledger".parse().expect("the id is plain")).await?);
-    let key = Keys::IDENTITY.to_vec();
+    let key = Keys::IDENTITY.into();
     if let Some(number) = session.get(&key).await? {
         return Ok(number);
     }

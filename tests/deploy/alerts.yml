@@ -17,6 +17,8 @@ tests:
       - { series: 'grandstand_turn_aways_total{instance="g",reason="draining"}', values: 0+900x20 }
       - { series: 'grandstand_sweep_seconds_count{instance="g"}', values: 0+15x20 }
       - { series: 'grandstand_sweep_seconds_bucket{instance="g",le="0.512"}', values: 0+14x20 }
+      - { series: 'grandstand_results_total{instance="a",status="failed"}', values: 0x16 3x4 }
+      - { series: 'grandstand_held_results{instance="p1",board="a/b"}', values: 0x16 1x4 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 5m, exp_samples: [] }
 
@@ -34,6 +36,9 @@ tests:
       - { series: 'grandstand_turn_aways_total{instance="g",reason="overloaded"}', values: 0+900x20 }
       - { series: 'grandstand_sweep_seconds_count{instance="g"}', values: 0+15x20 }
       - { series: 'grandstand_sweep_seconds_bucket{instance="g",le="0.512"}', values: 0+1x20 }
+      - { series: 'grandstand_results_total{instance="a",status="failed"}', values: 0+1x20 }
+      - { series: 'grandstand_ranking_mismatches_total{instance="p1"}', values: 0 0 1x18 }
+      - { series: 'grandstand_held_results{instance="p1",board="a/b"}', values: 1x20 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 5m
@@ -41,6 +46,9 @@ tests:
           - { labels: '{alertname="GrandstandScoresLate"}', value: 1 }
           - { labels: '{alertname="GrandstandBoardStale"}', value: 1 }
           - { labels: '{alertname="GrandstandNewcomersTurnedAway"}', value: 1 }
+          - { labels: '{alertname="GrandstandResultsFailing"}', value: 1 }
+          - { labels: '{alertname="GrandstandRankingWasWrong"}', value: 1 }
+          - { labels: '{alertname="GrandstandResultsHeld"}', value: 1 }
           - { labels: '{alertname="GrandstandOnePublisher"}', value: 1 }
           - { labels: '{alertname="GrandstandPublisherFailing"}', value: 1 }
           - { labels: '{alertname="GrandstandShedding"}', value: 1 }

@@ -20,13 +20,16 @@ async function metric(site, name) {
 for (const proxy of ["nginx", "haproxy"]) {
   describe(`the Compose deployment behind ${proxy}`, () => {
     test("holds a crowd on the right board through a rolling restart", async (t) => {
-      const { start, stop, url, redis, folder, log } = await startTopology(t, proxy);
+      const { start, stop, url, redis, signingKey, folder, log } = await startTopology(t, proxy);
       await eventually("the board is served", async () => (await fetch(url("proxy") + TOP)).ok);
       const [streams, file] = [[url("proxy"), url("proxy").replace("http", "ws")], join(folder, "report.json")];
-      const flags = `--viewers ${VIEWERS} --duration 5m --polls 50 --redis ${redis} --zset leaderboard --json ${file}`;
+      // One run for each kind of board.
+      const [board, writer] =
+        proxy === "nginx" ? ["mode", `--signing-key ${signingKey}`] : ["zset", `--redis ${redis} --zset leaderboard`];
+      const flags = `--viewers ${VIEWERS} --duration 5m --polls 50 ${writer} --json ${file}`;
       const load = promisify(execFile)(`${binary}-load`, [
         "run",
-        ...streams.map((site) => site + STREAM),
+        ...streams.map((site) => site + STREAM.replace("mode", board)),
         ...flags.split(" "),
       ]);
       load.catch(() => {});
@@ -41,7 +44,7 @@ for (const proxy of ["nginx", "haproxy"]) {
       await allAreHeld();
       assert.ok(Math.abs((await viewers("gateway-a")) - VIEWERS / 2) < VIEWERS / 10, "the crowd is shared evenly");
       await sleep(2000);
-      for (const service of ["gateway-a", "gateway-b", "publisher-a", "publisher-b"]) {
+      for (const service of ["gateway-a", "gateway-b", "api-a", "api-b", "publisher-a", "publisher-b"]) {
         assert.deepEqual(await stop(service, "SIGTERM"), [0, null]);
         await start(service);
         await allAreHeld();
@@ -61,8 +64,8 @@ for (const proxy of ["nginx", "haproxy"]) {
       );
     });
 
-    test("caches polls briefly, in each encoding, and logs no token", async (t) => {
-      const { stop, url, log, folder } = await startTopology(t, proxy);
+    test("caches polls briefly, in each encoding, passes results on, and logs no token", async (t) => {
+      const { stop, url, log, signingKey, folder } = await startTopology(t, proxy);
       const get = (path, encoding = "gzip") => fetch(url("proxy") + path, { headers: { "accept-encoding": encoding } });
       const isHit = async (path, encoding) => (await get(path, encoding)).headers.get("x-cache") === "HIT";
       const table = TOP.replace(/top$/, "rows.json");
@@ -73,6 +76,10 @@ for (const proxy of ["nginx", "haproxy"]) {
       assert.match((await get(table)).headers.get("vary"), /accept-encoding/i);
       for (const path of ["/v2/clock", "/v2/clock"]) assert.equal(await isHit(path), false);
       for (const path of ["/metrics", "/admin/shed"]) assert.equal((await get(path)).status, 404);
+
+      await stop("api-a", "SIGKILL");
+      const results = `results ${url("proxy")}/watch/game/mode --signing-key ${signingKey} --fill --players 2000 --batch 1000`;
+      assert.match((await promisify(execFile)(`${binary}-load`, results.split(" "))).stdout, /2,000 results/);
 
       await Promise.all(["gateway-a", "gateway-b"].map((gateway) => stop(gateway, "SIGKILL")));
       assert.ok((await get(`${STREAM}?token=hunter2`)).status >= 502);

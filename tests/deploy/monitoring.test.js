@@ -34,7 +34,7 @@ test("in a real Prometheus", async (t) => {
       "kubernetes/gateway.yaml",
     ];
     const named = new Set(files.flatMap((file) => shipped(file).match(/\bgrandstand_\w+/g)));
-    await has("count(up == 1) == 4");
+    await has("count(up == 1) == 6");
     await has("grandstand_reads_total");
     const given = new Set((await query('{__name__=~"grandstand_.+"}')).map(({ metric }) => metric.__name__));
     assert.deepEqual(

@@ -1,14 +1,18 @@
 // Runs deploy/compose/compose.yaml as local processes. Each service gets a loopback address in place of its container.
 
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { chownSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { parse } from "yaml";
 import { freePort, temporaryFolder } from "../web/support/redis.js";
 import { binary, eventually } from "../web/support/server.js";
+
+// PostgreSQL refuses to run as root.
+const NOBODY = 65_534;
+const unprivileged = process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
 
 export const shipped = (path) => readFileSync(new URL(`../../deploy/${path}`, import.meta.url), "utf8");
 
@@ -16,7 +20,9 @@ export const shipped = (path) => readFileSync(new URL(`../../deploy/${path}`, im
 export async function startTopology(t, proxy) {
   const running = {};
   // Before the folder's own clean-up, which runs after this one.
-  t.after(() => Promise.all(Object.keys(running).map((name) => stop(name, "SIGKILL"))));
+  t.after(() =>
+    Promise.all(Object.keys(running).map((name) => stop(name, name === "postgres" ? "SIGQUIT" : "SIGKILL"))),
+  );
   const folder = temporaryFolder(t);
   const secrets = {};
   const secret = (_, name) => (secrets[name] ??= randomBytes(32).toString("hex"));
@@ -24,7 +30,13 @@ export async function startTopology(t, proxy) {
 
   const names = Object.keys(services);
   const host = (name) => `127.0.80.${names.indexOf(name) + 1}`;
-  const ports = { 6379: await freePort(), 8080: await freePort(), 8081: await freePort(), 9090: await freePort() };
+  const ports = {
+    5432: await freePort(),
+    6379: await freePort(),
+    8080: await freePort(),
+    8081: await freePort(),
+    9090: await freePort(),
+  };
   const address = (name, port) => `${host(name)}:${ports[port]}`;
   /** The text as `service` must have it here. All connections come from 127.0.0.1. */
   const localized = (text, service) =>
@@ -43,6 +55,14 @@ export async function startTopology(t, proxy) {
   const scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((kind) => `${kind}_temp_path ${kind};`);
   const commands = {
     redis: () => [...services.redis.command, "--bind", host("redis"), "--port", ports[6379]],
+    postgres: () => {
+      mkdirSync(join(folder, "postgres"));
+      if (unprivileged.uid) chownSync(join(folder, "postgres"), NOBODY, NOBODY);
+      writeFileSync(join(folder, "password"), services.postgres.environment.POSTGRES_PASSWORD);
+      const flags = "--no-sync --no-locale -U postgres -A scram-sha-256 --pwfile password postgres".split(" ");
+      execFileSync("initdb", flags, { cwd: folder, ...unprivileged });
+      return ["postgres", "-D", "postgres", "-k", "", "-h", host("postgres"), "-p", ports[5432]];
+    },
     nginx: () => {
       const file = place("proxies/nginx.conf", "proxy", (text) => text.replace("http {", `http { ${scratch.join("")}`));
       return ["nginx", "-p", folder, "-e", "stderr", "-g", "daemon off; pid nginx.pid;", "-c", file];
@@ -70,14 +90,21 @@ export async function startTopology(t, proxy) {
     const env = { ...process.env, GRANDSTAND_DRAIN_DELAY: "3s", GRANDSTAND_DRAIN_WINDOW: "2s" };
     for (const [variable, value] of Object.entries(environment)) env[variable] = localized(value, name);
     // In a group of its own, so that nginx's workers end with it.
-    const child = spawn(program, flags, { cwd: folder, env, detached: true, stdio: ["ignore", "ignore", "pipe"] });
+    const child = spawn(program, flags, {
+      ...(name === "postgres" && unprivileged),
+      cwd: folder,
+      env,
+      detached: true,
+      stdio: ["ignore", "ignore", "pipe"],
+    });
     child.stderr.on("data", (text) => (log += `${name}: ${text}`));
     running[name] = { child, exited: once(child, "exit") };
-    const port = ports[{ redis: 6379, prometheus: 9090 }[name] ?? 8080];
+    const port = ports[{ postgres: 5432, redis: 6379, prometheus: 9090 }[name] ?? 8080];
     await eventually(
       () => `${name} listens:\n${log}`,
       async () => {
         if (child.exitCode !== null) throw new Error(`${name} ended:\n${log}`);
+        if (name === "postgres") return log.includes("ready to accept connections");
         const socket = connect(port, host(name));
         return once(socket, "connect").then(
           () => socket.destroy(),
@@ -100,6 +127,7 @@ export async function startTopology(t, proxy) {
     log: () => log,
     url: (name, port = 8080) => `http://${address(name, port)}`,
     redis: localized(services["gateway-a"].environment.GRANDSTAND_REDIS),
+    signingKey: services["api-a"].environment.GRANDSTAND_SIGNING_KEYS,
     folder,
   };
 }

@@ -49,7 +49,7 @@ async fn seasons_that_ended_during_downtime_close_once_but_not_over_a_held_resul
         (stores.desk("g/m", settings, &clock).await, stores.desk("g/m", settings, &clock).await);
     let ledger = stores.ledger().await;
     let position = async || {
-        serde_json::from_slice::<Value>(&ledger.get(b"Hg/m\0".into()).await.unwrap().unwrap()).unwrap()["mark"]["position"].as_u64().unwrap()
+        serde_json::from_slice::<Value>(&ledger.get(b"Hg/m\0"[..].into()).await.unwrap().unwrap()).unwrap()["mark"]["position"].as_u64().unwrap()
     };
     let start = position().await;
     for _ in 0..2 {

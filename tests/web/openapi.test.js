@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { createHmac } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import Ajv from "ajv/dist/2020.js";
@@ -7,7 +8,24 @@ import { TOP, eventually } from "./support/server.js";
 
 const ADMIN_TOKEN = "an-admin-token-that-is-long-enough-to-pass";
 const SEGMENTS = { game: "demo", mode: "finals", season: "current", player: "p120" };
-const BODIES = { setShed: { level: null } };
+const SECRET = "a-signing-secret-that-is-long-enough-too";
+const result = {
+  match_id: "m",
+  player_id: "p120",
+  score: 5,
+  name: "Kite",
+  meta: { team: "Blue" },
+  signed_at: new Date(),
+};
+const BODIES = {
+  setShed: { level: null },
+  submit: result,
+  submitBatch: [
+    { ...result, match_id: "held", score: 50 },
+    { ...result, score: 6 },
+  ],
+  rule: { action: "correct", player_id: "p120", match_id: "m", score: 4, note: "recount" },
+};
 
 /** No field may go undescribed, though a client must allow for new ones. */
 const closed = (key, value) => (value?.properties ? { ...value, additionalProperties: false } : value);
@@ -18,10 +36,12 @@ test("each listener answers as its /openapi.json says", async (t) => {
     scores: { ...ladder(150), p2: 1480, p1: "inf" },
     names: { p120: '{"name":"Kite","team":"Blue"}' },
     board: 'ties = "shared"',
-    settings: `admin_listen = "${admin}"\nadmin_token = "${ADMIN_TOKEN}"`,
+    settings: `admin_listen = "${admin}"\nadmin_token = "${ADMIN_TOKEN}"\n[signing_keys]\nk = "${SECRET}"\n[[board]]\nid = "demo/open"\nreview = { score_limit = 9 }`,
   });
   await eventually("the board is full", async () => (await (await fetch(origin + TOP)).json()).entries?.length === 100);
-  const manual = readFileSync(new URL("../../docs/http-api.md", import.meta.url), "utf8");
+  const manual = ["http-api", "rulings"]
+    .map((page) => readFileSync(new URL(`../../docs/${page}.md`, import.meta.url)))
+    .join();
 
   for (const site of [origin, `http://${admin}`]) {
     const { paths, components } = JSON.parse(await (await fetch(`${site}/openapi.json`)).text(), closed);
@@ -32,15 +52,25 @@ test("each listener answers as its /openapi.json says", async (t) => {
     );
 
     for (const [path, method, operation] of Object.entries(paths).flatMap(([key, item]) =>
-      Object.entries(item).map((entry) => [key, ...entry]),
+      Object.entries(item)
+        .reverse()
+        .map((entry) => [key, ...entry]),
     )) {
       assert.ok(manual.includes(`${path.split("/").at(-1)}\``), `the manual lacks ${path}`);
       const check = async (query, status) => {
-        const response = await fetch(`${site}${path.replace(/\{(\w+)\}/g, (_, name) => SEGMENTS[name])}?${query}`, {
-          method: method.toUpperCase(),
-          headers: { authorization: `Bearer ${ADMIN_TOKEN}` },
-          body: operation.requestBody && JSON.stringify(BODIES[operation.operationId]),
-        });
+        const segments = { ...SEGMENTS, mode: /scores|admin/.test(path) ? "open" : "finals" };
+        const [target, body] = [
+          path.replace(/\{(\w+)\}/g, (_, name) => segments[name]),
+          JSON.stringify(BODIES[operation.operationId]),
+        ];
+        if (body)
+          assert.ok(
+            ajv.validate(operation.requestBody.content["application/json"].schema, JSON.parse(body)),
+            ajv.errorsText(),
+          );
+        const signature = `kid=k;hmac-sha256=${createHmac("sha256", SECRET).update(`${target}\n${body}`).digest("hex")}`;
+        const headers = { authorization: `Bearer ${ADMIN_TOKEN}`, "x-result-signature": signature };
+        const response = await fetch(`${site}${target}?${query}`, { method: method.toUpperCase(), headers, body });
         const [[type, { schema }]] = Object.entries(
           (operation.responses[status] ?? operation.responses.default).content,
         );

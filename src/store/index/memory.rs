@@ -17,13 +17,13 @@ const TABLES: usize = 64;
 
 /// The entry's first bytes come before it, so that most comparisons follow no pointer.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Slot([u64; 2], Entry);
+struct Slot(u64, u64, Entry);
 
 impl Slot {
     fn new(entry: Entry) -> Self {
         let word =
             |at: usize| u64::from_be_bytes(*entry.as_bytes()[at..].first_chunk().expect("a key has two numbers"));
-        Self([word(0), word(8)], entry)
+        Self(word(0), word(8), entry)
     }
 }
 
@@ -67,7 +67,7 @@ impl Tree {
     }
 
     fn at(&self, index: usize) -> Option<&Entry> {
-        Some(&self.in_order.get_index(index)?.1)
+        Some(&self.in_order.get_index(index)?.2)
     }
 
     pub fn answer(&self, question: Question) -> Reply {

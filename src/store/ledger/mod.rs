@@ -13,7 +13,9 @@ use super::StoreError;
 use crate::board::BoardId;
 
 /// One that starts with a capital letter has a large value, which a store may keep apart. A range keeps to one kind.
-pub type Key = Vec<u8>;
+///
+/// Most fit without a pointer, which in a large map would cost a cache miss for each comparison.
+pub type Key = smallvec::SmallVec<[u8; 56]>;
 pub type Pair = (Key, Vec<u8>);
 
 /// Carried out in the order of its fields. No key is in it twice.
@@ -29,7 +31,7 @@ pub trait Ledger: Send + Sync {
     /// The newest committed value.
     async fn get(&self, key: Key) -> Result<Option<Vec<u8>>, StoreError>;
 
-    /// Sees one instant for as long as it lives, and holds nobody up.
+    /// Sees one instant for as long as it lives. It may hold up the other transactions of this process.
     async fn read(&self) -> Result<Box<dyn Transaction>, StoreError>;
 
     /// Waits until no other process is writing to the board.

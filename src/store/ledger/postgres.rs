@@ -87,6 +87,10 @@ async fn in_time<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>
     timeout(STATEMENT_WAIT, work).await.map_err(|error| failure(&error))?.map_err(|error| failure(&error))
 }
 
+fn slices(keys: &[Key]) -> Vec<&[u8]> {
+    keys.iter().map(|key| &key[..]).collect()
+}
+
 pub struct PostgresLedger(Pool);
 
 impl PostgresLedger {
@@ -157,7 +161,7 @@ impl Ledger for PostgresLedger {
         let session = self.session().await?;
         // Planned anew each time, since it is in no transaction.
         let sql = "SELECT value FROM grandstand_ledger WHERE key = $1";
-        let rows = in_time(session.client().query_typed(sql, &[(&key, Type::BYTEA)])).await?;
+        let rows = in_time(session.client().query_typed(sql, &[(&&key[..], Type::BYTEA)])).await?;
         session.end();
         Ok(rows.first().map(|row| row.get(0)))
     }
@@ -177,27 +181,27 @@ impl Transaction for Session {
     async fn get(&mut self, keys: Vec<Key>) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
         let sql = "SELECT (SELECT value FROM grandstand_ledger WHERE key = wanted)
                    FROM unnest($1::bytea[]) WITH ORDINALITY AS keys (wanted, number) ORDER BY number";
-        Ok(self.query(sql, &[&keys]).await?.iter().map(|row| row.get(0)).collect())
+        Ok(self.query(sql, &[&slices(&keys)]).await?.iter().map(|row| row.get(0)).collect())
     }
 
     async fn scan(&mut self, range: Range<Key>, limit: usize) -> Result<Vec<Pair>, StoreError> {
         let sql = "SELECT key, value FROM grandstand_ledger WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3";
-        let rows = self.query(sql, &[&range.start, &range.end, &(limit as i64)]).await?;
-        Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
+        let rows = self.query(sql, &[&&range.start[..], &&range.end[..], &(limit as i64)]).await?;
+        Ok(rows.iter().map(|row| (Key::from_slice(row.get(0)), row.get(1))).collect())
     }
 
     async fn write(&mut self, Writes { clear, remove, put }: Writes) -> Result<(), StoreError> {
         for Range { start, end } in clear {
-            self.query("DELETE FROM grandstand_ledger WHERE key >= $1 AND key < $2", &[&start, &end]).await?;
+            self.query("DELETE FROM grandstand_ledger WHERE key >= $1 AND key < $2", &[&&start[..], &&end[..]]).await?;
         }
         if !remove.is_empty() {
-            self.query("DELETE FROM grandstand_ledger WHERE key = ANY($1)", &[&remove]).await?;
+            self.query("DELETE FROM grandstand_ledger WHERE key = ANY($1)", &[&slices(&remove)]).await?;
         }
         if !put.is_empty() {
             let (keys, values): (Vec<_>, Vec<_>) = put.into_iter().unzip();
             let sql = "INSERT INTO grandstand_ledger SELECT * FROM unnest($1::bytea[], $2::bytea[])
                        ON CONFLICT (key) DO UPDATE SET value = excluded.value";
-            self.query(sql, &[&keys, &values]).await?;
+            self.query(sql, &[&slices(&keys), &values]).await?;
         }
         Ok(())
     }
