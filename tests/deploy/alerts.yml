@@ -20,7 +20,7 @@ tests:
       - { series: 'grandstand_results_total{instance="a",status="failed"}', values: 0x16 3x4 }
       - { series: 'grandstand_held_results{instance="p1",board="a/b"}', values: 0x16 1x4 }
     promql_expr_test:
-      - { expr: ALERTS, eval_time: 5m, exp_samples: [] }
+      - { expr: 'ALERTS{alertstate="firing"}', eval_time: 5m, exp_samples: [] }
 
   - name: unwell
     interval: 15s

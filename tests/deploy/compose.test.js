@@ -21,7 +21,6 @@ for (const proxy of ["nginx", "haproxy"]) {
   describe(`the Compose deployment behind ${proxy}`, () => {
     test("holds a crowd on the right board through a rolling restart", async (t) => {
       const { start, stop, url, redis, signingKey, folder, log } = await startTopology(t, proxy);
-      await eventually("the board is served", async () => (await fetch(url("proxy") + TOP)).ok);
       const [streams, file] = [[url("proxy"), url("proxy").replace("http", "ws")], join(folder, "report.json")];
       // One run for each kind of board.
       const [board, writer] =
@@ -37,10 +36,10 @@ for (const proxy of ["nginx", "haproxy"]) {
 
       const viewers = (gateway) => metric(url(gateway, 8081), "viewers");
       const allAreHeld = () =>
-        eventually(
-          "all are held",
-          async () => (await viewers("gateway-a")) + (await viewers("gateway-b")) >= VIEWERS + 4,
-        );
+        eventually("all are held", async () => {
+          if (load.child.exitCode !== null) await load;
+          return (await viewers("gateway-a")) + (await viewers("gateway-b")) >= VIEWERS + 4;
+        });
       await allAreHeld();
       assert.ok(Math.abs((await viewers("gateway-a")) - VIEWERS / 2) < VIEWERS / 10, "the crowd is shared evenly");
       await sleep(2000);

@@ -41,7 +41,7 @@ export async function startTopology(t, proxy) {
   /** The text as `service` must have it here. All connections come from 127.0.0.1. */
   const localized = (text, service) =>
     text
-      .replace(new RegExp(`(${names.join("|")}):(\\d+)`, "g"), (_, name, port) => address(name, port))
+      .replace(new RegExp(`(${names.join("|")}):(\\d{4})\\b`, "g"), (_, name, port) => address(name, port))
       .replace(/(0\.0\.0\.0:|(?<=listen ))(\d+)/g, (_, __, port) => address(service, port))
       .replaceAll(services.proxy.networks.default.ipv4_address, "127.0.0.1")
       .replace(/\/(etc\/grandstand|var\/log\/nginx|var\/cache\/nginx)/g, folder);
@@ -120,6 +120,10 @@ export async function startTopology(t, proxy) {
   }
 
   for (const name of names.filter((service) => !services[service].profiles)) await start(name);
+  for (const gateway of ["gateway-a", "gateway-b"]) {
+    const top = `http://${address(gateway, 8080)}/v2/games/game/modes/mode/seasons/current/top`;
+    await eventually(`${gateway} has heard of the boards`, async () => (await fetch(top)).ok);
+  }
   return {
     start,
     stop,
