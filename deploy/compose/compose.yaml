@@ -31,6 +31,9 @@ x-grandstand: &grandstand
   stop_grace_period: 30s
   ulimits: &open-files
     nofile: 524288
+  # A container does not get this from its host.
+  sysctls:
+    net.core.somaxconn: 65535
 
 services:
   redis:
@@ -101,8 +104,9 @@ services:
     depends_on: [gateway-a, gateway-b, api-a, api-b]
     restart: unless-stopped
     ulimits: *open-files
-    # Each viewer takes a port toward its gateway.
     sysctls:
+      net.core.somaxconn: 65535
+      # Each viewer takes a port toward its gateway.
       net.ipv4.ip_local_port_range: 10000 65535
 
   prometheus:

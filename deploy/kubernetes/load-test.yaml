@@ -34,8 +34,11 @@ spec:
       containers:
         - name: load
           image: grandstand:0.1.0
-          command: [grandstand-load, run, "ws://grandstand/v2/boards/game/mode/current"]
-          args: [--viewers=25000, --ramp=30s, --duration=5m, --max-latency=1s]
+          command: [grandstand-load, run, "ws://grandstand/v2/boards/load/test/current"]
+          args: [--viewers=25000, --ramp=30s, --duration=5m, --max-latency=1s, "--redis=$(GRANDSTAND_REDIS)", --zset=load-test]
+          env:
+            - name: GRANDSTAND_REDIS
+              valueFrom: { secretKeyRef: { name: grandstand, key: GRANDSTAND_REDIS } }
           resources:
             requests: { cpu: "1", memory: 1Gi }
             limits: { memory: 1Gi }

@@ -45,7 +45,7 @@ groups:
         annotations:
           summary: "{{ $value }} results of {{ $labels.board }} wait for review"
       - alert: GrandstandOnePublisher
-        expr: count(grandstand_published_boards > 0) == 1
+        expr: sum(grandstand_publishers) == 1
         for: 2m
         labels: { severity: warning }
         annotations:

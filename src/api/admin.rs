@@ -83,6 +83,7 @@ async fn shed(State(admin): State<Arc<Admin>>) -> Result<Json<Levels>, Problem> 
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["level"]))]
 struct Order {
     /// 1 or 2 is a floor, 0 turns shedding off, and null leaves it to each gateway.
     // Required, though it may be null.

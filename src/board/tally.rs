@@ -105,7 +105,10 @@ mod tests {
     use super::*;
     use crate::board::Order;
 
-    fn total(keep: Keep, results: &[(usize, (i64, i64, i64, Option<&str>))]) -> Tally {
+    /// Score, subscore, end and name.
+    type Played = (i64, i64, i64, Option<&'static str>);
+
+    fn total(keep: Keep, results: &[(usize, Played)]) -> Tally {
         let rules = Rules { keep, subscores: vec![Order::Asc], ..Rules::default() };
         let tallies = results.iter().map(|&(number, (score, subscore, ended_at_ms, name))| {
             Tally::of_one(

@@ -11,15 +11,15 @@ use tokio::{task::JoinSet, time::sleep};
 use url::Url;
 
 use super::{
-    config::BoardConfig,
+    config::{BoardConfig, Config},
     spectator::{Sight, spectate},
 };
 use crate::{
-    board::BoardId,
+    board::{BoardId, Standing},
     frame::printable,
     gateway::clock::{self, Millis},
     metrics::METRICS,
-    store::{StoreError, redis::Link},
+    store::{StoreError, ranking::{MemoryRanking, Source}, redis::{Link, Wanted}},
 };
 
 /// No multiple of a usual tick, so that scores fall on every part of one.
@@ -64,33 +64,50 @@ struct Canary {
     offset: Millis,
 }
 
-/// `link` leads to the frame log's Redis, and each of `sites` to the gateways.
-pub fn start(link: Link, key_prefix: &str, sites: &[Url], tasks: &mut JoinSet<()>) {
-    let began_at = clock::now();
-    let canary = Canary {
-        member: format!("{:08x}", fastrand::u32(..)),
-        began_at,
-        offset: clock::unix_ms().cast_signed() - began_at,
+/// Where the scores are. Never in `source_redis`, which is only read.
+enum Perch {
+    Redis(Link, String),
+    Memory(Arc<MemoryRanking>),
+}
+
+/// Returns its board, to be published.
+pub fn start(config: &Config, tasks: &mut JoinSet<()>) -> anyhow::Result<Source> {
+    let (began_at, board) = (clock::now(), board(&config.key_prefix));
+    let canary = Canary { member: format!("{:08x}", fastrand::u32(..)), began_at, offset: clock::unix_ms().cast_signed() - began_at };
+    let (source, perch) = match config.redis.as_ref().map(|url| Link::open("canary", url, Wanted::Primary)) {
+        Some(link) => (board.source(Ok(std::slice::from_ref(&link)))?, Perch::Redis(link, key(&config.key_prefix))),
+        None => {
+            let ranking = Arc::new(MemoryRanking::new(board.rules()?));
+            (Source { id: board_id(), rules: board.rules()?, ranking: ranking.clone() }, Perch::Memory(ranking))
+        }
     };
-    tasks.spawn(canary.clone().sing(link, key(key_prefix)));
-    for site in sites {
+    tasks.spawn(canary.clone().sing(perch));
+    for site in &config.canary {
         tasks.spawn(canary.clone().listen(site.clone()));
     }
+    Ok(source)
 }
 
 impl Canary {
-    async fn sing(self, link: Link, key: String) {
+    async fn sing(self, perch: Perch) {
         let mut last_refusal = None;
         loop {
             let due_at = clock::now() - (clock::now() - self.began_at) % EVERY;
+            let score = due_at + self.offset;
             let write = async {
-                link.query::<()>(&key, cmd("ZADD").arg(&key).arg(due_at + self.offset).arg(&self.member)).await?;
-                link.query::<()>(&key, cmd("ZREMRANGEBYRANK").arg(&key).arg(0).arg(-MOST_MEMBERS - 1)).await
+                match &perch {
+                    Perch::Redis(link, key) => {
+                        link.query::<()>(key, cmd("ZADD").arg(key).arg(score).arg(&self.member)).await?;
+                        link.query::<()>(key, cmd("ZREMRANGEBYRANK").arg(key).arg(0).arg(-MOST_MEMBERS - 1)).await?;
+                    }
+                    Perch::Memory(ranking) => ranking.set([Standing { player_id: self.member.clone(), score, ..Standing::default() }]),
+                }
+                Ok(())
             };
             if let Err(StoreError::Refused(cause)) = write.await
                 && last_refusal.replace(cause.clone()).as_ref() != Some(&cause)
             {
-                tracing::error!("canary: cannot write {key:?}: {cause}");
+                tracing::error!("canary: cannot write its score: {cause}");
             }
             clock::sleep_until(due_at + EVERY).await;
         }

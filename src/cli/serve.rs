@@ -139,12 +139,9 @@ async fn start_publishers(
     }
 
     let mut boards = config.boards.clone();
-    if let Some(url) = config.redis.as_ref().filter(|_| !config.canary.is_empty()) {
-        // Never in `source_redis`, which is only read.
-        let (link, board) = (Link::open("canary", url, Wanted::Primary), canary::board(&config.key_prefix));
-        sources.push(board.source(Ok(std::slice::from_ref(&link)))?);
-        boards.push(board);
-        canary::start(link, &config.key_prefix, &config.canary, tasks);
+    if !config.canary.is_empty() {
+        boards.push(canary::board(&config.key_prefix));
+        sources.push(canary::start(config, tasks)?);
     }
     let announcement = catalog::announcement(&boards, config.source_redis.is_some(), books.identity);
     log.announce(&announcement).await.context("redis: cannot write the frame log")?;
@@ -154,7 +151,7 @@ async fn start_publishers(
     for source in sources.iter().flat_map(|source| std::iter::repeat_n(source, copies)) {
         tasks.spawn(publish(source.clone(), log.clone(), config.tick));
     }
-    METRICS.published_boards.set(config.boards.len() as i64);
+    METRICS.publishers.set(copies as i64);
     println!("Publishing {} every {:?}.", counted(config.boards.len()), config.tick);
     Ok(())
 }

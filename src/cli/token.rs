@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[group(id = "holder", required = true, args = ["player", "overlay"], multiple = false)]
+#[command(group = clap::ArgGroup::new("holder").required(true).args(["player", "overlay"]))]
 pub struct Options {
     /// The file with token_secret, unless GRANDSTAND_TOKEN_SECRET is set [default: grandstand.toml]
     #[arg(long, value_name = "FILE", env = "GRANDSTAND_CONFIG")]

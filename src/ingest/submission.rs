@@ -16,7 +16,7 @@ use crate::board::{Meta, Outcome, Rules, units};
 pub const MAX_BATCH: usize = 1000;
 pub const MAX_BATCH_BYTES: usize = 2 << 20;
 const MAX_ID_BYTES: usize = 128;
-const MAX_NAME_CHARACTERS: usize = 64;
+const MAX_NAME_CHARACTERS: usize = 200;
 const SIGNATURE_LIFE_MS: i64 = 300_000;
 /// For a game server whose clock is a little ahead.
 const CLOCK_SKEW_MS: i64 = 60_000;

@@ -7,8 +7,8 @@ tests:
     input_series:
       - { series: 'grandstand_canary_delay_seconds{instance="p1",url="u"}', values: 0.9x20 }
       - { series: 'grandstand_canary_delay_seconds{instance="p2",url="u"}', values: 60x20 }
-      - { series: 'grandstand_published_boards{instance="p1"}', values: 1x20 }
-      - { series: 'grandstand_published_boards{instance="p2"}', values: 1x20 }
+      - { series: 'grandstand_publishers{instance="p1"}', values: 1x20 }
+      - { series: 'grandstand_publishers{instance="p2"}', values: 1x20 }
       - { series: 'grandstand_viewers{instance="p1"}', values: 0x20 }
       - { series: 'grandstand_viewer_limit{instance="p1"}', values: 0x20 }
       - { series: 'grandstand_viewers{instance="g"}', values: 700x20 }
@@ -26,8 +26,8 @@ tests:
     interval: 15s
     input_series:
       - { series: 'grandstand_canary_delay_seconds{instance="p1",url="u"}', values: 0+15x20 }
-      - { series: 'grandstand_published_boards{instance="p1"}', values: 1x20 }
-      - { series: 'grandstand_published_boards{instance="g"}', values: 0x20 }
+      - { series: 'grandstand_publishers{instance="p1"}', values: 1x20 }
+      - { series: 'grandstand_publishers{instance="g"}', values: 0x20 }
       - { series: 'grandstand_publisher_errors_total{instance="p1"}', values: 0+30x20 }
       - { series: 'grandstand_viewers{instance="g"}', values: 900x20 }
       - { series: 'grandstand_viewer_limit{instance="g"}', values: 1000x20 }

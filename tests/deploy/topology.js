@@ -44,7 +44,7 @@ export async function startTopology(t, proxy) {
       .replace(new RegExp(`(${names.join("|")}):(\\d{4})\\b`, "g"), (_, name, port) => address(name, port))
       .replace(/(0\.0\.0\.0:|(?<=listen ))(\d+)/g, (_, __, port) => address(service, port))
       .replaceAll(services.proxy.networks.default.ipv4_address, "127.0.0.1")
-      .replace(/\/(etc\/grandstand|var\/log\/nginx|var\/cache\/nginx)/g, folder);
+      .replace(/\/(etc\/grandstand|var\/log\/nginx|var\/cache)/g, folder);
   const place = (path, service, edit = (text) => text) => {
     const file = join(folder, path.split("/").at(-1));
     writeFileSync(file, edit(localized(shipped(path), service)));

@@ -309,7 +309,6 @@ impl Config {
             !self.key_prefix.contains("{}"),
             "key_prefix must not contain {{}}, which turns off Cluster's hash tags"
         );
-        ensure!(self.canary.is_empty() || self.redis.is_some(), "canary keeps its scores in redis, which is not set");
         let reserved = canary::board_id();
         ensure!(self.boards.iter().all(|board| board.id != reserved), "the board id {reserved} is the canary's");
         let sets = self.source_redis.as_ref().or(self.redis.as_ref()).map(RedisUrl::database);

@@ -53,7 +53,7 @@ pub fn possible_marks<'a>(cells: impl Iterator<Item = &'a str>) -> Vec<Mark> {
 pub fn number(cell: &str, marks: &[Mark]) -> anyhow::Result<String> {
     ensure!(
         !is_scientific(cell),
-        "{cell:?} has been rounded by a spreadsheet; format its column as a number and save again"
+        "{cell:?} may have been rounded by a spreadsheet; format its column as a number and save again"
     );
     let mut readings: Vec<String> = marks.iter().filter_map(|mark| mark.read(cell)).collect();
     readings.dedup();
