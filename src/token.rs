@@ -20,6 +20,13 @@ pub struct Holder {
     pub subject: String,
 }
 
+impl Holder {
+    /// Limits are per subject, so each overlay gets its own.
+    pub fn new_overlay() -> Self {
+        Self { role: Role::Overlay, subject: format!("overlay-{:08x}", fastrand::u32(..)) }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Claims {
     sub: String,

@@ -35,7 +35,15 @@ spec:
         - name: load
           image: grandstand:0.1.0
           command: [grandstand-load, run, "ws://grandstand/v2/boards/load/test/current"]
-          args: [--viewers=25000, --ramp=30s, --duration=5m, --max-latency=1s, "--redis=$(GRANDSTAND_REDIS)", --zset=load-test]
+          args:
+            [
+              --viewers=25000,
+              --ramp=30s,
+              --duration=5m,
+              --max-latency=1s,
+              "--redis=$(GRANDSTAND_REDIS)",
+              --zset=load-test,
+            ]
           env:
             - name: GRANDSTAND_REDIS
               valueFrom: { secretKeyRef: { name: grandstand, key: GRANDSTAND_REDIS } }

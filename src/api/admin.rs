@@ -1,4 +1,4 @@
-//! The admin listener: metrics and probes for anyone who can reach it, and `/admin` for those with the token.
+//! The admin listener: metrics, probes and the console's page for anyone who can reach it, and `/admin` for those with the token.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::{
     Json,
     extract::{DefaultBodyLimit, Request, State},
-    http::{Method, StatusCode, header},
+    http::{HeaderMap, Method, StatusCode, header},
     middleware::map_request_with_state,
     response::IntoResponse,
 };
@@ -15,7 +15,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Desk, Problem, Readiness, Site, openapi::Operation, policy::bearer, probes, rulings, with_problems};
+use super::{
+    Boards, Desk, Problem, Readiness, Site, fleet, openapi::Operation, pages, policy::bearer, probes, rulings,
+    with_problems,
+};
 use crate::{
     gateway::{Gateway, HIGHEST_LEVEL, Levels},
     metrics::METRICS,
@@ -31,6 +34,10 @@ pub struct Admin {
     pub log: Arc<dyn FrameLog>,
     pub gateway: Option<Arc<Gateway>>,
     pub desk: Arc<Desk>,
+    pub boards: Arc<dyn Boards>,
+    /// Where viewers are served, if this process knows.
+    pub site: Option<String>,
+    pub token_secret: Option<String>,
 }
 
 impl Admin {
@@ -38,11 +45,18 @@ impl Admin {
         let admin = Arc::new(self);
         let guarded = |method, path, id, summary| Operation::new(method, path, id, summary).needs("admin");
         let set = guarded(Method::PUT, "/admin/shed", "setShed", "Set the whole fleet's shed level").takes::<Order>();
+        let token = guarded(Method::POST, "/admin/tokens", "overlayToken", "Make a token for an overlay");
         let router = rulings::routes(probes(readiness))
             .add(Operation::get("/metrics", "metrics", "Metrics for Prometheus").answers_text(OPEN_METRICS), metrics)
             .add(guarded(Method::GET, "/admin/shed", "shed", "This process's shed level").answers::<Levels>(), shed)
             .add(set.answers::<Levels>(), set_shed)
-            .finish("Grandstand admin", json!({ "admin": { "type": "http", "scheme": "bearer" } }));
+            .add(
+                guarded(Method::GET, "/admin/fleet", "fleet", "Every process and board").answers::<fleet::Fleet>(),
+                fleet::fleet,
+            )
+            .add(token.takes::<fleet::TokenOrder>().answers::<fleet::Token>(), fleet::overlay_token)
+            .finish("Grandstand admin", json!({ "admin": { "type": "http", "scheme": "bearer" } }))
+            .merge(pages::console_routes());
         let router = with_problems(router)
             .layer(DefaultBodyLimit::max(4096))
             .layer(map_request_with_state(admin.clone(), authorize));
@@ -54,12 +68,25 @@ async fn authorize(State(admin): State<Arc<Admin>>, request: Request) -> Result<
     if !request.uri().path().starts_with("/admin") {
         return Ok(request);
     }
+    if is_from_elsewhere(request.headers()) {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "/admin takes no request from a page of another origin"));
+    }
     let expected = admin.token.as_ref().ok_or_else(|| Problem::unauthorized("set admin_token to use /admin"))?;
     let given = bearer(request.headers()).unwrap_or_default();
     let matches = verify_slices_are_equal(given.as_bytes(), expected.as_bytes());
     matches
         .map(|()| request)
         .map_err(|_| Problem::unauthorized("send the admin_token as \"Authorization: Bearer TOKEN\""))
+}
+
+/// A browser's own word comes first, since a proxy may have rewritten `Host`.
+fn is_from_elsewhere(headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    match text("sec-fetch-site") {
+        Some(site) => site != "same-origin" && site != "none",
+        None => text("origin")
+            .is_some_and(|origin| origin.split_once("://").is_none_or(|(_, host)| Some(host) != text("host"))),
+    }
 }
 
 async fn metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {

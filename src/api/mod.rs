@@ -7,6 +7,7 @@ mod bundle;
 mod connection;
 mod conversations;
 mod excerpt;
+mod fleet;
 mod listener;
 mod openapi;
 mod pages;
@@ -41,12 +42,14 @@ use axum::{
     middleware::map_request_with_state,
     response::Response,
 };
+pub use fleet::Report;
 pub use listener::{Site, bind};
 use openapi::{Operation, Routes};
 pub use pages::demo_routes;
 pub use policy::Policy;
 pub use problem::Problem;
 use routes::spectator_routes;
+pub use rulings::Boards;
 pub use scores::Desk;
 use serde_json::json;
 pub use tls::Certificates;

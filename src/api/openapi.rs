@@ -26,7 +26,7 @@ pub struct Operation {
     id: &'static str,
     summary: &'static str,
     query: &'static [Parameter],
-    request: Option<Describe>,
+    request: Option<(&'static str, Describe)>,
     answer: (&'static str, Describe),
     /// The name of a security scheme, and whether a request may do without it.
     security: Option<(&'static str, bool)>,
@@ -49,7 +49,11 @@ impl Operation {
     }
 
     pub fn takes<T: JsonSchema>(self) -> Self {
-        Self { request: Some(SchemaGenerator::subschema_for::<T>), ..self }
+        Self { request: Some((JSON, SchemaGenerator::subschema_for::<T>)), ..self }
+    }
+
+    pub fn takes_text(self, media_type: &'static str) -> Self {
+        Self { request: Some((media_type, SchemaGenerator::subschema_for::<String>)), ..self }
     }
 
     pub fn answers<T: JsonSchema>(self) -> Self {
@@ -97,9 +101,9 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
                 },
             },
         });
-        if let Some(request) = request {
+        if let Some((media_type, request)) = request {
             described["requestBody"] =
-                json!({ "required": true, "content": { JSON: { "schema": request(&mut self.requests) } } });
+                json!({ "required": true, "content": { media_type: { "schema": request(&mut self.requests) } } });
         }
         if let Some((scheme, is_optional)) = security {
             described["security"] = is_optional.then(|| json!({})).into_iter().chain([json!({ scheme: [] })]).collect();

@@ -16,6 +16,8 @@ use crate::board::BoardId;
 
 /// Styles and images are free, since OBS injects the one and organisers name the other.
 const POLICY: &str = "script-src 'self'; object-src 'none'; base-uri 'none'";
+/// It holds the admin token, so it loads and sends nothing elsewhere, and no page may frame it.
+const CONSOLE_POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 #[derive(Embed)]
 #[folder = "web"]
@@ -35,7 +37,18 @@ pub fn routes() -> Router<Shared> {
         .route("/overlay-builder/{game}/{mode}", of_a_board("builder.html"))
         // OBS loads a page once. It must get one that waits for its board, even if no publisher has started yet.
         .route("/overlay/{game}/{mode}", file("overlay.html"));
-    pages.merge(assets(|name| !name.starts_with("demo/")))
+    pages.merge(assets(|name| !name.starts_with("demo/") && !name.starts_with("console/")))
+}
+
+/// The organiser's console, at `/`.
+pub fn console_routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    let page = load("console/index.html");
+    let page = get(async move |request: HeaderMap| {
+        let mut response = respond(&page, &request);
+        response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(CONSOLE_POLICY));
+        response
+    });
+    assets(|name| name.starts_with("console/") || name.starts_with("assets/")).route("/", page)
 }
 
 /// The demo's control room, at `/demo/`.

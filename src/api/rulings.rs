@@ -1,4 +1,4 @@
-//! `/admin/boards/…`: rulings, the review queue, and a player's results.
+//! `/admin/boards/…`: a board's truth, rulings, sheets, the review queue, and a player's results.
 
 use std::sync::Arc;
 
@@ -6,8 +6,11 @@ use axum::{
     Json,
     body::Body,
     extract::{Path, State, rejection::PathRejection},
-    http::{Method, Uri},
+    http::{Method, StatusCode, Uri},
 };
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::{
     Admin, Problem, body,
@@ -17,36 +20,111 @@ use super::{
 };
 use crate::{
     board::BoardId,
-    ingest::{Fault, Listed, Page, PlayerFile, Recorded, Ruling, Submission, Verdict},
+    gateway::clock,
+    ingest::{
+        Book, Controlled, Fault, Listed, Overview, Page, PlayerFile, Recorded, Ruled, Ruling, Submission,
+        sheet::{Mark, Reading},
+    },
+    store::ranking::Source,
 };
 
 const MAX_RULING_BYTES: usize = 32 << 20;
 const AFTER: Parameter = Parameter { name: "after", about: "The `next` of the page before.", values: Values::Text };
 const QUERY: &[Parameter] =
     &[Parameter { values: Values::Number { least: 1, most: 1000, default: 100 }, ..LIMIT }, AFTER];
+const SEASON: Parameter =
+    Parameter { name: "season", about: "A season's id, if not the current one.", values: Values::Text };
+const MARK: Parameter = Parameter {
+    name: "decimal_mark",
+    about: "`point` or `comma`, where the sheet leaves it open.",
+    values: Values::Text,
+};
+const ROUND: Parameter = Parameter {
+    name: "round",
+    about: "Tells rows without a `match_id` from equal ones in other sheets.",
+    values: Values::Text,
+};
+const ZONE: Parameter =
+    Parameter { name: "timezone", about: "The IANA zone of times that have no offset.", values: Values::Text };
+
+/// The boards that a process knows of, and who rules on each.
+pub trait Boards: Send + Sync {
+    /// In order of their ids.
+    fn sources(&self) -> Vec<Source>;
+
+    /// `None` unless it is an attached board.
+    fn attached(&self, id: &BoardId) -> Option<Arc<Controlled>>;
+}
+
+enum Judge {
+    Ledger(Arc<Book>),
+    Attached(Arc<Controlled>),
+}
+
+impl Admin {
+    fn judge(&self, board: &BoardId) -> Result<Judge, Problem> {
+        self.boards
+            .attached(board)
+            .map_or_else(|| self.book(board).map(Judge::Ledger), |board| Ok(Judge::Attached(board)))
+    }
+
+    fn book(&self, board: &BoardId) -> Result<Arc<Book>, Problem> {
+        Ok(self.desk.board(board)?.0.book.clone())
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Sheet {
+    /// For an `enter` or a `replace` ruling.
+    results: Vec<Submission>,
+    unused_columns: Vec<String>,
+}
 
 pub fn routes(routes: Routes<Arc<Admin>>) -> Routes<Arc<Admin>> {
     let operation = |method, path, id, summary| {
         Operation::new(method, format!("/admin/boards/{{game}}/{{mode}}/{path}"), id, summary).needs("admin")
     };
     let list = |path, id, summary| operation(Method::GET, path, id, summary).query(QUERY);
+    let truth =
+        operation(Method::GET, "overview", "overview", "The true standings, and what keeps them from the public");
+    let sheet = operation(Method::POST, "sheet", "readSheet", "Read a CSV or JSON Lines file. It stores nothing.");
     routes
+        .add(truth.query(&[SEASON]).answers::<Overview>(), overview)
         .add(list("review", "review", "The results that are held").answers::<Page<Listed>>(), review)
         .add(list("players/{player}", "player", "A player's ban, name and results").answers::<PlayerFile>(), player)
         .add(list("rulings", "rulings", "The log of rulings, the newest first").answers::<Page<Recorded>>(), log)
-        .add(operation(Method::POST, "rulings", "rule", "Make a ruling").takes::<Ruling>().answers::<Verdict>(), rule)
+        .add(operation(Method::POST, "rulings", "rule", "Make a ruling").takes::<Ruling>().answers::<Ruled>(), rule)
+        .add(sheet.query(&[MARK, ZONE, ROUND]).takes_text("text/csv").answers::<Sheet>(), read_sheet)
 }
 
-/// An admin may see why the ledger failed.
+/// An admin may see why a store failed.
 fn answer<T>(outcome: Result<T, Fault>) -> Result<Json<T>, Problem> {
     outcome
         .map(Json)
         .map_err(|fault| if let Fault::Store(error) = fault { Problem::unavailable(error) } else { fault.into() })
 }
 
+async fn overview(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri) -> Result<Json<Overview>, Problem> {
+    let (judge, query) = (admin.judge(&board)?, Query::parse(&uri, &[SEASON])?);
+    let rules = match &judge {
+        Judge::Ledger(book) => &book.rules,
+        Judge::Attached(attached) => &attached.plain.rules,
+    };
+    let season = match query.text(&SEASON).filter(|name| *name != "current") {
+        Some(name) => rules
+            .find_season(&name.parse()?)
+            .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("there is no season {name}")))?,
+        None => rules.calendar.current(clock::unix_ms()),
+    };
+    answer(match &judge {
+        Judge::Ledger(book) => book.overview(&season).await,
+        Judge::Attached(attached) => attached.overview(&season).await,
+    })
+}
+
 async fn review(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri) -> Result<Json<Page<Listed>>, Problem> {
-    let (book, query) = (&admin.desk.board(&board)?.0.book, Query::parse(&uri, QUERY)?);
-    answer(book.held(query.text(&AFTER), query.number(&LIMIT)).await)
+    let query = Query::parse(&uri, QUERY)?;
+    answer(admin.book(&board)?.held(query.text(&AFTER), query.number(&LIMIT)).await)
 }
 
 async fn player(
@@ -55,19 +133,47 @@ async fn player(
     path: Result<Path<Player>, PathRejection>,
     uri: Uri,
 ) -> Result<Json<PlayerFile>, Problem> {
-    let (book, query) = (&admin.desk.board(&board)?.0.book, Query::parse(&uri, QUERY)?);
-    answer(book.player_file(&path?.player, query.text(&AFTER), query.number(&LIMIT)).await)
+    let query = Query::parse(&uri, QUERY)?;
+    answer(admin.book(&board)?.player_file(&path?.player, query.text(&AFTER), query.number(&LIMIT)).await)
 }
 
 async fn log(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri) -> Result<Json<Page<Recorded>>, Problem> {
-    let (book, query) = (&admin.desk.board(&board)?.0.book, Query::parse(&uri, QUERY)?);
-    answer(book.rulings(query.text(&AFTER), query.number(&LIMIT)).await)
+    let query = Query::parse(&uri, QUERY)?;
+    answer(match admin.judge(&board)? {
+        Judge::Ledger(book) => book.rulings(query.text(&AFTER), query.number(&LIMIT)).await,
+        Judge::Attached(attached) => attached.rulings().await.map(|items| Page { items, next: None }),
+    })
 }
 
-async fn rule(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri, body: Body) -> Result<Json<Verdict>, Problem> {
+async fn rule(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri, body: Body) -> Result<Json<Ruled>, Problem> {
     // `?dry_run=true` must not be taken for a ruling in earnest.
     Query::parse(&uri, &[])?;
-    let (book, ruling) =
-        (&admin.desk.board(&board)?.0.book, Submission::parse(&body::read(body, MAX_RULING_BYTES).await?)?);
-    answer(book.rule(ruling).await)
+    let (judge, ruling) = (admin.judge(&board)?, Submission::parse(&body::read(body, MAX_RULING_BYTES).await?)?);
+    answer(match judge {
+        Judge::Ledger(book) => book.rule(ruling).await,
+        Judge::Attached(attached) => attached.rule(ruling).await.map(Ruled::from),
+    })
+}
+
+async fn read_sheet(
+    State(admin): State<Arc<Admin>>,
+    board: BoardId,
+    uri: Uri,
+    body: Body,
+) -> Result<Json<Sheet>, Problem> {
+    let (book, query) = (admin.book(&board)?, Query::parse(&uri, &[MARK, ZONE, ROUND])?);
+    let mark = query.text(&MARK).map(str::parse::<Mark>).transpose().map_err(Problem::bad_request)?;
+    let zone = query
+        .text(&ZONE)
+        .map(TimeZone::get)
+        .transpose()
+        .map_err(|_| Problem::bad_request("timezone must be an IANA name"))?;
+    let round = query.text(&ROUND).map(str::to_owned);
+    let bytes = body::read(body, MAX_RULING_BYTES).await?;
+    let read = tokio::task::spawn_blocking(move || Reading { rules: &book.rules, mark, zone, round }.read(&bytes))
+        .await
+        .map_err(Problem::unavailable)?;
+    let (rows, unused_columns) =
+        read.map_err(|error| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}")))?;
+    Ok(Json(Sheet { results: rows.into_iter().map(|row| row.result).collect(), unused_columns }))
 }

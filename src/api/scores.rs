@@ -17,6 +17,7 @@ use super::{
     conversations::Claim,
     openapi::{Operation, Routes},
     problem::Details,
+    request::{Parameter, Query, Values},
 };
 use crate::{
     board::BoardId,
@@ -27,6 +28,12 @@ use crate::{
 };
 
 const MAX_RESULT_BYTES: usize = 16 << 10;
+
+const REPEATS: Parameter = Parameter {
+    name: "repeats",
+    about: "`mark` adds `repeated` to the answer for a result that had been stored before.",
+    values: Values::Switch { default: "same", other: "mark" },
+};
 
 /// The boards whose results and rulings this process takes.
 pub struct Desk {
@@ -51,6 +58,7 @@ impl Default for Desk {
 pub fn routes<S: Clone + Send + Sync + 'static>(routes: Routes<S>, desk: &Arc<Desk>) -> Routes<S> {
     let post = |path, id, summary| {
         Operation::new(Method::POST, format!("/v2/games/{{game}}/modes/{{mode}}/{path}"), id, summary)
+            .query(&[REPEATS])
             .needs("signature")
     };
     let (for_one, for_many) = (desk.clone(), desk.clone());
@@ -111,6 +119,7 @@ impl Desk {
         let ((intake, allowed), (head, body)) = (self.board(board)?, request.into_parts());
         // Read first, since closing on a client that is still sending would destroy the refusal.
         let body = body::read(body, if is_batch { MAX_BATCH_BYTES } else { MAX_RESULT_BYTES }).await?;
+        let marks_repeats = head.uri.query().is_some() && Query::parse(&head.uri, &[REPEATS])?.is_switched(&REPEATS);
         let claim = self.keys.claim(head.headers.get(SIGNATURE_HEADER).map_or(&[], |value| value.as_bytes()))?;
         claim.verify(head.uri.path(), &body)?;
         let key_id = &claim.key.id;
@@ -134,6 +143,9 @@ impl Desk {
         };
         let checks: Vec<Result<(), Fault>> = texts.iter().zip((0..texts.len()).rev()).map(check).collect();
         let mut answers = if accepted.is_empty() { Vec::new() } else { intake.submit(accepted).await? }.into_iter();
-        Ok(checks.into_iter().map(|check| check.and_then(|()| answers.next().expect("each has an answer"))).collect())
+        let answers = checks.into_iter().map(|check| check.and_then(|()| answers.next().expect("each has an answer")));
+        Ok(answers
+            .map(|answer| answer.map(|receipt| Receipt { repeated: receipt.repeated && marks_repeats, ..receipt }))
+            .collect())
     }
 }

@@ -20,6 +20,16 @@ pub enum Hold {
     Lead,
     /// Its season had closed.
     Late,
+    /// The board is frozen.
+    Freeze,
+    /// The board's delay has not passed.
+    Delay,
+}
+
+impl Hold {
+    pub fn needs_review(self) -> bool {
+        !matches!(self, Self::Freeze | Self::Delay)
+    }
 }
 
 /// Scores are in the board's units.

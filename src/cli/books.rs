@@ -1,6 +1,6 @@
 //! Opens the ledger, and gives each board that has no sorted set its book.
 
-use std::{collections::HashMap, fs::DirBuilder, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Context;
 
@@ -22,12 +22,8 @@ pub const LEDGER_FILE: &str = "ledger.sqlite";
 pub async fn open_ledger(place: &LedgerPlace) -> anyhow::Result<Arc<dyn Ledger>> {
     match place {
         LedgerPlace::Folder(folder) => {
-            let mut builder = DirBuilder::new();
-            // It holds results that are not public.
-            #[cfg(unix)]
-            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
             let context = || format!("data: cannot use {}", folder.display());
-            builder.recursive(true).create(folder).with_context(context)?;
+            crate::store::create_folder(folder).with_context(context)?;
             Ok(Arc::new(SqliteLedger::open(&folder.join(LEDGER_FILE)).with_context(context)?))
         }
         LedgerPlace::Postgres(url) => {

@@ -19,7 +19,11 @@ use crate::{
     frame::printable,
     gateway::clock::{self, Millis},
     metrics::METRICS,
-    store::{StoreError, ranking::{MemoryRanking, Source}, redis::{Link, Wanted}},
+    store::{
+        StoreError,
+        ranking::{MemoryRanking, Source},
+        redis::{Link, Wanted},
+    },
 };
 
 /// No multiple of a usual tick, so that scores fall on every part of one.
@@ -73,7 +77,11 @@ enum Perch {
 /// Returns its board, to be published.
 pub fn start(config: &Config, tasks: &mut JoinSet<()>) -> anyhow::Result<Source> {
     let (began_at, board) = (clock::now(), board(&config.key_prefix));
-    let canary = Canary { member: format!("{:08x}", fastrand::u32(..)), began_at, offset: clock::unix_ms().cast_signed() - began_at };
+    let canary = Canary {
+        member: format!("{:08x}", fastrand::u32(..)),
+        began_at,
+        offset: clock::unix_ms().cast_signed() - began_at,
+    };
     let (source, perch) = match config.redis.as_ref().map(|url| Link::open("canary", url, Wanted::Primary)) {
         Some(link) => (board.source(Ok(std::slice::from_ref(&link)))?, Perch::Redis(link, key(&config.key_prefix))),
         None => {
@@ -100,7 +108,9 @@ impl Canary {
                         link.query::<()>(key, cmd("ZADD").arg(key).arg(score).arg(&self.member)).await?;
                         link.query::<()>(key, cmd("ZREMRANGEBYRANK").arg(key).arg(0).arg(-MOST_MEMBERS - 1)).await?;
                     }
-                    Perch::Memory(ranking) => ranking.set([Standing { player_id: self.member.clone(), score, ..Standing::default() }]),
+                    Perch::Memory(ranking) => {
+                        ranking.set([Standing { player_id: self.member.clone(), score, ..Standing::default() }])
+                    }
                 }
                 Ok(())
             };

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::{books::Books, config::BoardConfig};
+use super::{books::Books, config::BoardConfig, directory::Directory};
 use crate::{
     board::BoardId,
     gateway::Gateway,
@@ -63,6 +63,7 @@ pub async fn keep_announcing(log: Arc<dyn FrameLog>, text: Bytes) {
 
 pub struct Catalog {
     gateway: Arc<Gateway>,
+    directory: Arc<Directory>,
     log: Arc<dyn FrameLog>,
     links: Vec<Link>,
     has_own_source: bool,
@@ -88,12 +89,13 @@ impl Catalog {
     /// `links` lead to the sorted sets; `has_own_source` says that they were set apart from the frame log's.
     pub fn new(
         gateway: Arc<Gateway>,
+        directory: Arc<Directory>,
         log: Arc<dyn FrameLog>,
         links: Vec<Link>,
         has_own_source: bool,
         books: (Books, Option<Link>),
     ) -> Self {
-        Self { gateway, log, links, has_own_source, books, texts: Vec::new(), known: HashMap::new() }
+        Self { gateway, directory, log, links, has_own_source, books, texts: Vec::new(), known: HashMap::new() }
     }
 
     pub async fn keep_refreshing(mut self) {
@@ -125,7 +127,10 @@ impl Catalog {
         }
         let is_gone =
             |_: &BoardId, known: &mut Known| known.missing_since.is_some_and(|since| since.elapsed() > FORGET_AFTER);
-        self.known.extract_if(is_gone).for_each(|(id, _)| self.gateway.remove_board(&id));
+        for (id, _) in self.known.extract_if(is_gone) {
+            self.gateway.remove_board(&id);
+            self.directory.remove(&id);
+        }
     }
 
     fn read(&self, texts: &[Bytes]) -> HashMap<BoardId, Known> {
@@ -160,7 +165,7 @@ impl Catalog {
                 false => next.board.source(next.objection.map_or(Ok(&self.links), Err)),
             };
             match source {
-                Ok(source) => self.gateway.add_board(source),
+                Ok(source) => self.gateway.add_board(self.directory.add(source)),
                 Err(error) => tracing::error!("cannot serve an announced board: {error:#}"),
             }
         }
@@ -177,7 +182,14 @@ mod tests {
     async fn a_board_outlasts_a_flush_and_is_forgotten_only_long_after_its_last_announcement() {
         let log = Arc::new(MemoryLog::default());
         let gateway = Gateway::start(log.clone(), Limits::for_descriptors(100)).unwrap();
-        let mut catalog = Catalog::new(gateway.clone(), log, Vec::new(), false, (Books::none(String::new()), None));
+        let mut catalog = Catalog::new(
+            gateway.clone(),
+            Directory::new(log.clone()),
+            log,
+            Vec::new(),
+            false,
+            (Books::none(String::new()), None),
+        );
         let board = |id: &str| {
             let mut board = BoardConfig::new(id.parse().unwrap());
             board.zset = Some("key".into());

@@ -44,6 +44,20 @@ impl Listeners {
         Ok(Self { public, admin: bind_all(&config.admin_listen, "--admin-listen")? })
     }
 
+    /// The first public address.
+    pub fn site(&self) -> Option<String> {
+        self.public.first().and_then(|(listener, tls)| link(listener, tls.is_some()).ok())
+    }
+
+    /// Tells this process from others, and if it has a port, stays the same over a restart.
+    pub fn process_name(&self) -> String {
+        let mut ports =
+            self.public.iter().map(|(listener, _)| listener).chain(&self.admin).flat_map(TcpListener::local_addr);
+        let mark =
+            ports.next().map_or_else(|| format!("process {}", std::process::id()), |address| address.to_string());
+        format!("{} {mark}", gethostname::gethostname().display())
+    }
+
     pub fn print_links(&self, gateway: Option<&Gateway>, takes_results: bool) -> std::io::Result<()> {
         let links: Vec<String> =
             self.public.iter().map(|(listener, tls)| link(listener, tls.is_some())).collect::<Result<_, _>>()?;
@@ -55,7 +69,7 @@ impl Listeners {
             }
         }
         for listener in &self.admin {
-            println!("Metrics at {}/metrics", link(listener, false)?);
+            println!("Metrics at {0}/metrics\nConsole at {0}/", link(listener, false)?);
         }
         let Some((gateway, first_link)) = gateway.zip(links.first()) else { return Ok(()) };
         let mut boards = gateway.boards();

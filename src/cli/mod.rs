@@ -5,6 +5,7 @@ mod canary;
 mod catalog;
 pub mod config;
 mod demo;
+mod directory;
 mod init;
 mod listeners;
 mod node;

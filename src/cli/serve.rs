@@ -1,22 +1,26 @@
 //! `grandstand serve`: connects to the stores, fails early on what can be seen to be wrong, and starts each role.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use futures_util::{StreamExt, stream};
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 
 use super::{
     books::Books,
     canary,
     catalog::{self, Catalog},
-    config::{BoardConfig, Config},
+    config::{BoardConfig, Config, LedgerPlace},
+    directory::Directory,
     listeners::{Listeners, counted},
     raise_descriptor_limit,
     shutdown::{Signals, Stop},
 };
 use crate::{
-    api::{self, Admin, Desk, Readiness},
+    api::{self, Admin, Desk, Readiness, Report},
     gateway::{Gateway, Limits, clock},
     ingest::{Intake, Keeper, SigningKeys},
     metrics::METRICS,
@@ -24,13 +28,15 @@ use crate::{
     store::{
         frame_log::{FrameLog, MemoryLog, RedisLog},
         ranking::Source,
-        redis::{Link, Wanted},
+        redis::{Link, RedisUrl, Wanted},
     },
 };
 
 const KEEP_EVERY: Duration = Duration::from_secs(1);
 /// For results that were taken just before the listener closed.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
+const REPORT_EVERY: Duration = Duration::from_secs(1);
+const ORDERS_FILE: &str = "orders.json";
 const ADMIN_LEVEL_EVERY: Duration = Duration::from_millis(500);
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
@@ -38,13 +44,31 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let listeners = Listeners::bind(&config)?;
     let log: Arc<dyn FrameLog> = match &config.redis {
         Some(url) => Arc::new(RedisLog::connect(url, &config.key_prefix).await.context("redis")?),
-        None => Arc::new(MemoryLog::default()),
+        None => {
+            let folder =
+                if let LedgerPlace::Folder(folder) = &config.ledger { folder } else { Path::new("grandstand-data") };
+            Arc::new(
+                MemoryLog::keeping_orders_in(folder.join(ORDERS_FILE))
+                    .with_context(|| format!("data: cannot read {ORDERS_FILE}"))?,
+            )
+        }
     };
     let (mut tasks, books, descriptors) = (JoinSet::new(), Books::open(&config).await?, raise_descriptor_limit()?);
+    let (directory, mut report) = (
+        Directory::new(log.clone()),
+        Report { name: listeners.process_name(), takes_results: config.is_api, ..Report::default() },
+    );
+    let sources =
+        if config.is_publisher || config.is_api { own_sources(&config, &books, &directory).await? } else { Vec::new() };
     if config.is_publisher {
-        start_publishers(&config, &log, &books, &mut tasks).await?;
+        (report.publishes, report.publishers) =
+            (sources.len(), start_publishers(&config, &log, &books, sources, &mut tasks).await?);
     }
-    let gateway = if config.is_gateway { Some(start_gateway(&config, &log, &books, &mut tasks).await?) } else { None };
+    let gateway = if config.is_gateway {
+        Some(start_gateway(&config, &log, &books, &directory, &mut tasks).await?)
+    } else {
+        None
+    };
 
     let (readiness, desk) = (Readiness::default(), Arc::new(desk(&config, &books)));
     let public = match &gateway {
@@ -53,12 +77,37 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         }
         None => api::desk_site(&desk, readiness.clone(), Limits::for_descriptors(descriptors).viewers),
     };
-    let admin =
-        Admin { token: config.admin_token.clone(), log, gateway: gateway.clone(), desk }.site(readiness.clone());
+    let admin = Admin {
+        token: config.admin_token.clone(),
+        log: log.clone(),
+        gateway: gateway.clone(),
+        desk,
+        boards: directory,
+        site: config
+            .canary
+            .first()
+            .filter(|url| url.scheme().starts_with("http"))
+            .map(|url| url.origin().ascii_serialization())
+            .or(listeners.site().filter(|_| config.is_gateway)),
+        token_secret: config.token_secret.clone(),
+    };
+    let admin = admin.site(readiness.clone());
     listeners.print_links(gateway.as_deref(), config.is_api)?;
     let accepting = listeners.serve(&public, &admin, &mut tasks)?;
 
-    if !matches!(signals.next().await, Stop::Gracefully) || !(config.is_gateway || config.is_api) {
+    let reporting = async {
+        loop {
+            report.send(&*log, gateway.as_deref()).await;
+            sleep(REPORT_EVERY).await;
+        }
+    };
+    let stop = tokio::select! {
+        stop = signals.next() => stop,
+        never = reporting => never,
+    };
+    report.is_stopping = true;
+    timeout(REPORT_EVERY / 4, report.send(&*log, gateway.as_deref())).await.ok();
+    if !matches!(stop, Stop::Gracefully) || !(config.is_gateway || config.is_api) {
         return Ok(());
     }
     let drain = async {
@@ -98,28 +147,42 @@ fn desk(config: &Config, books: &Books) -> Desk {
     Desk { keys: SigningKeys::new(config.signing_keys.clone(), config.limits.result_rate()), boards: boards.collect() }
 }
 
+/// Where the sorted sets are, with the name of that setting.
+fn sets_url(config: &Config) -> Option<(&'static str, &RedisUrl)> {
+    config.source_redis.as_ref().map(|url| ("source_redis", url)).or(config.redis.as_ref().map(|url| ("redis", url)))
+}
+
 /// Each role has a connection of its own, so that a flood of reads cannot hold up a tick.
 async fn link_to_sets(config: &Config, purpose: &'static str) -> anyhow::Result<Link> {
-    let (setting, url) = match &config.source_redis {
-        Some(url) => ("source_redis", url),
-        None => ("redis", config.redis.as_ref().context("no Redis is set")?),
-    };
+    let (setting, url) = sets_url(config).context("no Redis is set")?;
     let link = Link::open(purpose, url, Wanted::Primary);
     link.check().await.context(setting)?;
     Ok(link)
 }
 
+/// The boards of this process's settings, in their order, as the public is to see them.
+async fn own_sources(config: &Config, books: &Books, directory: &Directory) -> anyhow::Result<Vec<Source>> {
+    // An `api` needs the sorted sets only for the console, and starts without them.
+    let link = match sets_url(config).filter(|_| config.has_attached_boards()) {
+        Some(_) if config.is_publisher => Some(link_to_sets(config, "sorted sets").await?),
+        url => url.map(|(_, url)| Link::open("sorted sets", url, Wanted::Primary)),
+    };
+    let source = |board: &BoardConfig| {
+        books.own.get(&board.id).map_or_else(|| board.source(Ok(link.as_slice())), |book| Ok(book.source()))
+    };
+    config.boards.iter().map(|board| Ok(directory.add(source(board)?))).collect()
+}
+
+/// Returns how many publishers each board has here.
 async fn start_publishers(
     config: &Config,
     log: &Arc<dyn FrameLog>,
     books: &Books,
+    mut sources: Vec<Source>,
     tasks: &mut JoinSet<()>,
-) -> anyhow::Result<()> {
-    let links =
-        if config.has_attached_boards() { vec![link_to_sets(config, "sorted sets").await?] } else { Vec::new() };
-    let attached = || config.boards.iter().filter(|board| !board.has_ledger());
-    let mut sources: Vec<Source> = attached().map(|board| board.source(Ok(&links))).collect::<Result<_, _>>()?;
-    let probes = stream::iter(attached().zip(&sources)).map(|(board, source)| probe(board, source));
+) -> anyhow::Result<usize> {
+    let attached = config.boards.iter().zip(&sources).filter(|(board, _)| !board.has_ledger());
+    let probes = stream::iter(attached).map(|(board, source)| probe(board, source));
     let mut failures: Vec<_> =
         probes.buffered(64).filter_map(|probed| std::future::ready(probed.err())).collect().await;
     // Publishers report a broken board and go on with the others. With no other, this is a mistake in the settings.
@@ -134,7 +197,6 @@ async fn start_publishers(
         );
     }
     for book in books.own.values() {
-        sources.push(book.source());
         tasks.spawn(Keeper::new(book.clone()).run(config.tick.min(KEEP_EVERY), config.reconcile_every));
     }
 
@@ -153,7 +215,7 @@ async fn start_publishers(
     }
     METRICS.publishers.set(copies as i64);
     println!("Publishing {} every {:?}.", counted(config.boards.len()), config.tick);
-    Ok(())
+    Ok(copies)
 }
 
 async fn probe(board: &BoardConfig, source: &Source) -> anyhow::Result<()> {
@@ -172,6 +234,7 @@ async fn start_gateway(
     config: &Config,
     log: &Arc<dyn FrameLog>,
     books: &Books,
+    directory: &Arc<Directory>,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<Arc<Gateway>> {
     let has_redis = config.redis.is_some() || config.source_redis.is_some();
@@ -188,8 +251,14 @@ async fn start_gateway(
         links.insert(0, replica);
     }
     let gateway = Gateway::start(log.clone(), config.limits.limits(raise_descriptor_limit()?, has_redis)?)?;
-    let mut catalog =
-        Catalog::new(gateway.clone(), log.clone(), links, config.source_redis.is_some(), (books.clone(), to_rankings));
+    let mut catalog = Catalog::new(
+        gateway.clone(),
+        directory.clone(),
+        log.clone(),
+        links,
+        config.source_redis.is_some(),
+        (books.clone(), to_rankings),
+    );
     catalog.refresh().await.context("redis: cannot read the list of boards")?;
     tasks.spawn(catalog.keep_refreshing());
     gateway.set_admin_level(log.admin_level().await.context("redis: cannot read the shed level")?);

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
 
-use super::{config, init::random_text};
+use super::config;
 use crate::{
     gateway::clock,
     token::{Holder, Role, issue},
@@ -33,8 +33,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         secret.context("token_secret is not set; give --config a file that has it, as `grandstand init` writes")?;
     let (holder, days) = match options.player {
         Some(subject) => (Holder { role: Role::Player, subject }, 1),
-        // Limits are per subject, so each overlay gets its own.
-        None => (Holder { role: Role::Overlay, subject: format!("overlay-{}", &random_text()?[..8]) }, 30),
+        None => (Holder::new_overlay(), 30),
     };
     let lifetime = options.expires.unwrap_or(Duration::from_hours(24 * days));
     println!("{}", issue(&secret, holder, lifetime.as_secs().saturating_add(clock::unix_ms() / 1000))?);

@@ -85,5 +85,11 @@ pub async fn import(
             "board {id} must be both in {name} and, with no zset, in the settings; --board picks some boards only"
         );
     }
-    transfer::import(read()?, &books, |board, results| println!("{board}: {results} results")).await.context(name)
+    let report = |board: &BoardId, transfer::Imported { results, in_no_season }| {
+        println!("{board}: {results} results");
+        if in_no_season > 0 {
+            println!("  {in_no_season} of them are in none of its seasons, and so on no board.");
+        }
+    };
+    transfer::import(read()?, &books, report).await.context(name)
 }

@@ -42,6 +42,7 @@ pub struct Tick {
 }
 
 impl Tick {
+    pub const UNTIL_STALE: u64 = 3;
     pub const LENGTHS: RangeInclusive<Duration> = Duration::from_millis(20)..=Duration::from_secs(60);
 
     pub fn new(now_ms: u64, length: Duration) -> Self {
@@ -50,6 +51,11 @@ impl Tick {
 
     pub fn elapsed_ms(self) -> u64 {
         self.now_ms % self.length_ms
+    }
+
+    /// When a board that was last published in this tick counts as stale.
+    pub fn stale_at_ms(self) -> u64 {
+        self.span().start + Self::UNTIL_STALE * self.length_ms
     }
 
     pub fn span(self) -> Range<u64> {

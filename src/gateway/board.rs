@@ -87,7 +87,14 @@ impl Board {
         let header = Arc::new(Header::new(self.id.clone(), asked.clone(), &source.rules));
         let delayed_ms = live.as_of.saturating_sub(delay.as_millis() as u64);
         if season.id != current.id && season.end.as_millisecond() <= delayed_ms.cast_signed() {
-            self.past(&source, &season, header, &shown).await
+            let moment = self.past(&source, &season, header, &shown).await?;
+            // Such a season has no history to show instead.
+            let is_newer = |at_ms: i64| !delay.is_zero() && at_ms > delayed_ms.cast_signed();
+            if source.ranking.amended_at_ms(&season).is_some_and(is_newer) {
+                Err(Busy::Spoiler.into())
+            } else {
+                Ok(moment)
+            }
         } else {
             Ok(Moment::nothing_yet(header, shown.tick_ms, shown.until))
         }
@@ -102,6 +109,12 @@ impl Board {
         let start = || (until_ms, Feed::start(self.log.clone(), self.id.lane(&season.id)));
         (now_ms < until_ms && season.id != live.snapshot.header.season)
             .then(|| lanes.entry(season.id.clone()).or_insert_with(start).1.clone())
+    }
+
+    /// An attached board that is frozen has only its top 100, since its sorted set moves on.
+    pub fn is_held(&self, moment: &Moment) -> bool {
+        [moment.state, moment.snapshot.header.state].contains(&State::Frozen)
+            && self.source.read().rules.grace.is_none()
     }
 
     pub fn followed_lane(&self, season: &SeasonId) -> Option<Feed> {
@@ -122,7 +135,8 @@ impl Board {
         past.retain(|_, (read_at, _)| clock::now() - *read_at < life);
         if !past.contains_key(&season.id) {
             let read = async {
-                let state = if has_ledger { source.ranking.prepare(season).await? } else { State::Final };
+                let state = source.ranking.prepare(season).await?;
+                let state = if has_ledger || state == State::Frozen { state } else { State::Final };
                 Ok((state, source.page(season, 0, TOP).await?))
             };
             let moment = read.await.map_err(|error| self.unreadable(error)).ok().map(|(state, window)| {

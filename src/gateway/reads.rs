@@ -93,7 +93,7 @@ impl Gateway {
     async fn current(&self, target: &Target) -> Result<(Arc<Board>, Moment), Refusal> {
         let board = self.board(&target.board)?;
         let moment = board.moment(target.season.as_ref(), Duration::ZERO).await?;
-        Ok((board, moment))
+        if board.is_held(&moment) { Err(Busy::Held.into()) } else { Ok((board, moment)) }
     }
 
     fn check_not_shed(&self, is_spared: bool) -> Result<(), Busy> {

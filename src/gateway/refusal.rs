@@ -23,6 +23,10 @@ pub enum Busy {
     NotPublished,
     #[error("the ranking cannot be read now; the gateway's log says why")]
     Unreadable,
+    #[error("the organiser holds this board as it is, so ranks and pages below the top 100 are off")]
+    Held,
+    #[error("this season has changed within your delay; it shows again when that has passed")]
+    Spoiler,
     #[error("too many reads are waiting for the ranking")]
     TooManyReads,
     #[error("ranks, \"around me\" and pages below the top 100 are off for viewers while the load is high")]
@@ -56,7 +60,7 @@ impl Busy {
     /// As a `bye` frame and the metrics give it.
     pub fn reason(self) -> &'static str {
         match self {
-            Self::NotPublished | Self::Unreadable | Self::TooManyReads => "unavailable",
+            Self::NotPublished | Self::Unreadable | Self::Held | Self::Spoiler | Self::TooManyReads => "unavailable",
             Self::ReadsShed | Self::NewcomersShed => "overloaded",
             Self::TooManyViewers => "full",
             Self::TooManyViews => "too_many_views",

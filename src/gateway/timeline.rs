@@ -3,9 +3,8 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::clock::{Millis, millis};
-use crate::frame::{Head, Header, MAX_DELAY, Snapshot, State, Version};
+use crate::frame::{Head, Header, MAX_DELAY, Snapshot, State, Tick, Version};
 
-const STALE_AFTER_TICKS: u64 = 3;
 const SAMPLES: Millis = 40;
 const SAMPLE_EVERY: Millis = 3000;
 
@@ -29,7 +28,7 @@ impl Moment {
 
     /// For the newest moment: no tick has been missed. Such a moment lasts until it would go stale.
     pub fn is_up_to_date(&self, now: Millis) -> bool {
-        let is_recent = |stale_at: Millis| 2 * (stale_at - now) > (STALE_AFTER_TICKS * self.tick_ms).cast_signed();
+        let is_recent = |stale_at: Millis| 2 * (stale_at - now) > (Tick::UNTIL_STALE * self.tick_ms).cast_signed();
         self.state != State::Stale && self.until.is_none_or(is_recent)
     }
 
@@ -99,7 +98,7 @@ impl Timeline {
             };
             return next.map(nothing);
         };
-        let stale_at = since.saturating_add_unsigned(STALE_AFTER_TICKS * head.tick.length_ms - head.tick.elapsed_ms());
+        let stale_at = since.saturating_add_unsigned(head.tick.stale_at_ms() - head.tick.now_ms);
         let is_live = time < stale_at;
         Some(Moment {
             snapshot: head.snapshot.clone(),

@@ -1,11 +1,9 @@
 //! A closed season's standings, in sorted pages of the ledger, so that it takes no memory.
 
-use std::ops::Range;
-
 use super::{
     Book,
     draft::Draft,
-    head::OpenSeason,
+    head::{Head, OpenSeason},
     keys::Kind,
     session::{Session, damaged, decode, encode},
 };
@@ -14,7 +12,6 @@ use crate::{
     store::{
         StoreError,
         index::{Question, Reply},
-        ledger::Key,
     },
 };
 
@@ -74,17 +71,26 @@ impl<'a> Pages<'a> {
     }
 }
 
-/// Results that came after the close do not count: whether a season is final must not tell of them.
-async fn awaits_review(session: &mut Session, mut held: Range<Key>) -> Result<bool, StoreError> {
-    while let Some(rows) = session.next_rows(&mut held).await? {
-        if rows.iter().any(|(_, holds)| !decode(holds).is_ok_and(|holds: Vec<Hold>| holds.contains(&Hold::Late))) {
+impl Book {
+    /// Results that came after the close do not count: whether a season is final must not tell of them.
+    async fn has_holds(&self, session: &mut Session, head: &Head, season: &Season) -> Result<bool, StoreError> {
+        if head.may_withhold(season, &self.rules, self.now_ms()) {
             return Ok(true);
         }
+        for queue in [Kind::Held, Kind::Withheld] {
+            let mut held = self.keys.during(queue, season.start.as_millisecond()..head.end_ms(season));
+            while let Some(rows) = session.next_rows(&mut held).await? {
+                if rows
+                    .iter()
+                    .any(|(_, holds)| !decode(holds).is_ok_and(|holds: Vec<Hold>| holds.contains(&Hold::Late)))
+                {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
-    Ok(false)
-}
 
-impl Book {
     pub(super) async fn ask_archive(
         &self,
         session: &mut Session,
@@ -122,13 +128,14 @@ impl Book {
         Ok(reply)
     }
 
-    /// Archives a closed season unless results in it wait for review. If a standing changes meanwhile it gives up,
+    /// Archives a closed season unless results in it are held. If a standing changes meanwhile it gives up,
     /// to be called again. Processes that do this at once write each page once between them.
     pub(super) async fn archive(&self, season: &Season, seen: OpenSeason) -> Result<(), StoreError> {
-        let held = self.keys.during(Kind::Held, season.start.as_millisecond()..self.head().await?.end_ms(season));
-        if awaits_review(&mut self.snapshot().await?.0, held.clone()).await? {
+        let (mut session, head) = self.snapshot().await?;
+        if self.has_holds(&mut session, &head, season).await? {
             return Ok(());
         }
+        drop(session);
         let (mut entries, mut range) = (Vec::new(), self.keys.all_of(Kind::Standing, season.id.as_str()));
         while let Some(rows) = { self.snapshot().await?.0.next_rows(&mut range).await? } {
             entries.extend(self.entries(rows)?);
@@ -157,7 +164,7 @@ impl Book {
                 draft.commit().await?;
                 continue;
             }
-            if draft.is_closed(season) && !awaits_review(&mut draft.session, held).await? {
+            if draft.is_closed(season) && !self.has_holds(&mut draft.session, &draft.head, season).await? {
                 let lengths: Vec<usize> = entries.chunks(PAGE).map(<[Entry]>::len).collect();
                 draft.session.set(self.keys.directory(&season.id), (!lengths.is_empty()).then(|| encode(&lengths)));
                 draft.head.note_archived(season);
@@ -181,7 +188,7 @@ impl Draft<'_> {
             self.session.set(self.book.keys.directory(&season.id), None);
             self.head.open.insert(
                 season.id.clone(),
-                OpenSeason { players, changed_at: self.head.mark.position + 1, archived: 0 },
+                OpenSeason { players, changed_at: self.head.mark.position + 1, ..OpenSeason::default() },
             );
             self.reopened.push(season.id.clone());
             return Ok(());

@@ -8,14 +8,21 @@ use super::{
     Book, Fault,
     archive::Amendment,
     head::{Head, Mark},
-    keys::{Kind, last_id},
+    keys::Kind,
     record::{Player, Record},
-    session::{Session, decode, encode},
+    session::{FORMAT, Session, decode, encode},
 };
 use crate::{
-    board::{Entry, Hold, Season, SeasonId, Tally, units},
+    board::{Entry, Hold, Keep, Season, SeasonId, Tally, units},
+    frame::MAX_DELAY,
     store::{StoreError, index::Change, ledger::Key},
 };
+
+/// For more players than this, all results are read through instead of each one's.
+const PLAYERS_READ_SINGLY: usize = 200;
+
+/// Players whose standings must be derived again, each with the times that their changed results had.
+pub type Touched = BTreeMap<String, Vec<i64>>;
 
 /// The standings that a commit changed, as they are after it.
 #[derive(Default, Serialize, Deserialize)]
@@ -34,6 +41,8 @@ pub struct Draft<'a> {
     pub now_ms: i64,
     /// It changes so much that rankings are better built again, and archives written again.
     pub is_upheaval: bool,
+    /// When the newest of the current seasons began.
+    pub turned_at_ms: i64,
     pub reopened: Vec<SeasonId>,
     changes: BTreeMap<SeasonId, Vec<Change>>,
     amendments: BTreeMap<SeasonId, (Arc<Season>, Vec<Amendment>)>,
@@ -52,8 +61,10 @@ impl Book {
     pub(super) async fn draft(&self) -> Result<Draft<'_>, StoreError> {
         let (session, head) = self.begin(Session::new(self.ledger.write(&self.id).await?)).await?;
         let now_ms = self.now_ms();
-        let recent_seasons =
+        let recent_seasons: Vec<Arc<Season>> =
             self.rules.calendars().map(|calendar| Arc::new(calendar.current(now_ms.cast_unsigned()))).collect();
+        let starts = recent_seasons.iter().map(|season| season.start.as_millisecond());
+        let turned_at_ms = starts.filter(|&start_ms| start_ms <= now_ms).max().unwrap_or(0);
         let (reopened, changes, amendments) = Default::default();
         Ok(Draft {
             book: self,
@@ -61,6 +72,7 @@ impl Book {
             head,
             now_ms,
             is_upheaval: false,
+            turned_at_ms,
             reopened,
             changes,
             amendments,
@@ -94,6 +106,7 @@ impl Draft<'_> {
         let (keys, mut wanted) = (&self.book.keys, Vec::<Key>::new());
         for (player_id, match_id, ended_at_ms) in results {
             wanted.extend([keys.result(player_id, match_id), keys.player(player_id)]);
+            wanted.extend((self.book.rules.keep == Keep::Latest).then(|| keys.stamp(player_id)));
             wanted.extend(self.seasons_at(ended_at_ms).iter().map(|season| keys.standing(&season.id, player_id)));
         }
         self.session.load(wanted).await
@@ -112,10 +125,9 @@ impl Draft<'_> {
         let ended_at_ms = record.outcome.ended_at_ms;
         self.head.newest_ms = self.head.newest_ms.max(Some(ended_at_ms));
         self.session.set(self.book.keys.result(player_id, match_id), Some(encode(record)));
-        if record.awaits_review(player) {
-            self.set_queued(player_id, match_id, record, Some(encode(&record.holds)));
-            self.head.held += 1;
-            self.head.next_release_ms = self.head.next_release_ms.into_iter().chain(record.release_at_ms).min();
+        if record.is_held(player) {
+            *self.set_queued(player_id, match_id, record, Some(encode(&record.holds))) += 1;
+            self.head.next_release_ms = self.head.next_release_ms.into_iter().chain(record.due_ms()).min();
             // So that a season with nothing but held results does not pass for an empty, final one.
             for season in self.seasons_at(ended_at_ms) {
                 if !self.is_closed(&season) || self.is_upheaval && !record.holds.contains(&Hold::Late) {
@@ -128,17 +140,21 @@ impl Draft<'_> {
     /// Its standings stay as they are until they are derived again.
     pub fn take_out(&mut self, player_id: &str, match_id: &str, record: &Record, player: &Player) {
         self.session.set(self.book.keys.result(player_id, match_id), None);
-        if record.awaits_review(player) {
-            self.set_queued(player_id, match_id, record, None);
-            self.head.held -= 1;
+        if record.is_held(player) {
+            *self.set_queued(player_id, match_id, record, None) -= 1;
         }
     }
 
-    fn set_queued(&mut self, player_id: &str, match_id: &str, record: &Record, value: Option<Vec<u8>>) {
-        let times = [(Kind::Held, Some(record.outcome.ended_at_ms)), (Kind::Release, record.release_at_ms)];
+    /// Returns the length of its queue.
+    fn set_queued(&mut self, player_id: &str, match_id: &str, record: &Record, value: Option<Vec<u8>>) -> &mut u64 {
+        let needs_review = record.holds.iter().any(|hold| hold.needs_review());
+        let (queue, length) =
+            if needs_review { (Kind::Held, &mut self.head.held) } else { (Kind::Withheld, &mut self.head.withheld) };
+        let times = [(queue, Some(record.outcome.ended_at_ms)), (Kind::Release, record.due_ms())];
         for (kind, time_ms) in times.into_iter().filter_map(|(kind, time_ms)| Some((kind, time_ms?))) {
             self.session.set(self.book.keys.timed(kind, time_ms, player_id, match_id), value.clone());
         }
+        length
     }
 
     /// What counting a result would do. It changes nothing.
@@ -198,6 +214,9 @@ impl Draft<'_> {
         if old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.looks_like(new)) {
             return;
         }
+        if season.end.as_millisecond() <= self.now_ms {
+            self.head.amended.insert(season.id.clone(), self.now_ms);
+        }
         let entry = |tally: Tally| Entry::new(rules, &tally.standing(player_id));
         if !self.is_upheaval && self.head.is_archived(season, rules, self.now_ms) {
             let (_, amendments) =
@@ -213,30 +232,42 @@ impl Draft<'_> {
         }
     }
 
-    /// Works a player's standings out again from all their results: in each season that has one, or one of `times_ms`.
-    pub async fn derive(&mut self, player_id: &str, times_ms: &[i64]) -> Result<(), Fault> {
-        let (book, player) = (self.book, self.player(player_id).await?);
-        let mut tallies: BTreeMap<SeasonId, (Arc<Season>, Option<Tally>)> = BTreeMap::new();
-        let mut add = |draft: &mut Self, time_ms, tally: Option<Tally>| {
+    /// Works standings out again from all of each player's results: in each season that has one, or one of the times.
+    pub async fn derive(&mut self, touched: &Touched) -> Result<(), Fault> {
+        let (book, keys) = (self.book, &self.book.keys);
+        self.session.load(touched.keys().map(|player_id| keys.player(player_id)).collect()).await?;
+        let mut players = BTreeMap::new();
+        for player_id in touched.keys() {
+            players.insert(player_id, self.player(player_id).await?);
+        }
+        let mut tallies = BTreeMap::<(&str, SeasonId), (_, Option<Tally>)>::new();
+        let mut add = |draft: &mut Self, player_id, time_ms, tally: Option<Tally>| {
             for season in draft.seasons_at(time_ms) {
-                let (_, sum) = tallies.entry(season.id.clone()).or_insert((season, None));
+                let (_, sum) = tallies.entry((player_id, season.id.clone())).or_insert((season, None));
                 *sum = sum.take().into_iter().chain(tally.clone()).reduce(|sum, tally| sum.plus(tally, &book.rules));
             }
         };
-        times_ms.iter().for_each(|&time_ms| add(self, time_ms, None));
-        let mut range = book.keys.all_of(Kind::Result, player_id);
-        while let Some(rows) = self.session.next_rows(&mut range).await? {
-            for (key, value) in rows {
-                let record: Record = decode(&value)?;
-                add(
-                    self,
-                    record.outcome.ended_at_ms,
-                    record.is_public(&player).then(|| record.tally(&last_id(&key), &player)),
-                );
+        for (player_id, times_ms) in touched {
+            times_ms.iter().for_each(|&time_ms| add(self, player_id, time_ms, None));
+        }
+        let ranges = match touched.len() > PLAYERS_READ_SINGLY {
+            true => vec![keys.all(Kind::Result)],
+            false => touched.keys().map(|player_id| keys.all_of(Kind::Result, player_id)).collect(),
+        };
+        for mut range in ranges {
+            while let Some(rows) = self.session.next_rows(&mut range).await? {
+                for (key, value) in rows {
+                    let (player_id, match_id) = keys.ids_of(&key);
+                    if let Some((&player_id, player)) = players.get_key_value(&player_id) {
+                        let record: Record = decode(&value)?;
+                        let tally = record.is_public(player).then(|| record.tally(&match_id, player));
+                        add(self, player_id, record.outcome.ended_at_ms, tally);
+                    }
+                }
             }
         }
-        self.session.load(tallies.keys().map(|season| book.keys.standing(season, player_id)).collect()).await?;
-        for (season, new) in tallies.into_values() {
+        self.session.load(tallies.keys().map(|(player_id, season)| keys.standing(season, player_id)).collect()).await?;
+        for ((player_id, _), (season, new)) in tallies {
             new.iter().try_for_each(|new| self.check_exact(&season.id, player_id, new))?;
             let old = self.standing(&season.id, player_id).await?;
             self.set_standing(&season, player_id, old, new);
@@ -248,9 +279,13 @@ impl Draft<'_> {
         for (season, amendments) in std::mem::take(&mut self.amendments).into_values() {
             self.amend_archive(&season, amendments).await?;
         }
-        let Self { book, mut session, mut head, changes, reopened, is_upheaval, .. } = self;
+        let Self { book, mut session, mut head, changes, reopened, is_upheaval, now_ms, .. } = self;
+        head.amended.retain(|_, at_ms| now_ms - *at_ms <= MAX_DELAY.as_millis() as i64);
+        if head.withheld == 0 {
+            head.open.values_mut().for_each(|open| open.withheld_lead = None);
+        }
         let commit = Commit { from: head.mark, to: head.mark.next(), changes, reopened };
-        head.mark = commit.to;
+        (head.mark, head.format) = (commit.to, FORMAT);
         // A ranking that finds no commit to follow starts again.
         if !is_upheaval {
             session.set(book.keys.commit(commit.to.position), Some(encode(&commit)));

@@ -73,6 +73,11 @@ impl Book {
         for id in head.open.keys().filter(|id| !commit.reopened.contains(id)) {
             let changes = commit.changes.get(id).map_or(&[][..], Vec::as_slice);
             let label = self.index.apply(id, &from, &to, changes).await?;
+            if label == to
+                && let Some(followed) = self.followed.lock().get_mut(id)
+            {
+                followed.floor = commit.to.position;
+            }
             let is_past = decode(&label)
                 .is_ok_and(|now: Progress| now.building.is_some() || now.mark.position >= commit.to.position);
             if let Some(season) = (!is_past).then(|| self.rules.find_season(id)).flatten() {

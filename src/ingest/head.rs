@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::session::damaged;
+use super::session::{FORMAT, damaged};
 use crate::{
     board::{Calendar, Keep, Order, Rules, Season, SeasonId},
+    frame::State,
     store::StoreError,
 };
 
@@ -26,6 +27,7 @@ impl Mark {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Head {
+    pub format: u8,
     pub mark: Mark,
     pub ordering: Ordering,
     /// The latest end of any result's match. `None` while there are no results.
@@ -36,7 +38,14 @@ pub struct Head {
     pub open: BTreeMap<SeasonId, OpenSeason>,
     /// Those that an admin ended, and when.
     pub finished: BTreeMap<SeasonId, i64>,
+    /// Closed seasons whose standings changed in the last minutes, and when.
+    pub amended: BTreeMap<SeasonId, i64>,
+    /// It may be a time to come.
+    pub frozen_at_ms: Option<i64>,
+    pub delay_s: u32,
+    /// How many results wait for review, and how many only for a reveal or for their delay.
     pub held: u64,
+    pub withheld: u64,
     /// No hold lapses before this.
     pub next_release_ms: Option<i64>,
     pub rulings: u64,
@@ -49,6 +58,8 @@ pub struct OpenSeason {
     pub changed_at: u64,
     /// How many of those standings are in the archive that is being written.
     pub archived: usize,
+    /// The best score that a freeze or a delay keeps back, for the review of leads.
+    pub withheld_lead: Option<i64>,
 }
 
 /// The settings that stored standings depend on.
@@ -109,7 +120,11 @@ impl Ordering {
 
 impl Head {
     pub fn read(bytes: Option<&[u8]>) -> Result<Self, StoreError> {
-        bytes.map_or_else(|| Ok(Self::default()), |bytes| serde_json::from_slice(bytes).map_err(damaged))
+        let head: Self = bytes.map(serde_json::from_slice).transpose().map_err(damaged)?.unwrap_or_default();
+        if head.format > FORMAT {
+            return Err(StoreError::Refused(format!("it is stored in format {}; run a newer release", head.format)));
+        }
+        Ok(head)
     }
 
     /// Takes `rules` for its own, unless that would change what a stored result means.
@@ -145,6 +160,32 @@ impl Head {
     /// A closed season without results has an empty archive.
     pub fn is_archived(&self, season: &Season, rules: &Rules, now_ms: i64) -> bool {
         !self.open.contains_key(&season.id) && self.is_closed(season, rules, now_ms)
+    }
+
+    pub fn is_frozen(&self, now_ms: i64) -> bool {
+        self.frozen_at_ms.is_some_and(|at_ms| at_ms <= now_ms)
+    }
+
+    pub fn keeps_back(&self, now_ms: i64) -> bool {
+        self.is_frozen(now_ms) || self.delay_s > 0
+    }
+
+    /// Whether a freeze or a delay could be keeping some of its results back. Its state must not tell if they do.
+    pub fn may_withhold(&self, season: &Season, rules: &Rules, now_ms: i64) -> bool {
+        let grace_ms = rules.grace.unwrap_or_default().as_millis() as i64;
+        let closed_ms = self.finished.get(&season.id).copied().unwrap_or(season.end.as_millisecond() + grace_ms);
+        self.is_frozen(now_ms.min(closed_ms - 1))
+            || self.delay_s > 0 && now_ms < closed_ms + i64::from(self.delay_s) * 1000
+    }
+
+    pub fn state(&self, season: &Season, rules: &Rules, now_ms: i64) -> State {
+        if self.is_archived(season, rules, now_ms) && !self.may_withhold(season, rules, now_ms) {
+            State::Final
+        } else if self.is_frozen(now_ms) {
+            State::Frozen
+        } else {
+            State::Live
+        }
     }
 
     pub fn note_archived(&mut self, season: &Season) {

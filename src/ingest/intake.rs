@@ -125,7 +125,7 @@ async fn write(
     let (mut answers, mut seasons) = (Vec::with_capacity(count), HashMap::new());
     for job in jobs.iter_mut() {
         for incoming in &mut job.results {
-            answers.push(match draft.admit(incoming, leaders).await {
+            answers.push(match draft.admit(incoming, Some(leaders)).await {
                 Err(Fault::Store(error)) => return Err(error),
                 Err(fault) => Err(fault),
                 Ok((receipt, season)) => {

@@ -18,11 +18,15 @@ pub enum Kind {
     Result = b'r',
     /// Player: `Player`, for those with a ruling.
     Player = b'p',
+    /// Player: the time given to the last undated result, on a board that keeps the latest.
+    Stamp = b'l',
     /// Season and player: `Tally`.
     Standing = b's',
     /// End of the match, player and match: its holds. One for each result that waits for review.
     Held = b'q',
-    /// The same, by when a hold lapses.
+    /// The same for each that waits only for a reveal or for its delay.
+    Withheld = b'w',
+    /// Both of those, by when a hold lapses.
     Release = b't',
     /// Number, the newest first: `Recorded`, in JSON.
     Ruling = b'j',
@@ -95,11 +99,15 @@ impl Keys {
         self.key(Kind::Player, &[player_id.as_bytes()])
     }
 
+    pub fn stamp(&self, player_id: &str) -> Key {
+        self.key(Kind::Stamp, &[player_id.as_bytes()])
+    }
+
     pub fn standing(&self, season: &SeasonId, player_id: &str) -> Key {
         self.key(Kind::Standing, &[season.as_str().as_bytes(), &[0], player_id.as_bytes()])
     }
 
-    /// For `Held` and `Release`.
+    /// For `Held`, `Withheld` and `Release`.
     pub fn timed(&self, kind: Kind, time_ms: i64, player_id: &str, match_id: &str) -> Key {
         self.key(kind, &[&time_ms.max(0).to_be_bytes(), player_id.as_bytes(), &[0], match_id.as_bytes()])
     }

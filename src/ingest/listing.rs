@@ -12,6 +12,7 @@ use super::{
     keys::{Kind, after},
     record::{Player, Record, time},
     session::{Session, damaged, decode},
+    withhold::Stored,
 };
 use crate::{
     board::{Hold, Outcome, Rules},
@@ -33,6 +34,9 @@ pub struct Listed {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub release_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub delayed_until: Option<Timestamp>,
     /// It was rejected or voided.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub void: bool,
@@ -96,15 +100,19 @@ impl Listed {
             key_id,
             holds,
             release_at: record.release_at_ms.map(time),
+            delayed_until: record.delayed_until_ms.map(time),
             void: record.is_void,
             new_best: record.was_best,
             original: record.original.map(|original| Original::of(original, decimals)),
         }
     }
 
-    /// The player, the match and the record.
-    pub(super) fn stored(self, rules: &Rules) -> Result<(String, String, Record), Fault> {
-        let original = self.original.map(|Original { score, subscores, ended_at }| {
+    /// Under rules with another number of subscores, the last ones are dropped, or are 0.
+    pub(super) fn stored(mut self, rules: &Rules) -> Result<Stored, Fault> {
+        let fit = |subscores: &mut Vec<Number>| subscores.resize(rules.subscores.len(), Number::of_units(0, 0));
+        fit(&mut self.result.subscores);
+        let original = self.original.map(|Original { score, mut subscores, ended_at }| {
+            fit(&mut subscores);
             let subscores = super::submission::subscores(&subscores, rules)?;
             Ok::<_, Fault>(Outcome {
                 score: score.units("score", rules.decimals)?,
@@ -120,12 +128,13 @@ impl Listed {
             received_at_ms: self.received_at.as_millisecond(),
             holds: self.holds,
             release_at_ms: self.release_at.map(Timestamp::as_millisecond),
+            delayed_until_ms: self.delayed_until.map(Timestamp::as_millisecond),
             is_void: self.void,
             original: original.transpose()?,
             was_best: self.new_best,
             ..incoming.record
         };
-        Ok((incoming.player_id, incoming.match_id, record))
+        Ok(Stored { player_id: incoming.player_id, match_id: incoming.match_id, record })
     }
 }
 
@@ -151,14 +160,9 @@ impl Book {
     pub async fn held(&self, cursor: Option<&str>, limit: usize) -> Result<Page<Listed>, Fault> {
         let (mut session, _) = self.snapshot().await?;
         let Page { items, next } = page(&mut session, self.keys.all(Kind::Held), cursor, limit).await?;
-        let ids: Vec<_> = items.iter().map(|(key, _)| self.keys.ids_of(key)).collect();
-        let keys: Vec<_> = ids.iter().map(|(player_id, match_id)| self.keys.result(player_id, match_id)).collect();
-        session.load(keys.clone()).await?;
-        let mut items = Vec::new();
-        for (ids, key) in ids.into_iter().zip(keys) {
-            let record = session.get(&key).await?.ok_or_else(|| damaged("a hold without its result"))?;
-            items.push(Listed::of(ids, record, self.rules.decimals));
-        }
+        let listed =
+            |Stored { player_id, match_id, record }| Listed::of((player_id, match_id), record, self.rules.decimals);
+        let items = self.results_of(&mut session, &items).await?.into_iter().map(listed).collect();
         Ok(Page { items, next })
     }
 

@@ -5,35 +5,44 @@
 
 mod admit;
 mod archive;
+mod controlled;
+mod controls;
 mod draft;
 mod fault;
 mod follow;
 mod head;
 mod intake;
+mod judge;
 mod keeper;
 mod keys;
 mod listing;
+mod overview;
 mod reads;
 mod reconcile;
 mod record;
 mod replace;
 mod ruling;
 mod session;
+pub mod sheet;
 mod signature;
 mod submission;
 pub mod transfer;
+mod withhold;
 
 use std::{collections::HashMap, sync::Arc};
 
 pub use admit::{Receipt, Status};
+pub use controlled::Controlled;
+pub use controls::Controls;
 pub use fault::Fault;
 use head::Head;
 pub use intake::Intake;
 pub use keeper::Keeper;
 use keys::Keys;
 pub use listing::{Listed, Page, PlayerFile};
+pub use overview::Overview;
 use parking_lot::Mutex;
-pub use ruling::{Action, Recorded, Ruling, Verdict};
+pub use ruling::{Action, Recorded, Ruled, Ruling, Verdict};
 use session::Session;
 pub use signature::{SIGNATURE_HEADER, SignatureError, SigningKey, SigningKeys};
 pub use submission::{Incoming, MAX_BATCH, MAX_BATCH_BYTES, Number, Submission};
@@ -69,12 +78,24 @@ pub struct Book {
     /// Only a process that publishes or takes results writes to the index.
     may_write: bool,
     followed: Mutex<HashMap<SeasonId, follow::Followed>>,
+    /// The head as a read last found it.
+    seen: Mutex<Option<Arc<Head>>>,
 }
 
 impl Book {
     pub fn new(id: BoardId, rules: Rules, ledger: Arc<dyn Ledger>, index: Arc<dyn Index>) -> Self {
         let (keys, clock) = (Keys::new(&id), Arc::new(|| jiff::Timestamp::now().as_millisecond()));
-        Self { id, rules, keys, ledger, index, clock, may_write: true, followed: Mutex::default() }
+        Self {
+            id,
+            rules,
+            keys,
+            ledger,
+            index,
+            clock,
+            may_write: true,
+            followed: Mutex::default(),
+            seen: Mutex::default(),
+        }
     }
 
     pub fn read_only(self) -> Self {

@@ -1,6 +1,6 @@
 //! Reads of a board: from its ranking while that is whole, from the archive once a season is final, and else not at all.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use tokio::time::timeout;
@@ -40,7 +40,13 @@ impl Answering for Book {
 
     async fn ask(&self, season: &Season, question: Question<'_>) -> Result<Reply, StoreError> {
         let (label, reply) = self.index.ask(&season.id, question).await?;
-        let floor = self.followed.lock().get(&season.id).map_or(0, |followed| followed.floor);
+        let mut floor = self.followed.lock().get(&season.id).map_or(0, |followed| followed.floor);
+        // A Redis that went back may have a ranking from before the archive.
+        if let Some(head) =
+            self.seen.lock().as_ref().filter(|head| head.is_archived(season, &self.rules, self.now_ms()))
+        {
+            floor = head.mark.position + 1;
+        }
         if decode(&label).is_ok_and(|progress: Progress| progress.building.is_none() && progress.mark.position >= floor)
         {
             return Ok(reply);
@@ -57,22 +63,23 @@ impl Answering for Book {
 
     async fn settle(&self, season: &Season) -> Result<State, StoreError> {
         let is_known = self.followed.lock().contains_key(&season.id);
-        let head = match timeout(if is_known { HEAD_WAIT } else { ARCHIVE_WAIT }, self.head())
-            .await
-            .unwrap_or_else(|_| Err(too_slow()))
-        {
-            Ok(head) => head,
-            // While the ledger is away the board cannot change, and reads still refuse a ranking that went back.
-            Err(_) if is_known => return Ok(State::Live),
-            Err(error) => return Err(error),
+        let wait = if is_known { HEAD_WAIT } else { ARCHIVE_WAIT };
+        let head = match timeout(wait, self.head()).await.unwrap_or_else(|_| Err(too_slow())) {
+            Ok(head) => Arc::new(head),
+            Err(error) => {
+                // While the ledger is away the board cannot change, and reads still refuse a ranking that went back.
+                let is_frozen = self.seen.lock().as_ref().filter(|_| is_known).ok_or(error)?.is_frozen(self.now_ms());
+                return Ok(if is_frozen { State::Frozen } else { State::Live });
+            }
         };
-        if !self.may_write {
-            return Ok(if head.is_archived(season, &self.rules, self.now_ms()) { State::Final } else { State::Live });
+        *self.seen.lock() = Some(head.clone());
+        if self.may_write && self.nudge(season, &head).await? == Reached::NotYet {
+            return Err(not_whole());
         }
-        match self.nudge(season, &head).await? {
-            Reached::Head => Ok(State::Live),
-            Reached::Archive => Ok(State::Final),
-            Reached::NotYet => Err(not_whole()),
-        }
+        Ok(head.state(season, &self.rules, self.now_ms()))
+    }
+
+    fn amended_at_ms(&self, season: &Season) -> Option<i64> {
+        self.seen.lock().as_ref()?.amended.get(&season.id).copied()
     }
 }

@@ -1,4 +1,4 @@
-//! Results and players as the ledger stores them. Fields are stored by position, so a change needs a migration.
+//! Results and players as the ledger stores them. Fields are stored by position, so a change needs a new format.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,7 @@ pub struct Record {
     pub holds: Vec<Hold>,
     /// When the hold for the lead lapses.
     pub release_at_ms: Option<i64>,
+    pub delayed_until_ms: Option<i64>,
     pub is_void: bool,
     /// As it was sent, if it has been corrected.
     pub original: Option<Outcome>,
@@ -38,7 +39,27 @@ impl Record {
     }
 
     pub fn awaits_review(&self, player: &Player) -> bool {
+        self.is_held(player) && self.holds.iter().any(|hold| hold.needs_review())
+    }
+
+    /// Only its holds keep it from counting.
+    pub fn is_held(&self, player: &Player) -> bool {
         !self.is_void && !player.is_banned && !self.holds.is_empty()
+    }
+
+    /// When the first of its holds lapses.
+    pub fn due_ms(&self) -> Option<i64> {
+        self.release_at_ms.into_iter().chain(self.delayed_until_ms).min()
+    }
+
+    /// Keeps the holds that pass the test.
+    pub fn holding(&self, stays: impl Fn(Hold) -> bool) -> Self {
+        Self {
+            holds: self.holds.iter().copied().filter(|&hold| stays(hold)).collect(),
+            release_at_ms: self.release_at_ms.filter(|_| stays(Hold::Lead)),
+            delayed_until_ms: self.delayed_until_ms.filter(|_| stays(Hold::Delay)),
+            ..self.clone()
+        }
     }
 
     pub fn correct(&mut self, outcome: Outcome) {

@@ -11,6 +11,8 @@ use crate::store::{
     ledger::{Key, Pair, Transaction, Writes},
 };
 
+/// It begins each value and is in each head, so that a later release can tell what to migrate.
+pub const FORMAT: u8 = 1;
 const ROWS_PER_SCAN: usize = 2000;
 
 pub fn damaged(error: impl Display) -> StoreError {
@@ -18,11 +20,12 @@ pub fn damaged(error: impl Display) -> StoreError {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
-    postcard::from_bytes(bytes).map_err(damaged)
+    postcard::from_bytes(bytes.strip_prefix(&[FORMAT]).ok_or_else(|| damaged("it has another format"))?)
+        .map_err(damaged)
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_extend(value, Vec::with_capacity(128)).expect("a vector takes anything")
+    postcard::to_extend(&(FORMAT, value), Vec::with_capacity(128)).expect("a vector takes anything")
 }
 
 pub struct Session {

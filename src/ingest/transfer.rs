@@ -14,11 +14,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Action, Book, Listed, Recorded, Ruling, Submission, Verdict,
-    draft::Draft,
+    draft::{Draft, Touched},
     head::Head,
     keys::{Keys, Kind, last_id},
-    record::{Player, Record, time},
+    record::{Player, time},
     session::{Session, decode, encode},
+    withhold::Stored,
 };
 use crate::{
     board::{BoardId, SeasonId},
@@ -37,6 +38,9 @@ enum Line {
     Board {
         id: BoardId,
         finished: BTreeMap<SeasonId, Timestamp>,
+        frozen_at: Option<Timestamp>,
+        #[serde(default)]
+        delay_s: u32,
     },
     /// Before all results.
     Player {
@@ -64,7 +68,12 @@ pub async fn export(ledger: &dyn Ledger, mut out: impl Write) -> anyhow::Result<
             (Keys::board_of(&key).context("the ledger has a board without an id")?, Head::read(Some(&head))?);
         let (keys, mut results) = (Keys::new(&id), 0);
         let finished = head.finished.into_iter().map(|(season, time_ms)| (season, time(time_ms))).collect();
-        write(Some(Line::Board { id: id.clone(), finished }))?;
+        write(Some(Line::Board {
+            id: id.clone(),
+            finished,
+            frozen_at: head.frozen_at_ms.map(time),
+            delay_s: head.delay_s,
+        }))?;
         for kind in [Kind::Player, Kind::Result, Kind::Ruling] {
             let mut range = keys.all(kind);
             while let Some(rows) = session.next_rows(&mut range).await? {
@@ -152,7 +161,7 @@ fn ensure_empty(head: &Head, id: &BoardId) -> anyhow::Result<()> {
 pub async fn import(
     file: impl BufRead,
     books: &[Arc<Book>],
-    mut report: impl FnMut(&BoardId, usize),
+    mut report: impl FnMut(&BoardId, Imported),
 ) -> anyhow::Result<()> {
     let mut current: Option<Import> = None;
     for line in lines(file).map(Some).chain([None]) {
@@ -162,15 +171,22 @@ pub async fn import(
                     let id = import.draft.book.id.clone();
                     report(&id, import.finish().await.with_context(|| format!("board {id}"))?);
                 }
-                if let Some((_, Line::Board { id, finished })) = line
+                if let Some((_, Line::Board { id, finished, frozen_at, delay_s })) = line
                     && let Some(book) = books.iter().find(|book| book.id == id)
                 {
                     let mut draft = book.draft().await?;
                     ensure_empty(&draft.head, &id)?;
                     draft.head.finished =
                         finished.into_iter().map(|(season, at)| (season, at.as_millisecond())).collect();
+                    (draft.head.frozen_at_ms, draft.head.delay_s) = (frozen_at.map(Timestamp::as_millisecond), delay_s);
                     draft.is_upheaval = true;
-                    current = Some(Import { draft, results: Vec::new(), rulings: Vec::new(), count: 0 });
+                    current = Some(Import {
+                        draft,
+                        results: Vec::new(),
+                        rulings: Vec::new(),
+                        tally: Imported::default(),
+                        unsure: Touched::new(),
+                    });
                 }
             }
             (Some((number, line)), Some(import)) => {
@@ -182,11 +198,20 @@ pub async fn import(
     Ok(())
 }
 
+#[derive(Default)]
+pub struct Imported {
+    pub results: usize,
+    /// Those that are stored, but fall in none of the board's seasons.
+    pub in_no_season: usize,
+}
+
 struct Import<'a> {
     draft: Draft<'a>,
-    results: Vec<(String, String, Record)>,
+    results: Vec<Stored>,
     rulings: Vec<Recorded>,
-    count: usize,
+    tally: Imported,
+    /// Players whose sum did not fit at some point, though the whole may.
+    unsure: Touched,
 }
 
 impl Import<'_> {
@@ -194,12 +219,12 @@ impl Import<'_> {
         let book = self.draft.book;
         match line {
             Line::Player { player_id, banned, name } => {
-                ensure!(self.count == 0, "players must come before results");
+                ensure!(self.tally.results == 0, "players must come before results");
                 self.draft.session.set(book.keys.player(&player_id), Some(encode(&Player { is_banned: banned, name })));
             }
             Line::Result(listed) => {
                 self.results.push(listed.stored(&book.rules)?);
-                self.count += 1;
+                self.tally.results += 1;
             }
             Line::Ruling(recorded) => self.rulings.push(*recorded),
             _ => bail!("this line is out of place"),
@@ -209,31 +234,26 @@ impl Import<'_> {
 
     async fn flush(&mut self) -> anyhow::Result<()> {
         let (draft, results) = (&mut self.draft, std::mem::take(&mut self.results));
-        draft
-            .prepare(
-                results
-                    .iter()
-                    .map(|(player_id, match_id, record)| (&**player_id, &**match_id, record.outcome.ended_at_ms)),
-            )
-            .await?;
-        for (player_id, match_id, record) in &results {
+        draft.prepare_for(&results).await?;
+        for Stored { player_id, match_id, record } in &results {
             let (player, key) = (draft.player(player_id).await?, draft.book.keys.result(player_id, match_id));
             ensure!(
                 draft.session.bytes(&key).await?.is_none(),
                 "match {match_id:?} of player {player_id:?} is in it twice"
             );
             draft.put_in(player_id, match_id, record, &player);
-            ensure!(
-                draft.count(player_id, match_id, record, &player).await?,
-                "the sum of player {player_id:?} is too large to stay exact"
-            );
+            self.tally.in_no_season += usize::from(draft.seasons_at(record.outcome.ended_at_ms).is_empty());
+            if !draft.count(player_id, match_id, record, &player).await? {
+                self.unsure.entry(player_id.clone()).or_default();
+            }
         }
         Ok(draft.session.flush(Vec::new()).await?)
     }
 
-    async fn finish(mut self) -> anyhow::Result<usize> {
+    async fn finish(mut self) -> anyhow::Result<Imported> {
         self.flush().await?;
-        let Self { mut draft, mut rulings, count, .. } = self;
+        let Self { mut draft, mut rulings, tally, unsure, .. } = self;
+        draft.derive(&unsure).await?;
         let keys = &draft.book.keys;
         rulings.sort_by_key(|recorded| recorded.number);
         draft.session.load(rulings.iter().map(|recorded| keys.ruling(recorded.number)).collect()).await?;
@@ -245,8 +265,11 @@ impl Import<'_> {
                 draft.put_recorded(&recorded);
             }
         }
-        draft.record(Ruling::new(Action::Import), Verdict { took_effect: true, added: count, ..Verdict::default() });
+        draft.record(
+            Ruling::new(Action::Import),
+            Verdict { took_effect: true, added: tally.results, ..Verdict::default() },
+        );
         draft.commit().await?;
-        Ok(count)
+        Ok(tally)
     }
 }

@@ -15,3 +15,11 @@ pub enum StoreError {
     #[error("{0}")]
     Refused(String),
 }
+
+/// For its owner alone, since what it holds is not all public.
+pub fn create_folder(folder: &std::path::Path) -> std::io::Result<()> {
+    let mut builder = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}

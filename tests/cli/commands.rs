@@ -53,26 +53,37 @@ fn init_writes_a_file_that_serve_finds_and_never_overwrites_one() {
 #[test]
 fn a_token_is_for_one_named_role_and_takes_its_other_options() {
     let folder = tempfile::tempdir().unwrap();
-    let run = |words: &str| grandstand(&words.split(' ').collect::<Vec<_>>()).current_dir(&folder).output().unwrap().status.success();
+    let run = |words: &str| {
+        grandstand(&words.split(' ').collect::<Vec<_>>()).current_dir(&folder).output().unwrap().status.success()
+    };
     assert!(run("init own.toml"));
-    for (flags, works) in [("--player p1", true), ("--overlay --expires 3days", true), ("--expires 1h", false), ("--overlay --player p1", false)] {
+    for (flags, works) in [
+        ("--player p1", true),
+        ("--overlay --expires 3days", true),
+        ("--expires 1h", false),
+        ("--overlay --player p1", false),
+    ] {
         assert_eq!(run(&format!("token --config own.toml {flags}")), works, "{flags}");
     }
 }
 
 #[test]
 fn a_process_without_redis_has_a_canary_too() {
-    let (folder, address) = (tempfile::tempdir().unwrap(), || std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let (folder, address) =
+        (tempfile::tempdir().unwrap(), || std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
     std::fs::write(folder.path().join("grandstand.toml"), "[[board]]\nid = 'g/m'").unwrap();
     let [site, admin] = [address(), address()].map(|address| address.to_string());
-    let flags = ["serve", "--tick", "50ms", "--listen", &site, "--admin-listen", &admin, "--canary", &format!("http://{site}")];
+    let flags =
+        ["serve", "--tick", "50ms", "--listen", &site, "--admin-listen", &admin, "--canary", &format!("http://{site}")];
     let mut serve = Process::start(grandstand(&flags).current_dir(&folder));
     serve.line_with("/watch/");
     // With no score back, the delay would be 4 by now.
     std::thread::sleep(std::time::Duration::from_secs(4));
-    let read = async { crate::common::Socket::connect(admin.parse().unwrap()).await.request("/metrics", "").await.body };
+    let read =
+        async { crate::common::Socket::connect(admin.parse().unwrap()).await.request("/metrics", "").await.body };
     let metrics = String::from_utf8(tokio::runtime::Runtime::new().unwrap().block_on(read)).unwrap();
-    let delay = metrics.lines().find(|line| line.starts_with("grandstand_canary_delay")).unwrap().rsplit(' ').next().unwrap();
+    let delay =
+        metrics.lines().find(|line| line.starts_with("grandstand_canary_delay")).unwrap().rsplit(' ').next().unwrap();
     assert!(delay.parse::<f64>().unwrap() < 3.0 && metrics.contains("grandstand_publishers 2"), "{metrics}");
 }
 

@@ -59,7 +59,7 @@ test("in a real Prometheus", async (t) => {
     const { boards } = await (await fetch(`${url("proxy")}/v2/boards`)).json();
     assert.deepEqual(
       boards.map(({ id }) => id),
-      ["game/mode"],
+      ["game/mode", "game/zset"],
     );
     const isWell = "count(grandstand_canary_delay_seconds > 0 < 2) == 2 unless on () ALERTS";
     await has(isWell);

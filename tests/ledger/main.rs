@@ -15,3 +15,4 @@ mod servers;
 mod submit;
 mod support;
 mod transfer;
+mod withholding;

@@ -20,12 +20,14 @@ struct Played {
     ended_at: i64,
     name: String,
     counts: bool,
+    is_frozen: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Model {
     keep: &'static str,
     sign: i64,
+    is_frozen: bool,
     results: BTreeMap<(String, String), Played>,
     banned: BTreeSet<String>,
     renamed: BTreeMap<String, String>,
@@ -38,7 +40,11 @@ impl Model {
     fn board(&self, day: Option<i64>) -> Vec<Line> {
         let mut by_player: BTreeMap<&String, Vec<(&String, &Played)>> = BTreeMap::new();
         for ((player, match_id), result) in &self.results {
-            if result.counts && !self.banned.contains(player) && day.is_none_or(|day| result.ended_at / DAY == day) {
+            if result.counts
+                && !result.is_frozen
+                && !self.banned.contains(player)
+                && day.is_none_or(|day| result.ended_at / DAY == day)
+            {
                 by_player.entry(player).or_default().push((match_id, result));
             }
         }
@@ -105,6 +111,18 @@ async fn every_read_agrees_with_a_sorted_list(stores: Stores) {
             let day = random.i64(first_day..=clock.now() / DAY);
             assert_agrees(&desk, "all", &model.board(None), &mut random).await;
             assert_agrees(&desk, &time(day * DAY)[..10], &model.board(Some(day)), &mut random).await;
+            if model.is_frozen {
+                let thawed = |(id, result): (&(String, String), &Played)| {
+                    (id.clone(), Played { is_frozen: false, ..result.clone() })
+                };
+                let truth = Model { results: model.results.iter().map(thawed).collect(), ..model.clone() }.board(None);
+                let seen = desk.book.overview(&desk.book.rules.calendar.current(0)).await.unwrap().entries.unwrap();
+                assert!(
+                    seen.iter()
+                        .map(|entry| (&*entry.row.player_id, entry.row.score.units(2)))
+                        .eq(truth.iter().map(|line| (&*line.0, line.1)))
+                );
+            }
         }
         assert_eq!(desk.book.reconcile().await, Ok(0));
     }
@@ -113,6 +131,20 @@ async fn every_read_agrees_with_a_sorted_list(stores: Stores) {
 async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rng) {
     let id = (format!("p{}", random.usize(..12)), format!("m{}", random.usize(..12)));
     let (score, subscore) = (random.i64(-2..=3), random.i64(0..2));
+    let is_frozen = model.is_frozen;
+    let choice = random.usize(..43);
+    if (9..=13).contains(&choice) {
+        let changes = match choice {
+            9 => !model.banned.contains(&id.0),
+            13 => model.renamed.get(&id.0) != Some(&id.1),
+            _ => model.banned.contains(&id.0),
+        };
+        model
+            .results
+            .iter_mut()
+            .filter(|((player, _), _)| changes && *player == id.0)
+            .for_each(|(_, result)| result.is_frozen &= is_frozen);
+    }
     let on_player = |action| json!({ "action": action, "player_id": id.0 });
     let mut on_result = async |action, more, change: &dyn Fn(&mut Played)| {
         let verdict = desk.rule(with(with(on_player(action), json!({ "match_id": id.1 })), more)).await;
@@ -121,8 +153,13 @@ async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rn
             None => assert!(matches!(verdict, Err(Fault::Unknown(_)))),
         }
     };
-    match random.usize(..40) {
-        0..4 => on_result("approve", json!({}), &|result| result.counts = true).await,
+    match choice {
+        0..4 => {
+            on_result("approve", json!({}), &|result| {
+                (result.is_frozen, result.counts) = (is_frozen && (result.is_frozen || !result.counts), true)
+            })
+            .await
+        }
         4..6 => on_result("void", json!({}), &|result| result.counts = false).await,
         6..9 => on_result("correct", json!({ "score": score as f64 / 100.0 }), &|result| result.score = score).await,
         9 => drop((desk.rule(on_player("ban")).await.unwrap(), model.banned.insert(id.0))),
@@ -143,10 +180,29 @@ async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rn
             let all = "all".parse().unwrap();
             desk.index.apply(&all, &desk.index.ask(&all, Question::Total).await.unwrap().0, &[], &[]).await.unwrap();
         }
+        20 => model.is_frozen = desk.rule(json!({ "action": "freeze" })).await.is_ok(),
+        21..23 => {
+            assert_eq!(
+                desk.rule(json!({ "action": "reveal" })).await.unwrap().took_effect,
+                std::mem::take(&mut model.is_frozen)
+            );
+            // A banned player's results are looked at again with the next ruling on them.
+            model
+                .results
+                .iter_mut()
+                .for_each(|((player, _), result)| result.is_frozen &= model.banned.contains(player));
+        }
         _ => {
             let ended_at = clock.now() - random.i64(0..3) - if random.usize(..5) == 0 { DAY } else { 0 };
             let is_late = (ended_at / DAY + 1) * DAY + GRACE <= clock.now();
-            let new = Played { score, subscore, ended_at, name: format!("n{}", random.usize(..3)), counts: !is_late };
+            let new = Played {
+                score,
+                subscore,
+                ended_at,
+                name: format!("n{}", random.usize(..3)),
+                counts: !is_late,
+                is_frozen,
+            };
             let stored = model.results.entry(id.clone()).or_insert(new).clone();
             let result = json!({
                 "player_id": id.0, "match_id": id.1, "score": stored.score as f64 / 100.0, "subscores": [stored.subscore],
@@ -158,7 +214,10 @@ async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rn
             desk.season("all").await;
             for receipt in desk.submit_all(&[result.clone(), result]).await {
                 let receipt = receipt.unwrap();
-                assert_eq!(receipt.status == Status::Ranked, stored.counts && !model.banned.contains(&id.0));
+                assert_eq!(
+                    receipt.status == Status::Ranked,
+                    stored.counts && !stored.is_frozen && !model.banned.contains(&id.0)
+                );
                 assert_eq!(
                     (receipt.rank, receipt.best_score.map(|score| score.units(2))),
                     (at.map(|at| at + 1), at.map(|at| board[at].1))

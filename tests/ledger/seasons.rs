@@ -1,6 +1,9 @@
 //! The edges of seasons, closing, and changes of rules.
 
-use grandstand::ingest::{Fault, Status};
+use grandstand::{
+    ingest::{Book, Fault, Status},
+    store::index::{Change, Question},
+};
 
 use crate::support::*;
 
@@ -140,7 +143,48 @@ async fn viewers_see_a_rollover_the_grace_period_and_the_close(stores: Stores) {
     assert_eq!(site.gateway().get("/v2/boards/g1/m03").await.json()["seasons"], json!(["s2", "all", "s1"]));
 }
 
+#[tokio::test]
+async fn undated_results_stay_in_their_season_and_in_their_order() {
+    let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-02T00:00:00.005Z"));
+    let desk = stores.desk("g/m", "keep = 'latest'\nseasons = ['daily']\nreview = { score_limit = 10 }", &clock).await;
+    desk.submit_all(&[result("z", "a", 99), result("z", "b", 5)]).await;
+    let crowd: Vec<_> = (0..20).map(|number| result("y", if number == 0 { "a" } else { "c" }, 1)).collect();
+    assert!(
+        desk.submit_all(&crowd).await.iter().all(|answer| answer.as_ref().unwrap().season.as_str() == "2027-03-02")
+    );
+    desk.rule(json!({ "action": "approve", "player_id": "a", "match_id": "z" })).await.unwrap();
+    assert!(desk.season("2027-03-02").await.starts_with("live b"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_ruling_on_an_old_season_does_not_reach_delayed_viewers_early() {
+    let site = Site::start(Stores::embedded(), "seasons = ['daily']").await;
+    let ended_at = time(ms(&now()) - 3 * 86_400_000);
+    site.send(with(result(1, "a", 1), json!({ "ended_at": ended_at }))).await;
+    let top = async |query: &str| site.read(&format!("{}/top{query}", &ended_at[..10])).await;
+    site.rule(json!({ "action": "approve", "player_id": "a", "match_id": "1" })).await;
+    eventually("it shows", async || top("").await.json()["entries"][0]["player_id"] == "a").await;
+    assert_eq!(top("?delay=300").await.status, 503);
+    eventually("a short delay passes", async || top("?delay=1").await.json()["entries"][0]["player_id"] == "a").await;
+}
+
+async fn a_ranking_that_comes_back_from_before_the_archive_is_not_read(stores: Stores) {
+    let clock = Clock::at("2027-03-01T12:00:00Z");
+    let (mut desk, id) = (stores.desk("g/m", "seasons = ['daily']", &clock).await, "2027-03-01".parse().unwrap());
+    desk.submit_all(&[result(1, "cheat", 9), result(1, "a", 1)]).await;
+    let (label, old) = desk.index.ask(&id, Question::Range { offset: 0, count: 9 }).await.unwrap();
+    clock.set(ms("2027-03-05T00:00:00Z"));
+    desk.keep().await;
+    desk.rule(json!({ "action": "ban", "player_id": "cheat" })).await.unwrap();
+    let entries: Vec<_> = old.found.into_iter().flatten().map(|(_, entry)| Change::Put(entry)).collect();
+    assert_eq!(desk.index.apply(&id, &[], &label, &entries).await.unwrap(), label);
+    let gateway = Book::new(desk.book.id.clone(), desk.book.rules.clone(), stores.ledger().await, desk.index.clone());
+    desk.book = gateway.with_clock(std::sync::Arc::new(move || clock.now())).read_only().into();
+    assert_eq!(desk.season("2027-03-01").await, "final a");
+}
+
 crate::on_both_back_ends!(
+    a_ranking_that_comes_back_from_before_the_archive_is_not_read,
     a_season_ends_and_closes_to_the_millisecond_also_in_week_53,
     seasons_that_ended_during_downtime_close_once_but_not_over_a_held_result,
     viewers_see_a_rollover_the_grace_period_and_the_close,

@@ -17,7 +17,11 @@ async fn a_file_counts_once_and_replace_makes_the_board_equal_its_correction() {
         "sheet.csv",
         "\u{FEFF}Final;\r\nScore;Player ID\r\n1;d\r\n2,5;c\r\n;\r\n5,0;a\r\n2,5;c\r\n5;b\r\n1;e\r\n",
     );
-    site.command(SUBMIT).unwrap();
+    let said = site.command(SUBMIT).unwrap();
+    assert!(
+        said.contains("5 of them had been stored") && said.contains("line 3, line 4, line 6, line 7, line 8."),
+        "{said}"
+    );
     viewer.shows(&board("a5 c5 b5 d1 e1")).await;
 
     site.file("sheet.csv", "player_id,score\nf,9\ng,nine\n");
@@ -73,9 +77,32 @@ async fn a_rehearsal_keeps_the_events_pace_and_a_conflict_names_its_line() {
 async fn the_command_that_the_demo_prints_fills_its_board() {
     let mut demo = Process::start(&mut grandstand(&["demo", "--listen", "127.0.0.1:0", "--tick", "50ms"]));
     let (address, folder) = (demo.address(), tempfile::tempdir().unwrap());
-    std::fs::write(folder.path().join("results.csv"), "player_id,score\na,1\n").unwrap();
+    std::fs::write(folder.path().join("results.csv"), "player_id,score\na,900000\n").unwrap();
     let line =
         demo.line_with("grandstand submit").replace(" grandstand ", &format!(" {} ", env!("CARGO_BIN_EXE_grandstand")));
     said(std::process::Command::new("sh").args(["-c", &line]).current_dir(&folder).output().unwrap()).unwrap();
-    Spectator::connect(&format!("ws://{address}/v2/boards/demo/open/current")).await.shows(&board("a1")).await;
+    Spectator::connect(&format!("ws://{address}/v2/boards/demo/open/current"))
+        .await
+        .until("a leads", |shown| scores(shown).starts_with(&board("a900000")))
+        .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sheet_without_times_replaces_only_the_season_that_it_names_and_a_round_counts_apart() {
+    let turn = time(ms(&now()) - 5000);
+    let seasons = format!(
+        "keep = 'sum'\nseasons = [{{ id = 'd1', start = 2020-01-01T00:00:00Z, end = {turn} }}, {{ id = 'd2', start = {turn}, end = 2200-01-01T00:00:00Z }}]"
+    );
+    let site = Site::start(Stores::embedded(), &seasons).await;
+    site.send(with(result(1, "x", 1), json!({ "ended_at": "2021-01-01T00:00:00Z" }))).await;
+    site.file("sheet.csv", "player_id,score\na,10\n");
+    for flags in ["", " --round 2", " --round 2"] {
+        site.command(&format!("{SUBMIT}{flags}")).unwrap();
+    }
+    for (flags, cause) in [("", "name the season"), (" --season d1", "is in another season")] {
+        assert!(site.command(&format!("{SUBMIT} --replace{flags}")).unwrap_err().contains(cause));
+    }
+    site.command(&format!("{SUBMIT} --replace --season d1 --round d1")).unwrap();
+    site.spectator("d1").await.shows(&board("a10")).await;
+    site.spectator("d2").await.shows(&board("a20")).await;
 }

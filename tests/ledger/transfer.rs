@@ -108,7 +108,7 @@ async fn new_rules_are_refused_and_the_way_forward_counts_the_results_again() {
             .contains("board g1/m03: its results were counted with keep = \"best\", not \"sum\"")
     );
     site.command("export all.jsonl").unwrap();
-    site.settings = site.settings.replacen("/data'", "/new'", 1);
+    site.settings = site.settings.replacen("/data'", "/new'", 1) + "\nsubscores = ['asc']";
     site.command("import all.jsonl").unwrap();
     site.restart(0);
     site.spectator("current").await.shows(&board("a6 b5")).await;
@@ -119,4 +119,18 @@ async fn new_rules_are_refused_and_the_way_forward_counts_the_results_again() {
         .execute_batch("PRAGMA user_version = 99")
         .unwrap();
     assert!(site.command("serve").unwrap_err().contains("run a newer release"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_import_takes_a_sum_that_fits_only_as_a_whole_and_names_results_in_no_season() {
+    const LARGE: i64 = 9_000_000_000_000_000;
+    let mut site = Site::start(Stores::embedded(), "keep = 'sum'").await;
+    let old = with(result(1, "b", 1), json!({ "ended_at": "2019-01-01T00:00:00Z" }));
+    site.send(json!([result(1, "a", LARGE), result(3, "a", -LARGE), result(2, "a", LARGE), old])).await;
+    site.command("export all.jsonl").unwrap();
+    site.settings = site.settings.replacen("/data'", "/new'", 1)
+        + "\nseasons = [{ id = 'cup', start = 2020-01-01T00:00:00Z, end = 2200-01-01T00:00:00Z }]";
+    assert!(site.command("import all.jsonl").unwrap().contains("1 of them are in none of its seasons"));
+    site.restart(0);
+    site.spectator("current").await.shows(&board(&format!("a{LARGE}"))).await;
 }

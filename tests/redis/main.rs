@@ -6,6 +6,7 @@ mod cluster;
 mod common;
 mod failures;
 mod fleet;
+mod orders;
 mod overload;
 mod security;
 mod sentinel;

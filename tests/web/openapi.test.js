@@ -19,6 +19,8 @@ const result = {
 };
 const BODIES = {
   setShed: { level: null },
+  overlayToken: { days: 1 },
+  readSheet: "player_id,score,notes\np1,5",
   submit: result,
   submitBatch: [
     { ...result, match_id: "held", score: 50 },
@@ -36,10 +38,10 @@ test("each listener answers as its /openapi.json says", async (t) => {
     scores: { ...ladder(150), p2: 1480, p1: "inf" },
     names: { p120: '{"name":"Kite","team":"Blue"}' },
     board: 'ties = "shared"',
-    settings: `admin_listen = "${admin}"\nadmin_token = "${ADMIN_TOKEN}"\n[signing_keys]\nk = "${SECRET}"\n[[board]]\nid = "demo/open"\nreview = { score_limit = 9 }`,
+    settings: `admin_listen = "${admin}"\nadmin_token = "${ADMIN_TOKEN}"\ntoken_secret = "${SECRET}"\n[signing_keys]\nk = "${SECRET}"\n[[board]]\nid = "demo/open"\nreview = { score_limit = 9 }`,
   });
   await eventually("the board is full", async () => (await (await fetch(origin + TOP)).json()).entries?.length === 100);
-  const manual = ["http-api", "rulings"]
+  const manual = ["http-api", "rulings", "console"]
     .map((page) => readFileSync(new URL(`../../docs/${page}.md`, import.meta.url)))
     .join();
 
@@ -59,17 +61,21 @@ test("each listener answers as its /openapi.json says", async (t) => {
       assert.ok(manual.includes(`${path.split("/").at(-1)}\``), `the manual lacks ${path}`);
       const check = async (query, status) => {
         const segments = { ...SEGMENTS, mode: /scores|admin/.test(path) ? "open" : "finals" };
+        const example = BODIES[operation.operationId];
         const [target, body] = [
           path.replace(/\{(\w+)\}/g, (_, name) => segments[name]),
-          JSON.stringify(BODIES[operation.operationId]),
+          typeof example === "string" ? example : JSON.stringify(example),
         ];
         if (body)
           assert.ok(
-            ajv.validate(operation.requestBody.content["application/json"].schema, JSON.parse(body)),
+            ajv.validate(Object.values(operation.requestBody.content)[0].schema, JSON.parse(JSON.stringify(example))),
             ajv.errorsText(),
           );
         const signature = `kid=k;hmac-sha256=${createHmac("sha256", SECRET).update(`${target}\n${body}`).digest("hex")}`;
-        const headers = { authorization: `Bearer ${ADMIN_TOKEN}`, "x-result-signature": signature };
+        const headers = {
+          "x-result-signature": signature,
+          ...(site !== origin && { authorization: `Bearer ${ADMIN_TOKEN}` }),
+        };
         const response = await fetch(`${site}${target}?${query}`, { method: method.toUpperCase(), headers, body });
         const [[type, { schema }]] = Object.entries(
           (operation.responses[status] ?? operation.responses.default).content,

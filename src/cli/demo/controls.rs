@@ -1,6 +1,6 @@
 //! The demo's switches, which break parts of the running system. `serve` has none of them.
 
-use std::{io, time::Duration};
+use std::time::Duration;
 
 use axum::{
     Json, Router,
@@ -9,13 +9,15 @@ use axum::{
     routing::get,
 };
 use serde::{Deserialize, Serialize};
-use tokio::sync::oneshot;
+use tokio::{sync::oneshot, time::timeout};
 
 use crate::{
     api::{self, Problem},
     cli::Node,
+    store::frame_log::FrameLog,
 };
 
+const REPORT_EVERY: Duration = Duration::from_millis(250);
 const DRAIN_WINDOW: Duration = Duration::from_millis(500);
 /// Long enough to be seen.
 const DOWNTIME: Duration = Duration::from_secs(2);
@@ -52,21 +54,35 @@ impl Controls {
         (Self(inbox), routes.merge(api::demo_routes()))
     }
 
-    pub async fn obey(self, mut node: Node) -> io::Result<()> {
-        let (mut shedding, mut restarts) = (false, 0);
-        while let Ok((order, reply)) = self.0.recv_async().await {
-            node.set_publishers(order.publishers.unwrap_or(node.publishers()));
-            shedding = order.shedding.unwrap_or(shedding);
-            reply
-                .send(Report { publishers: node.publishers(), shedding, viewers: node.gateway.viewers(), restarts })
-                .ok();
-            if order.restart {
-                node.restart_gateway(DRAIN_WINDOW, DOWNTIME).await?;
-                restarts += 1;
+    /// It also does for the console what `serve` does: it reports, and follows the shed level.
+    pub async fn obey(self, mut node: Node, log: &dyn FrameLog) -> anyhow::Result<()> {
+        let mut restarts = 0;
+        loop {
+            if let Ok(Ok((order, reply))) = timeout(REPORT_EVERY, self.0.recv_async()).await {
+                node.set_publishers(order.publishers.unwrap_or(node.publishers()));
+                if let Some(shedding) = order.shedding {
+                    log.set_admin_level(shedding.then_some(1)).await?;
+                }
+                let shedding = log.admin_level().await? > Some(0);
+                reply
+                    .send(Report { publishers: node.publishers(), shedding, viewers: node.gateway.viewers(), restarts })
+                    .ok();
+                if order.restart {
+                    node.restart_gateway(DRAIN_WINDOW, DOWNTIME).await?;
+                    restarts += 1;
+                }
             }
-            node.gateway.set_admin_level(shedding.then_some(1));
+            node.gateway.set_admin_level(log.admin_level().await?);
+            let named = |name: &str| api::Report { name: name.to_owned(), ..api::Report::default() };
+            api::Report { takes_results: true, ..named("Gateway") }.send(log, Some(&node.gateway)).await;
+            for (name, _) in
+                ["Publisher A", "Publisher B"].into_iter().zip(node.publishers()).filter(|(_, is_running)| *is_running)
+            {
+                api::Report { publishers: 1, publishes: node.gateway.boards().len(), ..named(name) }
+                    .send(log, None)
+                    .await;
+            }
         }
-        Ok(())
     }
 }
 

@@ -2,12 +2,12 @@
 
 mod contest;
 mod controls;
+mod cup;
 mod heats;
 mod roster;
 
 use std::{
     net::{IpAddr, SocketAddr},
-    num::NonZeroU32,
     sync::Arc,
     time::Duration,
 };
@@ -17,32 +17,37 @@ use controls::Controls;
 use heats::Heats;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use super::{Node, Setup, config::BoardConfig, init::random_text, node::origin, parse_tick, raise_descriptor_limit};
+use super::{
+    Node, Setup,
+    directory::Directory,
+    init::random_text,
+    node::{bind, origin},
+    parse_tick, raise_descriptor_limit,
+};
 use crate::{
-    api::Desk,
+    api::{Admin, Policy, Readiness},
     board::Rules,
-    gateway::{Limits, clock},
-    ingest::{Book, Intake, Keeper, SigningKey, SigningKeys},
+    gateway::{Limits, clock, platform::Listener},
     store::{
-        index::MemoryIndex,
-        ledger::SqliteLedger,
+        frame_log::{FrameLog, MemoryLog},
         ranking::{MemoryRanking, Source},
     },
 };
-
-const RESULT_RATE: NonZeroU32 = NonZeroU32::new(20_000).unwrap();
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The address to serve on; port 0 picks a free one.
     #[arg(long, value_name = "ADDR", env = "GRANDSTAND_LISTEN", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+    /// The address of the organiser's console.
+    #[arg(long, value_name = "ADDR", env = "GRANDSTAND_ADMIN_LISTEN", default_value = "127.0.0.1:0")]
+    admin_listen: SocketAddr,
     /// How often the board is published.
     #[arg(long, env = "GRANDSTAND_TICK", default_value = "1s", value_parser = parse_tick)]
     tick: Duration,
 }
 
-pub async fn run(Options { listen, tick }: Options) -> anyhow::Result<()> {
+pub async fn run(Options { listen, admin_listen, tick }: Options) -> anyhow::Result<()> {
     let rules = Rules { title: "World Final".to_owned(), labels: roster::labels(), ..Rules::default() };
     let ranking = Arc::new(MemoryRanking::new(rules.clone()));
     let mut contest = Contest::new(fastrand::Rng::new());
@@ -51,19 +56,35 @@ pub async fn run(Options { listen, tick }: Options) -> anyhow::Result<()> {
     let heats = Arc::new(Heats::new(clock::unix_ms(), fastrand::Rng::new()));
     let time_trial = Source { id: "demo/time-trial".parse()?, rules: heats.rules.clone(), ranking: heats.clone() };
 
-    let (secret, open) = (random_text()?, BoardConfig::new("demo/open".parse()?));
-    let rules = Rules { title: "Your Results".to_owned(), ..open.rules()? };
-    let book =
-        Arc::new(Book::new(open.id, rules, Arc::new(SqliteLedger::in_memory()?), Arc::new(MemoryIndex::default())));
-    tokio::spawn(Keeper::new(book.clone()).run(Duration::from_secs(1), Duration::from_mins(10)));
-    let keys = SigningKeys::new([SigningKey::new("demo", &secret)], RESULT_RATE);
-    let desk = Arc::new(Desk { keys, boards: [(book.id.clone(), (Intake::start(book.clone()), None))].into() });
+    let (secret, admin_token, token_secret) = (random_text()?, random_text()?, random_text()?);
+    let ((book, desk), log): (_, Arc<dyn FrameLog>) = (cup::start(&secret).await?, Arc::new(MemoryLog::default()));
+    let (boards, mut policy) = (Directory::new(log.clone()), Policy::default());
+    policy.token_keys.add_secret(&token_secret)?;
+    let sources = [finals, time_trial, book.source()].map(|source| boards.add(source));
 
-    let (controls, routes) = Controls::new();
-    let limits = Limits::for_descriptors(raise_descriptor_limit()?);
-    let node =
-        Node::start(Setup { listen, routes, desk, ..Setup::new([finals, time_trial, book.source()], tick, limits) })?;
-    print_links(node.address, node.gateway.limits().viewers, &secret);
+    let ((controls, routes), limits) = (Controls::new(), Limits::for_descriptors(raise_descriptor_limit()?));
+    let node = Node::start(Setup {
+        listen,
+        routes,
+        policy,
+        log: log.clone(),
+        desk: desk.clone(),
+        ..Setup::new(sources, tick, limits)
+    })?;
+    let (listener, site) =
+        (bind(admin_listen, &[], "--admin-listen")?, Some(format!("http://{}", origin(node.address))));
+    let console = format!("http://{}/#token={admin_token}&board=demo/open", origin(listener.local_addr()?));
+    let admin = Admin {
+        token: Some(admin_token),
+        log: log.clone(),
+        gateway: None,
+        desk,
+        boards,
+        site,
+        token_secret: Some(token_secret),
+    };
+    tokio::spawn(admin.site(Readiness::default()).serve(Listener::new(listener)?, None));
+    print_links(node.address, node.gateway.limits().viewers, &secret, &console);
 
     // Twice a tick, so that no tick is empty wherever its edges fall.
     let mut rounds = interval_at(Instant::now(), tick / 2);
@@ -77,12 +98,12 @@ pub async fn run(Options { listen, tick }: Options) -> anyhow::Result<()> {
     };
     tokio::select! {
         () = play => Ok(()),
-        failed = controls.obey(node) => Ok(failed?),
+        failed = controls.obey(node, &*log) => Ok(failed?),
         stopped = tokio::signal::ctrl_c() => Ok(stopped?),
     }
 }
 
-fn print_links(listening: SocketAddr, viewers: usize, secret: &str) {
+fn print_links(listening: SocketAddr, viewers: usize, secret: &str, console: &str) {
     let address = origin(listening);
     println!(
         "A simulated final is live, with room for {viewers} viewers. Ctrl-C ends it.
@@ -97,7 +118,9 @@ fn print_links(listening: SocketAddr, viewers: usize, secret: &str) {
   Top 10         http://{address}/v2/games/demo/modes/finals/seasons/current/top?limit=10
   As a table     http://{address}/v2/games/demo/modes/finals/seasons/current/rows.csv?limit=10
 
-To fill http://{address}/watch/demo/open from a CSV file with the columns player_id and score:
+The organiser's console: {console}
+
+To add a CSV file with the columns player_id and score to http://{address}/watch/demo/open:
   GRANDSTAND_SIGNING_KEYS=demo={secret} grandstand submit --url http://{address} --board demo/open results.csv
 
 {}",

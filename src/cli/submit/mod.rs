@@ -1,18 +1,14 @@
 //! `grandstand submit`: sends a file of results. All of it is read and checked before any is sent.
 
-mod numbers;
 mod sender;
-mod sheet;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::{Timestamp, tz::TimeZone};
-use numbers::Mark;
 use sender::Sender;
 use serde::Deserialize;
-use sheet::{Reading, Row};
 use tokio::time::{Instant, sleep_until};
 use url::Url;
 
@@ -20,7 +16,10 @@ use super::config::{BoardConfig, Settings};
 use crate::{
     board::BoardId,
     frame::printable,
-    ingest::{Action, MAX_BATCH, MAX_BATCH_BYTES, Ruling, SIGNATURE_HEADER, SigningKey, Submission, Verdict},
+    ingest::{
+        Action, MAX_BATCH, MAX_BATCH_BYTES, Ruling, SIGNATURE_HEADER, SigningKey, Submission, Verdict,
+        sheet::{Mark, Reading, Row},
+    },
 };
 
 const REFUSALS_SHOWN: usize = 20;
@@ -44,13 +43,19 @@ pub struct Options {
     /// Make the board equal to the file: correct what differs, and void what it lacks. Needs admin_token.
     #[arg(long)]
     replace: bool,
+    /// The season that --replace makes equal to it [default: those of the rows' times]
+    #[arg(long, value_name = "ID", requires = "replace")]
+    season: Option<String>,
+    /// Count rows that have no match_id apart from equal ones in other files
+    #[arg(long, value_name = "NAME")]
+    round: Option<String>,
     /// Where --replace finds /admin [default: the file's admin_listen]
     #[arg(long, value_name = "URL", requires = "replace")]
     admin_url: Option<Url>,
     /// Only check the file; with --replace, also say what would change
     #[arg(long)]
     dry_run: bool,
-    /// What comes before a score's decimals, where the file leaves it open
+    /// What comes before a score's decimals, point or comma, where the file leaves it open
     #[arg(long, value_name = "MARK")]
     decimal_mark: Option<Mark>,
     /// The zone of times that have no offset, such as UTC or Asia/Seoul
@@ -71,11 +76,17 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     ensure!(board.has_ledger(), "board {id} is attached to a sorted set, and takes no results");
     ensure!(options.speed.is_none_or(|speed| speed >= 0.01), "--speed must be 0.01 or more");
 
-    let reading = Reading { rules: &board.rules()?, mark: options.decimal_mark, zone: options.timezone.clone() };
+    let reading = Reading {
+        rules: &board.rules()?,
+        mark: options.decimal_mark,
+        zone: options.timezone.clone(),
+        round: options.round.clone(),
+    };
     let name = options.file.display().to_string();
-    let rows = reading
+    let (rows, unused) = reading
         .read(&std::fs::read(&options.file).with_context(|| format!("cannot read {name}"))?)
         .context(name.clone())?;
+    unused.iter().for_each(|column| eprintln!("The column {column:?} is not used."));
     if options.replace {
         return replace(&options, &settings, rows).await;
     }
@@ -113,8 +124,14 @@ fn schedule(mut rows: Vec<Row>, speed: Option<f64>) -> anyhow::Result<Vec<(Durat
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Answer {
-    Stored { status: String },
-    Refused { error: sender::Problem },
+    Stored {
+        status: String,
+        #[serde(default)]
+        repeated: bool,
+    },
+    Refused {
+        error: sender::Problem,
+    },
 }
 
 async fn send(sender: &Sender, key: &SigningKey, board: &BoardId, rows: Vec<(Duration, Row)>) -> anyhow::Result<()> {
@@ -122,6 +139,7 @@ async fn send(sender: &Sender, key: &SigningKey, board: &BoardId, rows: Vec<(Dur
     let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} results")?;
     let (bar, began) = (ProgressBar::new(rows.len() as u64).with_style(style), Instant::now());
     let (mut left, mut counts, mut refused) = (&rows[..], BTreeMap::<String, usize>::new(), 0);
+    let mut repeats = Vec::new();
     while let Some((due, _)) = left.first() {
         sleep_until(began + *due).await;
         let mut bytes = 0;
@@ -140,12 +158,16 @@ async fn send(sender: &Sender, key: &SigningKey, board: &BoardId, rows: Vec<(Dur
         };
         let sent =
             || format!("stopped after {} of {} results; sending the file again is safe", bar.position(), rows.len());
-        let answers: Vec<Answer> =
-            sender.post(&path, signed).await.inspect_err(|_| bar.abandon()).with_context(sent)?;
+        let answers: Vec<Answer> = sender
+            .post(&format!("{path}?repeats=mark"), signed)
+            .await
+            .inspect_err(|_| bar.abandon())
+            .with_context(sent)?;
         ensure!(answers.len() == batch.len(), "the server did not answer for each result");
         for (answer, (_, row)) in answers.into_iter().zip(batch) {
             match answer {
-                Answer::Stored { status } => {
+                Answer::Stored { status, repeated } => {
+                    repeats.extend(repeated.then_some(row));
                     *counts.entry(printable(&status).to_lowercase().replace('_', " ")).or_default() += 1
                 }
                 Answer::Refused { error } => {
@@ -161,15 +183,37 @@ async fn send(sender: &Sender, key: &SigningKey, board: &BoardId, rows: Vec<(Dur
     bar.finish_and_clear();
     let counts: Vec<_> = counts.iter().rev().map(|(status, count)| format!(", {count} {status}")).collect();
     println!("{} results are stored{}.", rows.len() - refused, counts.concat());
+    report_repeats(&repeats);
     ensure!(refused == 0, "{refused} results were refused; to correct stored ones from this file, use --replace");
     Ok(())
+}
+
+fn report_repeats(repeats: &[&Row]) {
+    if !repeats.is_empty() {
+        println!("{} of them had been stored before, and count once.", repeats.len());
+    }
+    let bare: Vec<&str> =
+        repeats.iter().filter(|row| row.is_bare).map(|row| &*row.place).take(REFUSALS_SHOWN + 1).collect();
+    if !bare.is_empty() {
+        let (shown, more) = bare.split_at(bare.len().min(REFUSALS_SHOWN));
+        println!(
+            "An earlier file had the same player and score as {}{}. If those are new results, send only them again, with --round NAME.",
+            shown.join(", "),
+            if more.is_empty() { "" } else { " and more" }
+        );
+    }
 }
 
 async fn replace(options: &Options, settings: &Settings, rows: Vec<Row>) -> anyhow::Result<()> {
     let token = settings.admin_token()?.context("--replace needs admin_token, or GRANDSTAND_ADMIN_TOKEN")?;
     let sender = Sender::new(options.admin_url.clone(), settings.file.admin_listen.first().copied(), "--admin-url")?;
     let results = Some(rows.into_iter().map(|row| row.result).collect());
-    let body = serde_json::to_vec(&Ruling { results, dry_run: options.dry_run, ..Ruling::new(Action::Replace) })?;
+    let body = serde_json::to_vec(&Ruling {
+        results,
+        season: options.season.clone(),
+        dry_run: options.dry_run,
+        ..Ruling::new(Action::Replace)
+    })?;
     let request = || (("authorization", format!("Bearer {token}")), body.clone());
     let Verdict { added, changed, voided, .. } =
         sender.post(&format!("/admin/boards/{}/rulings", options.board), request).await?;

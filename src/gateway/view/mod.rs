@@ -79,8 +79,8 @@ impl Views {
         &self.custom[role.map_or(0, |role| 1 + role as usize)]
     }
 
-    fn allows_around_me(&self, key: &ViewKey) -> bool {
-        key.role.is_some() || self.shed.levels().level == 0
+    fn allows_around_me(&self, key: &ViewKey, board: &Board, moment: &Moment) -> bool {
+        (key.role.is_some() || self.shed.levels().level == 0) && !board.is_held(moment)
     }
 
     /// Finds the view, or opens it at `moment`. `None` if there are too many.
@@ -94,7 +94,8 @@ impl Views {
             let one_more = |count| (count < self.max_custom).then_some(count + 1);
             self.custom(key.role).fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
         }
-        let projection = Projection::new(key.options, &moment, self.allows_around_me(&key), clock::now());
+        let projection =
+            Projection::new(key.options, &moment, self.allows_around_me(&key, &board, &moment), clock::now());
         let audience = Audience::new(projection.latest().clone(), key.role == Some(Role::Overlay));
         vacancy.insert(audience.clone());
         tokio::spawn(self.clone().run(key, board, projection, moment, audience.clone()));
@@ -116,7 +117,7 @@ impl Views {
             moment = fresh.unwrap_or(Moment { state: State::Stale, until: None, ..moment });
             lane = lane.or_else(|| board.followed_lane(key.season.as_ref()?));
             let now = clock::now();
-            if let Some(update) = projection.advance(&moment, self.allows_around_me(&key), now) {
+            if let Some(update) = projection.advance(&moment, self.allows_around_me(&key, &board, &moment), now) {
                 audience.deliver(update).await;
                 let took = clock::now() - now;
                 METRICS.sweep.observe(took as f64 / 1000.0);

@@ -2,6 +2,9 @@
 
 use std::{
     collections::VecDeque,
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
@@ -24,6 +27,10 @@ pub struct MemoryLog {
     boards: DashMap<BoardId, Stream>,
     announcements: Mutex<Vec<Bytes>>,
     admin_level: Mutex<Option<u8>>,
+    orders: tokio::sync::Mutex<(u64, Bytes)>,
+    /// Where orders outlive the process, if anywhere.
+    orders_file: Option<PathBuf>,
+    reports: DashMap<String, (Instant, Bytes)>,
     since_epoch: Clock,
 }
 
@@ -36,7 +43,8 @@ struct Stream {
 impl Default for MemoryLog {
     fn default() -> Self {
         let since_epoch = Box::new(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        Self { boards: DashMap::new(), announcements: Mutex::default(), admin_level: Mutex::default(), since_epoch }
+        let (boards, announcements, admin_level, orders, reports) = Default::default();
+        Self { boards, announcements, admin_level, orders, orders_file: None, reports, since_epoch }
     }
 }
 
@@ -47,9 +55,23 @@ impl MemoryLog {
         Self { since_epoch: Box::new(move || now + start.elapsed()), ..Self::default() }
     }
 
+    /// The file and its folder are made by the first order.
+    pub fn keeping_orders_in(file: PathBuf) -> io::Result<Self> {
+        let orders = if file.try_exists()? { (1, fs::read(&file)?.into()) } else { Default::default() };
+        Ok(Self { orders: orders.into(), orders_file: Some(file), ..Self::default() })
+    }
+
     fn now_ms(&self) -> u64 {
         (self.since_epoch)().as_millis() as u64
     }
+}
+
+/// Whole or not at all.
+fn save(file: &Path, text: &[u8]) -> io::Result<()> {
+    file.parent().map(crate::store::create_folder).transpose()?;
+    let draft = file.with_extension("new");
+    fs::File::create(&draft).and_then(|mut out| out.write_all(text).and_then(|()| out.sync_all()))?;
+    fs::rename(draft, file)
 }
 
 #[async_trait]
@@ -109,5 +131,34 @@ impl FrameLog for MemoryLog {
     async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError> {
         *self.admin_level.lock() = level;
         Ok(())
+    }
+
+    async fn orders(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError> {
+        let (revision, text) = self.orders.lock().await.clone();
+        Ok((revision, (revision > known).then_some(text)))
+    }
+
+    async fn set_orders(&self, expected: u64, revision: u64, text: Bytes) -> Result<bool, StoreError> {
+        let mut orders = self.orders.lock().await;
+        if orders.0 != expected {
+            return Ok(false);
+        }
+        if let Some(file) = &self.orders_file {
+            let (path, text) = (file.clone(), text.clone());
+            let saved =
+                tokio::task::spawn_blocking(move || save(&path, &text)).await.map_err(io::Error::from).flatten();
+            saved.map_err(|error| StoreError::Refused(format!("cannot write {}: {error}", file.display())))?;
+        }
+        *orders = (revision, text);
+        Ok(true)
+    }
+
+    async fn report(&self, name: &str, text: Bytes) -> Result<(), StoreError> {
+        self.reports.insert(name.to_owned(), (Instant::now(), text));
+        Ok(())
+    }
+
+    async fn reports(&self) -> Result<Vec<(u64, Bytes)>, StoreError> {
+        Ok(self.reports.iter().map(|report| (report.0.elapsed().as_millis() as u64, report.1.clone())).collect())
     }
 }

@@ -59,4 +59,16 @@ pub trait FrameLog: Send + Sync {
     async fn admin_level(&self) -> Result<Option<u8>, StoreError>;
 
     async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError>;
+
+    /// The revision of the organiser's orders for attached boards, and their text if that is above `known`.
+    async fn orders(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError>;
+
+    /// Only if the stored revision is `expected`. Says whether it was.
+    async fn set_orders(&self, expected: u64, revision: u64, text: Bytes) -> Result<bool, StoreError>;
+
+    /// Replaces what the process with this name says of itself.
+    async fn report(&self, name: &str, text: Bytes) -> Result<(), StoreError>;
+
+    /// Those of the last minutes, each with its age in milliseconds.
+    async fn reports(&self) -> Result<Vec<(u64, Bytes)>, StoreError>;
 }

@@ -24,12 +24,21 @@ pub trait Answering: Send + Sync {
     async fn settle(&self, _: &Season) -> Result<State, StoreError> {
         Ok(State::Live)
     }
+
+    /// As [`Ranking::amended_at_ms`].
+    fn amended_at_ms(&self, _: &Season) -> Option<i64> {
+        None
+    }
 }
 
 #[async_trait]
 impl<T: Answering> Ranking for T {
     async fn prepare(&self, season: &Season) -> Result<State, StoreError> {
         self.settle(season).await
+    }
+
+    fn amended_at_ms(&self, season: &Season) -> Option<i64> {
+        Answering::amended_at_ms(self, season)
     }
 
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {

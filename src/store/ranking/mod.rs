@@ -33,6 +33,11 @@ pub trait Ranking: Send + Sync {
         Ok(State::Live)
     }
 
+    /// When a season that has ended last changed, if that is known to be in the last minutes. As of `prepare`.
+    fn amended_at_ms(&self, _: &Season) -> Option<i64> {
+        None
+    }
+
     /// Up to `count` rows, which is at least 1, after the best `offset`.
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError>;
 

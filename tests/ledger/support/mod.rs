@@ -115,13 +115,13 @@ pub struct Desk {
 
 impl Desk {
     pub async fn submit_all(&self, results: &[Value]) -> Vec<Result<Receipt, Fault>> {
-        let check = |result: &Value| {
+        let check = |(result, followers): (&Value, usize)| {
             Submission::parse::<Submission>(result.to_string().as_bytes())
                 .unwrap()
-                .check(&self.book.rules, self.book.now_ms(), 0)
+                .check(&self.book.rules, self.book.now_ms(), followers)
                 .unwrap()
         };
-        self.intake.submit(results.iter().map(check).collect()).await.unwrap()
+        self.intake.submit(results.iter().zip((0..results.len()).rev()).map(check).collect()).await.unwrap()
     }
 
     pub async fn submit(&self, result: Value) -> Result<Receipt, Fault> {
@@ -129,7 +129,7 @@ impl Desk {
     }
 
     pub async fn rule(&self, ruling: Value) -> Result<Verdict, Fault> {
-        self.book.rule(Submission::parse(ruling.to_string().as_bytes())?).await
+        self.book.rule(Submission::parse(ruling.to_string().as_bytes())?).await.map(|ruled| ruled.verdict)
     }
 
     /// What publishers do each second.

@@ -26,10 +26,20 @@ export async function startGrandstand(flags, { openFiles } = {}) {
     env: { ...process.env, GRANDSTAND_LOG: "error" },
   });
   const exited = once(child, "exit");
+  let printed = "";
+  child.stdout.on("data", (text) => (printed += text));
   for await (const line of createInterface(child.stdout)) {
     if (!line.includes(PAGE)) continue;
+    setImmediate(() => child.stdout.resume());
     const url = new URL(line.split(/\s+/).at(-1));
-    return { origin: url.origin, port: Number(url.port), child, exited, stop: () => (child.kill("SIGKILL"), exited) };
+    return {
+      origin: url.origin,
+      port: Number(url.port),
+      printed: () => printed,
+      child,
+      exited,
+      stop: () => (child.kill("SIGKILL"), exited),
+    };
   }
   throw new Error("grandstand printed no link");
 }

@@ -76,5 +76,6 @@ find("#save").onclick = () => save().catch((error) => report(`The file could not
 new ResizeObserver(
   ([{ contentRect }]) => (preview.style.transform = `scale(${contentRect.width / CANVAS_WIDTH})`),
 ).observe(find(".monitor"));
+form.token.value = new URLSearchParams(location.search).get("token") ?? "";
 update();
 describeBoard().catch(() => report("The gateway cannot be reached."));

@@ -29,6 +29,7 @@ use crate::{
 const TTL_MS: u64 = Duration::from_mins(15).as_millis() as u64;
 /// Longer than any event, and short enough that a forgotten level does not meet the next.
 const ADMIN_LEVEL_TTL_MS: u64 = Duration::from_hours(24).as_millis() as u64;
+const REPORT_TTL_MS: u64 = Duration::from_mins(5).as_millis() as u64;
 const OUTLIVED_AFTER_S: f64 = 3.0;
 /// A gateway that starts with many boards must not queue so much history that its reads time out.
 const LONG_READS_AT_ONCE: usize = 2;
@@ -36,6 +37,8 @@ const LONG_READS_AT_ONCE: usize = 2;
 static TAIL: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("tail.lua")));
 static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("append.lua")));
 static ANNOUNCE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("announce.lua")));
+static ORDERS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("orders.lua")));
+static REPORT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("report.lua")));
 
 /// A stream entry as Redis gives it: an id, then fields and values.
 type RawEntry = (String, Vec<Bytes>);
@@ -64,16 +67,12 @@ impl RedisLog {
         })
     }
 
+    fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
     fn stream_key(&self, board: &BoardId) -> String {
         format!("{}frames:{board}", self.prefix)
-    }
-
-    fn index_key(&self) -> String {
-        format!("{}boards", self.prefix)
-    }
-
-    fn shed_key(&self) -> String {
-        format!("{}shed", self.prefix)
     }
 
     fn announcement_key(&self, name: &str) -> String {
@@ -123,7 +122,7 @@ impl FrameLog for RedisLog {
     async fn announce(&self, text: &Bytes) -> Result<(), StoreError> {
         // Named by its digest, so that the text crosses the network only when Redis or a gateway lacks it.
         let name = data_encoding::HEXLOWER.encode(&digest(&SHA256, text).as_ref()[..16]);
-        let keys = [&*self.index_key(), &*self.announcement_key(&name)];
+        let keys = [&*self.key("boards"), &*self.announcement_key(&name)];
         if !self.link.run(&ANNOUNCE, &keys, (&name, TTL_MS)).await? {
             self.link.run::<bool>(&ANNOUNCE, &keys, (&name, TTL_MS, &text[..])).await?;
         }
@@ -131,7 +130,7 @@ impl FrameLog for RedisLog {
     }
 
     async fn announcements(&self) -> Result<Vec<Bytes>, StoreError> {
-        let index = self.index_key();
+        let index = self.key("boards");
         let heard: Vec<(String, f64)> =
             self.link.query(&index, cmd("ZRANGE").arg(&index).arg(0).arg(-1).arg("WITHSCORES")).await?;
         let newest = heard.last().map_or(0.0, |(_, second)| *second);
@@ -150,13 +149,29 @@ impl FrameLog for RedisLog {
     }
 
     async fn admin_level(&self) -> Result<Option<u8>, StoreError> {
-        let key = self.shed_key();
+        let key = self.key("shed");
         let text: Option<String> = self.link.query(&key, cmd("GET").arg(&key)).await?;
         Ok(text.and_then(|text| text.parse().ok()))
     }
 
     async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError> {
-        let (key, text) = (self.shed_key(), level.map_or_else(|| "automatic".to_owned(), |level| level.to_string()));
+        let (key, text) = (self.key("shed"), level.map_or_else(|| "automatic".to_owned(), |level| level.to_string()));
         self.link.query(&key, cmd("SET").arg(&key).arg(text).arg("PX").arg(ADMIN_LEVEL_TTL_MS)).await
+    }
+
+    async fn orders(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError> {
+        self.link.run(&ORDERS, &[&self.key("orders")], known).await
+    }
+
+    async fn set_orders(&self, expected: u64, revision: u64, text: Bytes) -> Result<bool, StoreError> {
+        self.link.run(&ORDERS, &[&self.key("orders")], (expected, revision, &text[..])).await
+    }
+
+    async fn report(&self, name: &str, text: Bytes) -> Result<(), StoreError> {
+        self.link.run(&REPORT, &[&self.key("fleet")], (REPORT_TTL_MS, name, &text[..])).await
+    }
+
+    async fn reports(&self) -> Result<Vec<(u64, Bytes)>, StoreError> {
+        self.link.run(&REPORT, &[&self.key("fleet")], REPORT_TTL_MS).await
     }
 }

@@ -139,7 +139,7 @@ fn unpacked(stored: f64, divisor: Option<u64>) -> Score {
 #[async_trait]
 impl Ranking for AttachedRanking {
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
-        let is_top = (offset, count) == (0, TOP);
+        let is_top = offset == 0 && count >= TOP;
         if is_top && *self.weight.lock() == Weight::Unknown {
             self.weigh(season).await?;
         }

@@ -1,5 +1,7 @@
 //! Reads a file of results: JSON Lines, or CSV as spreadsheets save it. An error names the line.
 
+mod numbers;
+
 use std::collections::HashMap;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -8,12 +10,12 @@ use csv::StringRecord;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::value::RawValue;
 
-use super::numbers::{self, Mark};
+use super::{Number, Submission};
 use crate::{
     board::{Format, Meta, Rules, units},
     frame::printable,
-    ingest::{Number, Submission},
 };
+pub use numbers::Mark;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const LINES_ABOVE_HEADER: usize = 100;
@@ -23,12 +25,16 @@ pub struct Row {
     /// Such as "line 7".
     pub place: String,
     pub result: Submission,
+    /// It has neither a match nor a time, so another sheet may have the same row by chance.
+    pub is_bare: bool,
 }
 
 pub struct Reading<'a> {
     pub rules: &'a Rules,
     pub mark: Option<Mark>,
     pub zone: Option<TimeZone>,
+    /// Tells rows without a `match_id` from equal ones in other sheets.
+    pub round: Option<String>,
 }
 
 /// `Player ID` is `player_id`.
@@ -43,18 +49,20 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<String
 }
 
 impl Reading<'_> {
-    pub fn read(&self, bytes: &[u8]) -> anyhow::Result<Vec<Row>> {
+    /// The rows, and the columns that are not used.
+    pub fn read(&self, bytes: &[u8]) -> anyhow::Result<(Vec<Row>, Vec<String>)> {
         let text = str::from_utf8(bytes).map_err(|error| {
             let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
             anyhow!("line {line} is not UTF-8 text; save the file as \"CSV UTF-8\"")
         })?;
         let text = &text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n");
-        let rows = if text.trim_start().starts_with('{') { json_lines(text)? } else { self.table(text)? };
+        let mut unused = Vec::new();
+        let rows = if text.trim_start().starts_with('{') { json_lines(text)? } else { self.table(text, &mut unused)? };
         ensure!(!rows.is_empty(), "it has no results");
-        self.identify_and_check(rows)
+        Ok((self.identify_and_check(rows)?, unused))
     }
 
-    fn table(&self, text: &str) -> anyhow::Result<Vec<Row>> {
+    fn table(&self, text: &str, unused: &mut Vec<String>) -> anyhow::Result<Vec<Row>> {
         let is_header = |record: &StringRecord| {
             ["playerid", "score"].iter().all(|name| record.iter().any(|cell| plain(cell) == *name))
         };
@@ -83,7 +91,7 @@ impl Reading<'_> {
                 None if plain(cell).starts_with("subscore") => {
                     bail!("it has the column {cell:?}, but the board has {} subscores", subscores.len())
                 }
-                None if !cell.is_empty() => eprintln!("The column {cell:?} is not used."),
+                None if !cell.is_empty() => unused.push(cell.to_owned()),
                 None => {}
             }
         }
@@ -118,7 +126,7 @@ impl Reading<'_> {
                 );
                 self.result(|name| record.get(*columns.get(name)?).filter(|cell| !cell.is_empty()), &subscores, &marks)
             };
-            Ok(Row { result: result().context(place.clone())?, place })
+            Ok(Row { result: result().context(place.clone())?, place, is_bare: false })
         };
         records.iter().map(row).collect()
     }
@@ -175,7 +183,7 @@ impl Reading<'_> {
         let (mut repeats, mut seen) = (HashMap::<String, usize>::new(), HashMap::new());
         let now_ms = Timestamp::now().as_millisecond();
         let mut distinct = Vec::with_capacity(rows.len());
-        for Row { place, mut result } in rows {
+        for Row { place, mut result, .. } in rows {
             let is_unnamed = result.match_id.is_empty();
             let probe = Submission {
                 match_id: if is_unnamed { "-".into() } else { result.match_id.clone() },
@@ -186,7 +194,12 @@ impl Reading<'_> {
                 .map_err(|fault| anyhow!("{place}: {}", printable(&fault.to_string())))?
                 .claim();
             if is_unnamed {
-                let text = format!("{}\n{claim}", result.player_id);
+                let text = [&result.player_id, &claim]
+                    .into_iter()
+                    .chain(&self.round)
+                    .map(String::as_str)
+                    .collect::<Vec<_>>()
+                    .join("\n");
                 let hash = data_encoding::HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..8]);
                 result.match_id =
                     format!("row-{hash}-{}", repeats.entry(text).and_modify(|count| *count += 1).or_insert(1));
@@ -201,7 +214,7 @@ impl Reading<'_> {
                 );
                 continue;
             }
-            distinct.push(Row { place, result });
+            distinct.push(Row { place, is_bare: is_unnamed && result.ended_at.is_none(), result });
         }
         Ok(distinct)
     }
@@ -218,7 +231,7 @@ fn json_lines(text: &str) -> anyhow::Result<Vec<Row>> {
         // Its own "at line 1" would mislead.
         let cause =
             |error: anyhow::Error| printable(error.to_string().split(" at line 1 column").next().unwrap_or_default());
-        Ok(Row { result: parse().map_err(|error| anyhow!("{place}: {}", cause(error)))?, place })
+        Ok(Row { result: parse().map_err(|error| anyhow!("{place}: {}", cause(error)))?, place, is_bare: false })
     };
     text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(row).collect()
 }
@@ -229,8 +242,9 @@ mod tests {
     use crate::board::Order;
 
     fn read_as(rules: &Rules, text: &str) -> Result<String, String> {
-        let rows =
-            Reading { rules, mark: None, zone: None }.read(text.as_bytes()).map_err(|error| format!("{error:#}"))?;
+        let (rows, _) = Reading { rules, mark: None, zone: None, round: None }
+            .read(text.as_bytes())
+            .map_err(|error| format!("{error:#}"))?;
         Ok(rows.iter().map(|row| serde_json::to_string(&row.result).unwrap() + "\n").collect())
     }
 

@@ -4,12 +4,22 @@ use anyhow::{Context, bail, ensure};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
 /// What comes before the decimals. The other one then groups thousands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
-    #[value(alias = ".")]
     Point,
-    #[value(alias = ",")]
     Comma,
+}
+
+impl std::str::FromStr for Mark {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "point" | "." => Ok(Self::Point),
+            "comma" | "," => Ok(Self::Comma),
+            _ => Err("the decimal mark is point or comma"),
+        }
+    }
 }
 
 impl Mark {
@@ -59,7 +69,7 @@ pub fn number(cell: &str, marks: &[Mark]) -> anyhow::Result<String> {
     readings.dedup();
     ensure!(
         readings.len() < 2,
-        "{cell:?} may have decimals or thousands; say which with --decimal-mark point or comma"
+        "{cell:?} may have decimals or thousands; say whether its decimal mark is a point or a comma (--decimal-mark)"
     );
     readings.pop().with_context(|| format!("{cell:?} is not a number"))
 }

@@ -1,0 +1,141 @@
+//! `GET /admin/fleet`: how every process and every board is doing. `POST /admin/tokens`.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{Json, body::Bytes, extract::State};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Admin, Problem};
+use crate::{
+    board::BoardId,
+    frame::{Head, State as BoardState, WHOLE_EVERY},
+    gateway::{Gateway, clock},
+    ingest::Submission,
+    store::{StoreError, frame_log::FrameLog, ranking::Source},
+    token::{Holder, issue},
+};
+
+/// Those after these are listed without their age.
+const BOARDS_MEASURED: usize = 50;
+
+/// What a process says of itself each second.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Report {
+    pub name: String,
+    /// 1 for a publisher, or 2 for one that runs the whole pair.
+    pub publishers: usize,
+    /// How many boards it publishes.
+    pub publishes: usize,
+    pub takes_results: bool,
+    /// Null unless it is a gateway.
+    pub viewers: Option<usize>,
+    pub viewer_limit: usize,
+    pub shed_level: u8,
+    /// It has been told to stop, so its silence is no loss.
+    pub is_stopping: bool,
+}
+
+impl Report {
+    /// With the gateway's figures. Whoever reads the reports sees one that is missing.
+    pub async fn send(&self, log: &dyn FrameLog, gateway: Option<&Gateway>) {
+        let mut report = self.clone();
+        if let Some(gateway) = gateway {
+            report.viewers = Some(gateway.viewers());
+            (report.viewer_limit, report.shed_level) = (gateway.limits().viewers, gateway.shed_levels().level);
+        }
+        log.report(&self.name, serde_json::to_vec(&report).expect("it is plain data").into()).await.ok();
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Fleet {
+    /// Those heard in the last 5 minutes, by name.
+    processes: Vec<Process>,
+    boards: Vec<BoardHealth>,
+    /// The shed level that an admin has set.
+    admin_level: Option<u8>,
+    /// Where viewers are served, as far as this process knows.
+    site: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Process {
+    #[serde(flatten)]
+    report: Report,
+    /// Since its last report.
+    age_ms: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct BoardHealth {
+    id: BoardId,
+    title: String,
+    /// Since it was last published. Null if it never was, and after the first 50 boards.
+    age_ms: Option<u64>,
+    state: Option<BoardState>,
+}
+
+pub async fn fleet(State(admin): State<Arc<Admin>>) -> Result<Json<Fleet>, Problem> {
+    let read = async {
+        let reports = admin.log.reports().await?.into_iter();
+        let mut processes: Vec<_> = reports
+            .filter_map(|(age_ms, text)| Some(Process { report: serde_json::from_slice(&text).ok()?, age_ms }))
+            .collect();
+        processes.sort_by(|a, b| a.report.name.cmp(&b.report.name));
+        let checks: Vec<_> = admin
+            .boards
+            .sources()
+            .into_iter()
+            .enumerate()
+            .map(|(at, source)| health(&admin, source, at < BOARDS_MEASURED))
+            .collect();
+        let boards = stream::iter(checks).buffered(8).try_collect().await?;
+        Ok::<_, StoreError>(Fleet {
+            processes,
+            boards,
+            admin_level: admin.log.admin_level().await?,
+            site: admin.site.clone(),
+        })
+    };
+    read.await.map(Json).map_err(Problem::unavailable)
+}
+
+async fn health(admin: &Admin, source: Source, is_measured: bool) -> Result<BoardHealth, StoreError> {
+    let mut health = BoardHealth { id: source.id, title: source.rules.title, age_ms: None, state: None };
+    if is_measured {
+        let tail = admin.log.tail(&health.id, WHOLE_EVERY).await?;
+        let head = Head::replay(None, &tail.records).last();
+        health.age_ms = head.as_ref().map(|head| tail.now_ms.saturating_sub(head.tick.now_ms));
+        health.state = Some(
+            head.filter(|head| tail.now_ms < head.tick.stale_at_ms())
+                .map_or(BoardState::Stale, |head| head.snapshot.header.state),
+        );
+    }
+    Ok(health)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenOrder {
+    /// How long it lasts.
+    #[schemars(range(min = 1, max = 365))]
+    days: u16,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Token {
+    token: String,
+}
+
+pub async fn overlay_token(State(admin): State<Arc<Admin>>, body: Bytes) -> Result<Json<Token>, Problem> {
+    let TokenOrder { days } = Submission::parse(&body)?;
+    let secret = admin.token_secret.as_ref().ok_or_else(|| Problem::bad_request("set token_secret to make tokens"))?;
+    if !(1..=365).contains(&days) {
+        return Err(Problem::bad_request("days must be from 1 to 365"));
+    }
+    let expires_s = clock::unix_ms() / 1000 + Duration::from_hours(24 * u64::from(days)).as_secs();
+    Ok(Json(Token { token: issue(secret, Holder::new_overlay(), expires_s).map_err(Problem::unavailable)? }))
+}

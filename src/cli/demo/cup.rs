@@ -1,0 +1,59 @@
+//! The demo's board with a ledger. A few invented players keep sending results, and now and then one is too good.
+
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
+
+use fastrand::Rng;
+use tokio::time::sleep;
+
+use super::roster::roster;
+use crate::{
+    api::Desk,
+    board::{BoardId, Review, Rules, Standing},
+    cli::config::BoardConfig,
+    ingest::{Book, Intake, Keeper, SigningKey, SigningKeys, Submission},
+    store::{index::MemoryIndex, ledger::SqliteLedger},
+};
+
+const PLAYERS: usize = 16;
+const RESULT_EVERY: Duration = Duration::from_secs(3);
+const RESULT_RATE: NonZeroU32 = NonZeroU32::new(20_000).unwrap();
+const LIMIT: i64 = 1_000_000;
+
+/// `secret` is that of the signing key `demo`.
+pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
+    let id: BoardId = "demo/open".parse()?;
+    let review = Review { score_limit: Some(LIMIT), ..Review::default() };
+    let rules = Rules { title: "Open Cup".to_owned(), review, ..BoardConfig::new(id.clone()).rules()? };
+    let book =
+        Arc::new(Book::new(id.clone(), rules, Arc::new(SqliteLedger::in_memory()?), Arc::new(MemoryIndex::default())));
+    tokio::spawn(Keeper::new(book.clone()).run(Duration::from_millis(250), Duration::from_mins(10)));
+    let keys = SigningKeys::new([SigningKey::new("demo", secret)], RESULT_RATE);
+    let desk = Arc::new(Desk { keys, boards: [(id.clone(), (Intake::start(book.clone()), None))].into() });
+
+    let (mut random, intakes) = (Rng::new(), desk.clone());
+    let players: Vec<Standing> = roster(&mut random).take(PLAYERS).collect();
+    let mut play = async move |round: usize| {
+        let intake = &intakes.boards[&id].0;
+        let Standing { player_id, name, meta, .. } =
+            &players[if round < PLAYERS { round } else { random.usize(..PLAYERS) }];
+        let score = if round % 100 == PLAYERS {
+            LIMIT * random.i64(2..10)
+        } else {
+            10 * (round as i64 * 4 + random.i64(300..500))
+        };
+        let result = serde_json::json!({ "match_id": format!("round-{round}"), "player_id": player_id, "name": name, "meta": meta, "score": score });
+        let result: Submission = Submission::parse(result.to_string().as_bytes())?;
+        intake.submit(vec![result.check(&intake.book.rules, intake.book.now_ms(), 0)?]).await
+    };
+    for round in 0..=PLAYERS {
+        play(round).await?;
+    }
+    // For a day, so that its memory has an end.
+    tokio::spawn(async move {
+        for round in PLAYERS + 1..30_000 {
+            sleep(RESULT_EVERY).await;
+            play(round).await.ok();
+        }
+    });
+    Ok((book, desk))
+}

@@ -1,0 +1,52 @@
+//! The boards that a process knows of, for its admin listener: those of its own settings, and those it has heard of.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::RwLock;
+
+use super::canary;
+use crate::{
+    api::Boards,
+    board::BoardId,
+    ingest::{Controlled, Controls},
+    store::{frame_log::FrameLog, ranking::Source},
+};
+
+/// A board as the public sees it, and what rules on it if it is attached.
+type Listed = (Source, Option<Arc<Controlled>>);
+
+pub struct Directory {
+    controls: Arc<Controls>,
+    boards: RwLock<BTreeMap<BoardId, Listed>>,
+}
+
+impl Directory {
+    pub fn new(log: Arc<dyn FrameLog>) -> Arc<Self> {
+        Arc::new(Self { controls: Controls::new(log), boards: RwLock::default() })
+    }
+
+    /// Returns the board as the public is to see it, which for an attached one is under its organiser's orders.
+    pub fn add(&self, source: Source) -> Source {
+        if source.id == canary::board_id() {
+            return source;
+        }
+        let attached = source.rules.grace.is_none().then(|| Controlled::new(source.clone(), &self.controls));
+        let source = attached.as_ref().map_or(source, Controlled::source);
+        self.boards.write().insert(source.id.clone(), (source.clone(), attached));
+        source
+    }
+
+    pub fn remove(&self, id: &BoardId) {
+        self.boards.write().remove(id);
+    }
+}
+
+impl Boards for Directory {
+    fn sources(&self) -> Vec<Source> {
+        self.boards.read().values().map(|(source, _)| source.clone()).collect()
+    }
+
+    fn attached(&self, id: &BoardId) -> Option<Arc<Controlled>> {
+        self.boards.read().get(id)?.1.clone()
+    }
+}

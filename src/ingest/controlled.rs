@@ -1,0 +1,230 @@
+//! An attached board under its organiser's orders. Its own key is still only read.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
+
+use super::{
+    Action, Fault, Recorded, Ruling, Verdict,
+    controls::{Controls, Held, Orders},
+    overview::{Overview, TrueRow},
+    record::time,
+};
+use crate::{
+    board::Season,
+    frame::{Row, Rows, State, TOP},
+    store::{
+        StoreError,
+        ranking::{Located, Ranking, Source},
+    },
+};
+
+/// Each costs the sorted set a command for every read below the top.
+const MOST_HIDDEN: usize = 100;
+const RULINGS_KEPT: usize = 100;
+/// How old the orders may be for a tick, and for a read.
+const FOR_A_TICK: Duration = Duration::from_millis(15);
+const FOR_A_READ: Duration = Duration::from_millis(200);
+
+pub struct Controlled {
+    pub plain: Source,
+    controls: Arc<Controls>,
+}
+
+impl Controlled {
+    pub fn new(plain: Source, controls: &Arc<Controls>) -> Arc<Self> {
+        Arc::new(Self { plain, controls: controls.clone() })
+    }
+
+    pub fn source(self: &Arc<Self>) -> Source {
+        Source { ranking: self.clone(), ..self.plain.clone() }
+    }
+
+    async fn orders(&self, age: Duration) -> Result<Arc<Orders>, StoreError> {
+        self.controls.orders(&self.plain.id, age).await
+    }
+
+    /// What stands in for a season while the board is held. One that began since then shows nothing.
+    fn held_rows<'o>(orders: &'o Orders, season: &Season) -> Option<&'o [Arc<Row>]> {
+        let held = orders.held.as_ref()?;
+        if held.season == season.id {
+            Some(&held.rows)
+        } else {
+            (season.end.as_millisecond() > held.since_ms).then_some(&[])
+        }
+    }
+
+    /// Where the hidden players are, in order.
+    async fn gaps(&self, season: &Season) -> Result<(Vec<usize>, Arc<Orders>), StoreError> {
+        let orders = self.orders(FOR_A_READ).await?;
+        if Self::held_rows(&orders, season).is_some() {
+            return Err(StoreError::Unreachable("the board is held".into()));
+        }
+        let found =
+            try_join_all(orders.hidden.iter().map(|player_id| self.plain.ranking.locate(season, player_id))).await?;
+        let mut gaps: Vec<usize> = found.into_iter().flatten().map(|located| located.index).collect();
+        gaps.sort_unstable();
+        Ok((gaps, orders))
+    }
+
+    pub async fn rulings(&self) -> Result<Vec<Recorded>, Fault> {
+        Ok(self.orders(FOR_A_TICK).await?.log.clone())
+    }
+
+    pub async fn overview(&self, season: &Season) -> Result<Overview, Fault> {
+        let (state, orders) = (self.prepare(season).await?, self.orders(FOR_A_READ).await?);
+        let rows = shown(&self.plain.ranking.rows(season, 0, TOP + orders.hidden.len()).await?, &orders, TOP);
+        let public = Self::held_rows(&orders, season).map_or_else(|| rows.clone(), |held| shown(held, &orders, TOP));
+        let true_row = |row: Arc<Row>| TrueRow {
+            public_rank: public.iter().position(|other| other.player_id == row.player_id).map(|at| at + 1),
+            row,
+            withheld: 0,
+        };
+        Ok(Overview {
+            frozen_at: orders.held.as_ref().map(|held| time(held.since_ms)),
+            banned: orders.hidden.clone(),
+            entries: Some(rows.into_iter().map(true_row).collect()),
+            ..Overview::new(&self.plain.rules, season, state, Timestamp::now().as_millisecond())
+        })
+    }
+
+    pub async fn rule(&self, ruling: Ruling) -> Result<Verdict, Fault> {
+        ruling.check()?;
+        if !matches!(ruling.action, Action::Ban | Action::Unban | Action::Freeze | Action::Reveal)
+            || ruling.at.is_some()
+        {
+            return Err(Fault::Conflict(
+                "an attached board has no ledger, and takes only ban, unban, freeze (at once) and reveal".into(),
+            ));
+        }
+        let now_ms = Timestamp::now().as_millisecond();
+        let (season, ranking) = (self.plain.rules.calendar.current(now_ms.cast_unsigned()), &self.plain.ranking);
+        // With enough to close the ranks if players are hidden meanwhile.
+        let rows = if ruling.action == Action::Freeze {
+            ranking.rows(&season, 0, TOP + MOST_HIDDEN).await?
+        } else {
+            Vec::new()
+        };
+        let found = match &ruling.player_id {
+            Some(player_id) => ranking.locate(&season, player_id).await?,
+            None => None,
+        };
+        let mut verdict = Verdict { took_effect: true, changed: found.is_some().into(), ..Verdict::default() };
+        let player_id = found.map(|found| found.player_id.into()).or(ruling.player_id.clone()).unwrap_or_default();
+        let change = |orders: &mut Orders| {
+            let before = (orders.hidden.len(), orders.held.is_some());
+            match ruling.action {
+                Action::Ban if !orders.hidden.contains(&player_id) => orders.hidden.push(player_id.clone()),
+                Action::Unban => orders.hidden.retain(|hidden| *hidden != player_id),
+                Action::Freeze if orders.held.is_none() => {
+                    orders.held = Some(Held { since_ms: now_ms, season: season.id.clone(), rows: rows.clone() })
+                }
+                Action::Reveal => orders.held = None,
+                _ => {}
+            }
+            if orders.hidden.len() > MOST_HIDDEN {
+                return Err(Fault::Impossible(format!(
+                    "at most {MOST_HIDDEN} players can be hidden; remove some from the sorted set, and unban them"
+                )));
+            }
+            verdict.took_effect = before != (orders.hidden.len(), orders.held.is_some());
+            let number = orders.log.first().map_or(1, |last| last.number + 1);
+            orders.log.insert(0, Recorded { number, at: time(now_ms), ruling: ruling.clone(), verdict });
+            orders.log.truncate(RULINGS_KEPT);
+            Ok(verdict.took_effect && !ruling.dry_run)
+        };
+        if self.controls.change(&self.plain.id, now_ms, change).await? {
+            // By then every process has it.
+            tokio::time::sleep(FOR_A_READ).await;
+        }
+        Ok(verdict)
+    }
+}
+
+fn shown(rows: &[Arc<Row>], orders: &Orders, count: usize) -> Rows {
+    rows.iter()
+        .filter(|row| orders.hidden.iter().all(|hidden| **hidden != *row.player_id))
+        .take(count)
+        .cloned()
+        .collect()
+}
+
+#[async_trait]
+impl Ranking for Controlled {
+    async fn prepare(&self, season: &Season) -> Result<State, StoreError> {
+        let orders = self.orders(FOR_A_TICK).await?;
+        Ok(if Self::held_rows(&orders, season).is_some() { State::Frozen } else { State::Live })
+    }
+
+    async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
+        let (gaps, orders) =
+            if offset == 0 { (Vec::new(), self.orders(FOR_A_READ).await?) } else { self.gaps(season).await? };
+        if let Some(held) = Self::held_rows(&orders, season) {
+            return Ok(shown(held, &orders, count));
+        }
+        let start = gaps.iter().fold(offset, |start, &gap| start + usize::from(gap < start));
+        let rows = self.plain.ranking.rows(season, start, count + orders.hidden.len()).await?;
+        Ok(if orders.hidden.is_empty() { rows } else { shown(&rows, &orders, count) })
+    }
+
+    async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
+        let ((gaps, orders), found) =
+            tokio::try_join!(self.gaps(season), self.plain.ranking.locate(season, player_id))?;
+        let found = found.filter(|found| orders.hidden.iter().all(|hidden| **hidden != *found.player_id));
+        Ok(found.map(|found| Located {
+            index: found.index.saturating_sub(gaps.partition_point(|&gap| gap < found.index)),
+            ..found
+        }))
+    }
+
+    async fn total(&self, season: &Season) -> Result<usize, StoreError> {
+        let ((gaps, _), total) = tokio::try_join!(self.gaps(season), self.plain.ranking.total(season))?;
+        Ok(total.saturating_sub(gaps.len()))
+    }
+
+    async fn better_than(&self, season: &Season, row: &Row) -> Result<usize, StoreError> {
+        let ((gaps, _), ahead) = tokio::try_join!(self.gaps(season), self.plain.ranking.better_than(season, row))?;
+        Ok(ahead.saturating_sub(gaps.partition_point(|&gap| gap < ahead)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        board::{Rules, Standing, Ties},
+        store::{frame_log::MemoryLog, ranking::MemoryRanking},
+    };
+
+    #[tokio::test(start_paused = true)]
+    async fn every_read_is_that_of_a_board_without_the_hidden_players() {
+        let (rules, mut random) = (Rules { ties: Ties::Shared, ..Rules::default() }, fastrand::Rng::with_seed(3));
+        let [whole, without] = [(); 2].map(|()| Arc::new(MemoryRanking::new(rules.clone())));
+        let players: Vec<_> = (0..30)
+            .map(|number| Standing { player_id: format!("p{number}"), score: random.i64(0..8), ..Standing::default() })
+            .collect();
+        [&whole, &without].iter().for_each(|ranking| ranking.set(players.clone()));
+        let [whole, expected] = [whole, without.clone()].map(|ranking| Source {
+            id: "g/m".parse().unwrap(),
+            rules: rules.clone(),
+            ranking,
+        });
+        let (board, season) =
+            (Controlled::new(whole, &Controls::new(Arc::new(MemoryLog::default()))), rules.calendar.current(0));
+        for _ in 0..25 {
+            let hidden = format!("p{}", random.usize(..32));
+            without.remove(&hidden);
+            board.rule(Ruling { player_id: Some(hidden), ..Ruling::new(Action::Ban) }).await.unwrap();
+            for (at, player) in players.iter().enumerate() {
+                assert_eq!(board.source().page(&season, at, 3).await, expected.page(&season, at, 3).await);
+                assert_eq!(
+                    board.source().around(&season, &player.player_id, 2).await,
+                    expected.around(&season, &player.player_id, 2).await
+                );
+            }
+            assert_eq!(board.total(&season).await, expected.ranking.total(&season).await);
+        }
+    }
+}
