@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod board;
+pub mod certificate;
 pub mod cli;
 pub mod client;
 pub mod frame;

@@ -28,6 +28,14 @@ export type Board = {
   title: string;
   format: "number" | "duration";
   decimals: number;
+  /**
+   * Those of a merged board.
+   */
+  regions?: string[];
+  /**
+   * Those of them whose rows may be out of date.
+   */
+  stale_regions?: string[];
   entries: Entry[];
 };
 export type Diff = {

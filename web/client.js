@@ -27,6 +27,8 @@
  * @property {string} title
  * @property {"number" | "duration"} format
  * @property {number} decimals
+ * @property {string[]} [regions] Those of a merged board.
+ * @property {string[]} [stale_regions] Those of them whose rows may be out of date.
  * @property {Entry[]} entries
  */
 

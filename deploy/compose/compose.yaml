@@ -65,6 +65,9 @@ services:
   publisher-a: &publisher
     <<: *grandstand
     command: [serve, --roles, publisher]
+    environment:
+      <<: *environment
+      GRANDSTAND_CERTIFICATE_KEY: ${CERTIFICATE_KEY:?write .env as docs/deploying.md shows}
 
   publisher-b: *publisher
 

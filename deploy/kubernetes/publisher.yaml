@@ -32,6 +32,7 @@ spec:
           args: [serve, --roles=publisher, --config=/etc/grandstand/grandstand.toml, "--admin-listen=0.0.0.0:8081"]
           envFrom:
             - secretRef: { name: grandstand }
+            - secretRef: { name: grandstand-publisher }
           volumeMounts:
             - { name: settings, mountPath: /etc/grandstand, readOnly: true }
           securityContext:

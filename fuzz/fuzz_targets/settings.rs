@@ -31,7 +31,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         rules.seasons(1_800_000_000_000, 3);
         for season in asked.into_iter().chain(rules.calendar.backwards(1_800_000_000_000).take(3)) {
             rules.offers(&season, 1_800_000_000_000);
-            board.parts().map(|(_, attachment)| attachment.zset.key(&season)).ok();
+            board.parts().map(|(_, attachment)| attachment.zsets[0].key(&season)).ok();
         }
     }
 });

@@ -25,7 +25,8 @@ start_redis() {
 
 # With its default settings but for the memory, which its manual says to raise. It refuses to run as root.
 start_postgres() {
-  local as_user=() folder
+  local folder
+  as_user=()
   for folder in /usr/lib/postgresql/*/bin; do PATH="$PATH:$folder"; done
   mkdir postgres
   if ((EUID == 0)); then
@@ -33,8 +34,14 @@ start_postgres() {
     chmod 755 . && chown 65534 postgres
   fi
   "${as_user[@]}" initdb --no-locale -U load -A trust postgres >>log
+  restart_postgres "$1"
+}
+
+# After a kill, it starts only once its old workers have gone.
+restart_postgres() {
+  while [[ $(find /proc/[0-9]*/cwd -maxdepth 0 -lname "$PWD/postgres" 2>/dev/null) ]] && ((++looks % 200)); do sleep 0.05; done
   start "$1" "${as_user[@]}" postgres -D postgres -p $((port - 2)) -k "" -h 127.0.0.1 --shared_buffers=2GB --max_wal_size=8GB
-  postgres=postgres://load@127.0.0.1:$((port - 2))/postgres
+  postgres_pid=$! postgres=postgres://load@127.0.0.1:$((port - 2))/postgres
   wait_for pg_isready -d "$postgres"
 }
 
@@ -46,6 +53,23 @@ wait_for() {
   cat log >&2
   echo "gave up waiting for: $*" >&2
   return 1
+}
+
+# end PID: as a crash would.
+end() {
+  kill -9 "$1"
+  wait "$1" 2>/dev/null || true
+}
+
+# memory_kb PID: what it holds of its own, without the files that it maps.
+memory_kb() {
+  awk '/RssAnon/ { print $2 }' "/proc/$1/status"
+}
+
+# rank_reads SEASON PLAYERS LUA SECONDS: random players' ranks, from wrk.
+rank_reads() {
+  echo "request = function() return wrk.format(nil, '/${1#http://*/}/players/load-' .. math.random(0, $2 - 1) .. '/rank') end $3" >ranks.lua
+  wrk -t1 -c64 -d"$4s" --latency -s ranks.lua "$1" | tee ranks | grep -E 'Requests/sec|99%|Non-2xx'
 }
 
 # cpu_ms PID: user and kernel time so far.

@@ -1,6 +1,6 @@
 //! Joins a script or a style sheet with all that it imports, so that a page costs a viewer two requests and not twenty.
 //!
-//! It reads only what `web/` is written in: one-line `import { names } from` and `@import`, and `export` before a
+//! It reads only what `web/` is written in: `import { names } from` and `@import`, and `export` before a
 //! declaration. Exported names must differ across the files of one page.
 
 /// Gives a file's text by its path in `web/`.
@@ -17,12 +17,14 @@ pub fn bundle(path: &str, read: Read) -> String {
 /// Adds each import to `joined`, once and after its own. Comments and indentation are left out.
 fn without_imports(path: &str, text: &str, read: Read, joined: &mut Vec<(String, String)>) -> String {
     let (mut kept, mut is_in_comment) = (String::new(), false);
-    for line in text.lines().map(str::trim) {
+    let mut lines = text.lines().map(str::trim);
+    while let Some(line) = lines.next() {
         let is_comment_alone = line.starts_with("/*") && line.find("*/").is_none_or(|end| end + 2 == line.len());
         if is_in_comment || is_comment_alone {
             is_in_comment = !line.ends_with("*/");
         } else if line.starts_with("import ") || line.starts_with("@import ") {
-            let imported = resolve(path, line.split('"').nth(1).expect("an import is one line"));
+            let named = std::iter::once(line).chain(&mut lines).find_map(|line| line.split('"').nth(1));
+            let imported = resolve(path, named.expect("an import names a file"));
             if joined.iter().all(|(other, _)| *other != imported) {
                 let text = without_imports(&imported, &read(&imported), read, joined);
                 let text = if imported.ends_with(".js") { scoped(&text) } else { text };
@@ -58,7 +60,7 @@ mod tests {
         let read = |path: &str| {
             String::from(match path {
                 "a/main.js" => {
-                    "import { b } from \"./b.js\";\nimport { C } from \"../c.js\";\n/** @type {B} */ (b)();\n"
+                    "import {\n  b,\n} from \"./b.js\";\nimport { C } from \"../c.js\";\n/** @type {B} */ (b)();\n"
                 }
                 "a/b.js" => {
                     "// Why.\nimport { C } from \"../c.js\";\n/**\n * @param x\n */\nexport async function b() {}\n"

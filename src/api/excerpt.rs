@@ -19,11 +19,20 @@ pub struct Label<'a> {
     /// When this was last seen to be true, in milliseconds since 1970.
     as_of: u64,
     state: State,
+    /// The regions of a merged board whose rows may be out of date.
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    stale_regions: &'a [String],
 }
 
 impl<'a> Label<'a> {
     pub fn of(excerpt: &'a Excerpt) -> Self {
-        Self { season: &excerpt.header.season, version: excerpt.version, as_of: excerpt.as_of, state: excerpt.state }
+        Self {
+            season: &excerpt.header.season,
+            version: excerpt.version,
+            as_of: excerpt.as_of,
+            state: excerpt.state,
+            stale_regions: &excerpt.header.stale_regions,
+        }
     }
 }
 

@@ -76,6 +76,7 @@ struct BoardHealth {
     /// Since it was last published. Null if it never was, and after the first 50 boards.
     age_ms: Option<u64>,
     state: Option<BoardState>,
+    stale_regions: Vec<String>,
 }
 
 pub async fn fleet(State(admin): State<Arc<Admin>>) -> Result<Json<Fleet>, Problem> {
@@ -104,11 +105,13 @@ pub async fn fleet(State(admin): State<Arc<Admin>>) -> Result<Json<Fleet>, Probl
 }
 
 async fn health(admin: &Admin, source: Source, is_measured: bool) -> Result<BoardHealth, StoreError> {
-    let mut health = BoardHealth { id: source.id, title: source.rules.title, age_ms: None, state: None };
+    let mut health =
+        BoardHealth { id: source.id, title: source.rules.title, age_ms: None, state: None, stale_regions: Vec::new() };
     if is_measured {
         let tail = admin.log.tail(&health.id, WHOLE_EVERY).await?;
         let head = Head::replay(None, &tail.records).last();
         health.age_ms = head.as_ref().map(|head| tail.now_ms.saturating_sub(head.tick.now_ms));
+        health.stale_regions = head.iter().flat_map(|head| head.snapshot.header.stale_regions.clone()).collect();
         health.state = Some(
             head.filter(|head| tail.now_ms < head.tick.stale_at_ms())
                 .map_or(BoardState::Stale, |head| head.snapshot.header.state),

@@ -4,6 +4,7 @@ mod admin;
 mod boards;
 mod body;
 mod bundle;
+mod certificates;
 mod connection;
 mod conversations;
 mod excerpt;
@@ -115,7 +116,7 @@ pub fn public_site(
     private: Router,
 ) -> Arc<Site> {
     let cors = CorsLayer::new()
-        .allow_headers([header::AUTHORIZATION, header::IF_NONE_MATCH])
+        .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, header::IF_NONE_MATCH])
         .expose_headers([header::ETAG, header::RETRY_AFTER])
         .max_age(Duration::from_hours(2));
     let shared = Arc::new(Public { gateway, policy, polls: polls::Cache::default() });

@@ -133,6 +133,7 @@ fn path_parameter(name: &str) -> Value {
     let (about, schema) = match name {
         "game" | "mode" => ("A board's id is GAME/MODE.", a_name),
         "season" => ("`current`, or a season's id.", a_name),
+        "revision" => ("From 1, or 0 for provisional standings.", json_schema!({ "type": "integer", "minimum": 0 })),
         _ => ("An id, percent-encoded.", json_schema!({ "type": "string", "minLength": 1 })),
     };
     json!({ "name": name, "in": "path", "required": true, "description": about, "schema": schema })

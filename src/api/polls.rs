@@ -132,7 +132,8 @@ impl Public {
         };
         // Not a hash of the body, in which `as_of` moves on while the board stays the same.
         let Excerpt { header, version, state, window, .. } = excerpt;
-        let checksum = Snapshot { header, version, rows: window.rows }.checksum();
+        let stale = crc32fast::hash(header.stale_regions.concat().as_bytes());
+        let checksum = Snapshot { header, version, rows: window.rows }.checksum() ^ u64::from(stale);
         Ok(Representation::new(content_type, &format!("{version}-{checksum:08x}-{}-{state}", window.first_place), body))
     }
 }

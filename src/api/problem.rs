@@ -62,9 +62,10 @@ impl Problem {
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::UnknownBoard(_) | Refusal::UnknownSeason { .. } | Refusal::UnknownPlayer(_) => {
-                Self::new(StatusCode::NOT_FOUND, refusal)
-            }
+            Refusal::UnknownBoard(_)
+            | Refusal::UnknownSeason { .. }
+            | Refusal::UnknownPlayer(_)
+            | Refusal::NotInTheTop(_) => Self::new(StatusCode::NOT_FOUND, refusal),
             Refusal::TooOften(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, refusal).with(header::RETRY_AFTER, 1),
             Refusal::Busy(busy) => {
                 let seconds = if busy == Busy::ReadsShed { 10..=30 } else { 1..=5 };

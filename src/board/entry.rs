@@ -33,6 +33,10 @@ impl Entry {
         &self.0
     }
 
+    pub fn sort_key(&self) -> &[u8] {
+        &self.0[..bounds(&self.0).expect("an entry has its bounds").1]
+    }
+
     pub fn player_id(&self) -> &[u8] {
         let (start, end) = bounds(&self.0).expect("an entry has its bounds");
         &self.0[start..end]

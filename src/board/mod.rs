@@ -2,6 +2,7 @@
 
 mod calendar;
 mod entry;
+mod histogram;
 mod id;
 mod review;
 mod rules;
@@ -12,6 +13,7 @@ pub mod units;
 
 pub use calendar::{Calendar, CustomSeason, Period, Season};
 pub use entry::Entry;
+pub use histogram::{Fences, Histogram};
 pub use id::{BoardId, InvalidId, SeasonId};
 pub use review::{Hold, Review};
 pub use rules::{Format, Keep, Order, Rules, Ties};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Calendar, Review, Season, SeasonId};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Order {
     /// The highest value leads.
@@ -30,7 +30,7 @@ impl Order {
 }
 
 /// Which of a player's results make the standing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Keep {
     #[default]
@@ -48,7 +48,7 @@ pub enum Format {
     Duration,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Ties {
     /// Whoever reached the score first is ahead.
@@ -75,10 +75,16 @@ pub struct Rules {
     pub calendar: Calendar,
     /// Seasons that run beside those, such as days beside all time.
     pub other_calendars: Vec<Calendar>,
-    /// How long after its end a season takes results. Only a board with a ledger has this and the next two.
+    /// How long after its end a season takes results. Only a board with a ledger has this and the next four.
     pub grace: Option<Duration>,
     pub keep: Keep,
     pub review: Review,
+    /// How many of the best have an exact rank, unless all do.
+    pub exact_top: Option<usize>,
+    /// How long after its close a season's standings stay provisional.
+    pub settling: Duration,
+    /// The names of a merged board's regions, in the order that breaks ties.
+    pub regions: Vec<String>,
     /// A season that ended longer than this before the current one began cannot be read. `None` keeps all.
     pub history: Option<SignedDuration>,
 }

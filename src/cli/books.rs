@@ -61,7 +61,7 @@ impl Books {
             books.identity = Some(ingest::identity(&*books.ledger).await?);
             let link = config.redis.as_ref().map(|url| Link::open("rankings", url, Wanted::Primary));
             for board in boards {
-                let book = books.book(board, link.as_ref())?;
+                let book = books.book(board, link.as_ref())?.signing_with(config.certificate_key.clone());
                 book.check().await.with_context(|| format!("board {}", board.id))?;
                 books.own.insert(board.id.clone(), Arc::new(book));
             }

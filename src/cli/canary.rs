@@ -38,7 +38,7 @@ pub fn board_id() -> BoardId {
 
 pub fn board(key_prefix: &str) -> BoardConfig {
     let mut board = BoardConfig::new(board_id());
-    (board.zset, board.unlisted) = (Some(key(key_prefix)), true);
+    (board.zset, board.unlisted) = (Some(key(key_prefix).into()), true);
     board
 }
 
@@ -162,7 +162,7 @@ impl Canary {
                     }
                     Ok(())
                 };
-                let mistake = spectate(stream.clone(), see).await;
+                let mistake = spectate(stream.clone(), Duration::MAX, see).await;
                 complain(&mistake.to_string());
                 sleep(Duration::from_secs(1)).await;
             }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::{books::Books, config::BoardConfig, directory::Directory};
+use super::{books::Books, config::BoardConfig, directory::Directory, regions};
 use crate::{
     board::BoardId,
     gateway::Gateway,
@@ -27,10 +27,18 @@ struct Announcement {
     /// The identity of the ledger, if any board has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     ledger: Option<u64>,
+    /// The public half, in PEM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    certificate_key: Option<String>,
 }
 
-pub fn announcement(boards: &[BoardConfig], has_own_source: bool, ledger: Option<u64>) -> Bytes {
-    serde_json::to_vec(&Announcement { has_own_source, boards: boards.to_vec(), ledger })
+pub fn announcement(
+    boards: &[BoardConfig],
+    has_own_source: bool,
+    ledger: Option<u64>,
+    certificate_key: Option<String>,
+) -> Bytes {
+    serde_json::to_vec(&Announcement { has_own_source, boards: boards.to_vec(), ledger, certificate_key })
         .expect("settings are plain data")
         .into()
 }
@@ -47,7 +55,7 @@ pub async fn contested(log: &dyn FrameLog, books: &Books) -> Result<Option<Board
             break;
         }
         // The announcement of a publisher that has ended goes once another has outlived it.
-        log.announce(&announcement(&[], false, None)).await?;
+        log.announce(&announcement(&[], false, None, None)).await?;
         sleep(EVERY).await;
     }
     Ok(rival)
@@ -137,9 +145,12 @@ impl Catalog {
         let mut announced: HashMap<BoardId, Known> = HashMap::new();
         let complain =
             |error: &_| tracing::error!("cannot read a publisher's list of boards; upgrade gateways first: {error}");
-        for Announcement { has_own_source, boards, .. } in
+        for Announcement { has_own_source, boards, certificate_key, .. } in
             texts.iter().flat_map(|text| serde_json::from_slice(text).inspect_err(complain))
         {
+            if certificate_key.is_some() {
+                *self.gateway.certificate_key.lock() = certificate_key;
+            }
             for board in boards {
                 let objection = match announced.get(&board.id) {
                     Some(other) if !other.board.reads_like(&board) => Some(DISPUTED),
@@ -156,12 +167,13 @@ impl Catalog {
     fn serve(&mut self, next: Known) {
         let id = next.board.id.clone();
         if self.known.get(&id).is_none_or(|known| (&known.board, known.objection) != (&next.board, next.objection)) {
-            if next.objection == Some(DISPUTED) && !next.board.has_ledger() {
+            if next.objection == Some(DISPUTED) && next.board.zset.is_some() {
                 tracing::error!(board = %id, "{DISPUTED}");
             }
             // A ledger refuses rules that would misread it, and its rankings lapse with their publishers.
             let source = match next.board.has_ledger() {
                 true => self.books.0.reader(&next.board, self.books.1.as_ref()),
+                false if next.board.is_merged() => regions::as_published(&next.board, &self.log),
                 false => next.board.source(next.objection.map_or(Ok(&self.links), Err)),
             };
             match source {
@@ -192,7 +204,7 @@ mod tests {
         );
         let board = |id: &str| {
             let mut board = BoardConfig::new(id.parse().unwrap());
-            board.zset = Some("key".into());
+            board.zset = Some("key".to_owned().into());
             board
         };
         let mut boards_after = async |texts: Vec<Bytes>, wait| {
@@ -202,9 +214,12 @@ mod tests {
             gateway.boards().iter().map(|source| source.id.to_string()).collect::<Vec<_>>()
         };
 
-        let both = announcement(&[board("g/kept"), board("g/gone")], false, None);
+        let both = announcement(&[board("g/kept"), board("g/gone")], false, None, None);
         assert_eq!(boards_after(vec![both, "not JSON".into()], FORGET_AFTER * 2).await, ["g/gone", "g/kept"]);
         assert_eq!(boards_after(vec![], FORGET_AFTER / 2).await, ["g/gone", "g/kept"]);
-        assert_eq!(boards_after(vec![announcement(&[board("g/kept")], false, None)], FORGET_AFTER).await, ["g/kept"]);
+        assert_eq!(
+            boards_after(vec![announcement(&[board("g/kept")], false, None, None)], FORGET_AFTER).await,
+            ["g/kept"]
+        );
     }
 }

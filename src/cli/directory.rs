@@ -32,7 +32,11 @@ impl Directory {
         }
         let attached = source.rules.grace.is_none().then(|| Controlled::new(source.clone(), &self.controls));
         let source = attached.as_ref().map_or(source, Controlled::source);
-        self.boards.write().insert(source.id.clone(), (source.clone(), attached));
+        let mut boards = self.boards.write();
+        // A publisher's own merged board comes first, and knows more than what has been published.
+        if source.rules.regions.is_empty() || !boards.contains_key(&source.id) {
+            boards.insert(source.id.clone(), (source.clone(), attached));
+        }
         source
     }
 

@@ -19,7 +19,9 @@ pub fn random_text() -> anyhow::Result<String> {
 pub fn fresh_settings() -> anyhow::Result<String> {
     let template =
         include_str!("grandstand.toml").replace("{month}", &jiff::Timestamp::now().strftime("%Y-%m").to_string());
-    (0..3).try_fold(template, |text, _| Ok(text.replacen("{secret}", &random_text()?, 1)))
+    (0..3).try_fold(template.replace("{key}", &crate::certificate::Key::generate()?), |text, _| {
+        Ok(text.replacen("{secret}", &random_text()?, 1))
+    })
 }
 
 #[derive(clap::Args)]

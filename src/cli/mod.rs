@@ -10,12 +10,14 @@ mod init;
 mod listeners;
 mod node;
 mod redact;
+mod regions;
 mod serve;
 mod shutdown;
 mod spectator;
 mod submit;
 mod token;
 mod transfer;
+mod verify;
 mod watch;
 
 use std::{io::IsTerminal, time::Duration};
@@ -73,8 +75,10 @@ enum Command {
   grandstand submit --board game/mode --replace corrected.csv")]
     Submit(Box<submit::Options>),
     /// Write the whole ledger to a file. The server may go on running.
-    #[command(after_help = "Example:\n  grandstand export backup.jsonl")]
-    Export(transfer::Options),
+    #[command(
+        after_help = "Examples:\n  grandstand export backup.jsonl\n  grandstand export --board game/mode --season 2026-w39 season.jsonl"
+    )]
+    Export(transfer::ExportOptions),
     /// Read what `export` wrote into boards that have no results.
     #[command(
         after_help = "Example:\n  grandstand import --postgres postgres://grandstand@127.0.0.1/grandstand backup.jsonl"
@@ -83,6 +87,9 @@ enum Command {
     /// Print a token for a player or a stream overlay.
     #[command(after_help = "Examples:\n  grandstand token --player p912\n  grandstand token --overlay --expires 3days")]
     Token(token::Options),
+    /// Check the signature of certified standings, and perhaps count them again.
+    #[command(after_help = "Example:\n  grandstand verify standings.json --key public.pem --results season.jsonl")]
+    Verify(verify::Options),
     /// Show a live board in the terminal.
     #[command(after_help = "Example:\n  grandstand watch http://127.0.0.1:8080/watch/demo/finals")]
     Watch(watch::Options),
@@ -122,6 +129,7 @@ impl Cli {
             Command::Export(options) => transfer::export(options).await,
             Command::Import(options) => transfer::import(options).await,
             Command::Token(options) => token::run(options),
+            Command::Verify(options) => verify::run(&options),
             Command::Watch(options) => watch::run(options).await,
         }
     }

@@ -16,7 +16,7 @@ use super::{
     config::{BoardConfig, Config, LedgerPlace},
     directory::Directory,
     listeners::{Listeners, counted},
-    raise_descriptor_limit,
+    raise_descriptor_limit, regions,
     shutdown::{Signals, Stop},
 };
 use crate::{
@@ -58,8 +58,11 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         Directory::new(log.clone()),
         Report { name: listeners.process_name(), takes_results: config.is_api, ..Report::default() },
     );
-    let sources =
-        if config.is_publisher || config.is_api { own_sources(&config, &books, &directory).await? } else { Vec::new() };
+    let sources = if config.is_publisher || config.is_api {
+        own_sources(&config, &log, &books, &directory, &mut tasks).await?
+    } else {
+        Vec::new()
+    };
     if config.is_publisher {
         (report.publishes, report.publishers) =
             (sources.len(), start_publishers(&config, &log, &books, sources, &mut tasks).await?);
@@ -161,14 +164,23 @@ async fn link_to_sets(config: &Config, purpose: &'static str) -> anyhow::Result<
 }
 
 /// The boards of this process's settings, in their order, as the public is to see them.
-async fn own_sources(config: &Config, books: &Books, directory: &Directory) -> anyhow::Result<Vec<Source>> {
+async fn own_sources(
+    config: &Config,
+    log: &Arc<dyn FrameLog>,
+    books: &Books,
+    directory: &Directory,
+    tasks: &mut JoinSet<()>,
+) -> anyhow::Result<Vec<Source>> {
     // An `api` needs the sorted sets only for the console, and starts without them.
     let link = match sets_url(config).filter(|_| config.has_attached_boards()) {
         Some(_) if config.is_publisher => Some(link_to_sets(config, "sorted sets").await?),
         url => url.map(|(_, url)| Link::open("sorted sets", url, Wanted::Primary)),
     };
-    let source = |board: &BoardConfig| {
-        books.own.get(&board.id).map_or_else(|| board.source(Ok(link.as_slice())), |book| Ok(book.source()))
+    let mut source = |board: &BoardConfig| match books.own.get(&board.id) {
+        Some(book) => Ok(book.source()),
+        None if board.is_merged() && config.is_publisher => regions::follow(board, config, log, tasks),
+        None if board.is_merged() => regions::as_published(board, log),
+        None => board.source(Ok(link.as_slice())),
     };
     config.boards.iter().map(|board| Ok(directory.add(source(board)?))).collect()
 }
@@ -181,7 +193,7 @@ async fn start_publishers(
     mut sources: Vec<Source>,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<usize> {
-    let attached = config.boards.iter().zip(&sources).filter(|(board, _)| !board.has_ledger());
+    let attached = config.boards.iter().zip(&sources).filter(|(board, _)| board.zset.is_some());
     let probes = stream::iter(attached).map(|(board, source)| probe(board, source));
     let mut failures: Vec<_> =
         probes.buffered(64).filter_map(|probed| std::future::ready(probed.err())).collect().await;
@@ -205,7 +217,12 @@ async fn start_publishers(
         boards.push(canary::board(&config.key_prefix));
         sources.push(canary::start(config, tasks)?);
     }
-    let announcement = catalog::announcement(&boards, config.source_redis.is_some(), books.identity);
+    let announcement = catalog::announcement(
+        &boards,
+        config.source_redis.is_some(),
+        books.identity,
+        config.certificate_key.as_ref().map(|key| key.public_pem.clone()),
+    );
     log.announce(&announcement).await.context("redis: cannot write the frame log")?;
     tasks.spawn(catalog::keep_announcing(log.clone(), announcement));
     // With a shared log, the other of the pair is another process.
@@ -224,7 +241,7 @@ async fn probe(board: &BoardConfig, source: &Source) -> anyhow::Result<()> {
         tracing::warn!(board = %board.id, "{{season}} in the key stands for \"all\"; for dated keys, set seasons in a [[board]]");
     }
     if source.page(&season, 0, 1).await.with_context(|| format!("board {}", board.id))?.rows.is_empty() {
-        let key = board.parts()?.1.zset.key(&season);
+        let key = board.parts()?.1.zsets[0].key(&season);
         tracing::info!(board = %board.id, "the key {key:?} does not exist, so the board is empty until it does");
     }
     Ok(())

@@ -35,7 +35,11 @@ fn interrupted(cause: impl ToString) -> anyhow::Result<Interruption> {
 }
 
 /// Returns only if `see` fails, or the address is wrong.
-pub async fn spectate(mut url: Url, mut see: impl FnMut(Sight) -> std::io::Result<()>) -> anyhow::Error {
+pub async fn spectate(
+    mut url: Url,
+    longest_wait: Duration,
+    mut see: impl FnMut(Sight) -> std::io::Result<()>,
+) -> anyhow::Error {
     if url.set_scheme(&url.scheme().replace("http", "ws")).is_err() {
         return anyhow::anyhow!("the URL cannot be used for a WebSocket");
     }
@@ -50,7 +54,7 @@ pub async fn spectate(mut url: Url, mut see: impl FnMut(Sight) -> std::io::Resul
         if let Err(error) = see(Sight::Interruption(&cause)) {
             return error.into();
         }
-        sleep(backoff.wait(lasted, retry_ms, fastrand::f64())).await;
+        sleep(backoff.wait(lasted, retry_ms, fastrand::f64()).min(longest_wait)).await;
     }
 }
 

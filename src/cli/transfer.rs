@@ -15,7 +15,7 @@ use super::{
     init::create_private,
 };
 use crate::{
-    board::BoardId,
+    board::{BoardId, SeasonId},
     ingest::{Book, transfer},
     store::index::MemoryIndex,
 };
@@ -32,6 +32,18 @@ pub struct Options {
 }
 
 #[derive(clap::Args)]
+pub struct ExportOptions {
+    #[command(flatten)]
+    options: Options,
+    /// With --season: the board
+    #[arg(long, value_name = "GAME/MODE", requires = "season")]
+    board: Option<BoardId>,
+    /// Write only this closed season, in a form that can be published
+    #[arg(long, value_name = "ID", requires = "board")]
+    season: Option<SeasonId>,
+}
+
+#[derive(clap::Args)]
 pub struct ImportOptions {
     #[command(flatten)]
     options: Options,
@@ -40,8 +52,22 @@ pub struct ImportOptions {
     board: Vec<BoardId>,
 }
 
-pub async fn export(Options { config, ledger, file }: Options) -> anyhow::Result<()> {
+pub async fn export(
+    ExportOptions { options: Options { config, ledger, file }, board, season }: ExportOptions,
+) -> anyhow::Result<()> {
     let settings = Settings::read(config)?;
+    let find = |(id, season): (BoardId, SeasonId)| {
+        let rules = settings
+            .file
+            .board
+            .iter()
+            .find(|board| board.id == id)
+            .with_context(|| format!("the settings have no board {id}"))?
+            .rules()?;
+        let season = rules.find_season(&season).with_context(|| format!("board {id} has no season {season}"))?;
+        anyhow::Ok((id, rules, season))
+    };
+    let only = board.zip(season).map(find).transpose()?;
     let place = ledger.place(&settings.file, &settings.folder)?;
     if let LedgerPlace::Folder(folder) = &place {
         ensure!(
@@ -52,7 +78,13 @@ pub async fn export(Options { config, ledger, file }: Options) -> anyhow::Result
     }
     let (ledger, out) = (open_ledger(&place).await?, create_private(&file)?);
     let written = async {
-        let counts = transfer::export(&*ledger, BufWriter::new(&out)).await?;
+        let counts = transfer::export(
+            &*ledger,
+            only.as_ref().map(|(id, rules, season)| (id, rules, season)),
+            BufWriter::new(&out),
+        )
+        .await?;
+        ensure!(only.is_none() || !counts.is_empty(), "that board has no results");
         out.sync_all()?;
         anyhow::Ok(counts)
     };

@@ -62,6 +62,10 @@ pub struct FullFrame {
     pub title: String,
     pub format: Format,
     pub decimals: u8,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub regions: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale_regions: Vec<String>,
     pub entries: Vec<RankedRow>,
 }
 

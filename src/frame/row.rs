@@ -36,6 +36,11 @@ impl Row {
         self.name.as_deref().filter(|name| !name.trim().is_empty()).unwrap_or(&self.player_id)
     }
 
+    /// Whether they would share a place. Infinite scores share none.
+    pub fn ties_with(&self, other: &Self) -> bool {
+        self.score.finite().is_some() && self.score == other.score && self.subscores == other.subscores
+    }
+
     /// With only the labels that the board shows. `None` if the entry was made under other rules.
     pub fn from_entry(entry: &Entry, rules: &Rules) -> Option<Self> {
         let Standing { player_id, name, mut meta, score, subscores, .. } = entry.standing(rules)?;
@@ -50,11 +55,10 @@ pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}'), "\u{FFFD}")
 }
 
-/// Sets `tied` on each row that scores the same as the one above it. Infinite scores share no place.
+/// Sets `tied` on each row that scores the same as the one above it.
 pub fn mark_ties(rows: &mut [Arc<Row>]) {
     for index in 1..rows.len() {
-        let (above, row) = (&rows[index - 1], &rows[index]);
-        if row.score.finite().is_some() && row.score == above.score && row.subscores == above.subscores {
+        if rows[index].ties_with(&rows[index - 1]) {
             Arc::make_mut(&mut rows[index]).tied = true;
         }
     }

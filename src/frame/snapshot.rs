@@ -33,12 +33,27 @@ pub struct Header {
     /// What it is while a publisher is heard.
     #[serde(default, skip_serializing_if = "State::is_live")]
     pub state: State,
+    /// Those of a merged board, and those of them whose rows may be out of date.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub regions: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale_regions: Vec<String>,
 }
 
 impl Header {
     pub fn new(board: BoardId, season: SeasonId, rules: &Rules) -> Self {
         let Rules { format, decimals, ties, .. } = *rules;
-        Self { board, season, title: rules.title.clone(), format, decimals, ties, state: State::Live }
+        Self {
+            board,
+            season,
+            title: rules.title.clone(),
+            format,
+            decimals,
+            ties,
+            state: State::Live,
+            regions: rules.regions.clone(),
+            stale_regions: Vec::new(),
+        }
     }
 }
 

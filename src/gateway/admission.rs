@@ -166,8 +166,10 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
         }
     }
 
-    pub fn budget_allows_read(&self) -> bool {
-        self.store_reads.check().is_ok()
+    pub fn budget_allows_reads(&self, count: u32) -> bool {
+        self.store_reads
+            .check_n(NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN).min(self.limits.read_budget))
+            .is_ok_and(|allowed| allowed.is_ok())
     }
 
     pub fn retry_ms(&self, busy: Busy) -> u64 {

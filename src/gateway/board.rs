@@ -90,7 +90,7 @@ impl Board {
             let moment = self.past(&source, &season, header, &shown).await?;
             // Such a season has no history to show instead.
             let is_newer = |at_ms: i64| !delay.is_zero() && at_ms > delayed_ms.cast_signed();
-            if source.ranking.amended_at_ms(&season).is_some_and(is_newer) {
+            if source.ranking.records().and_then(|records| records.amended_at_ms(&season)).is_some_and(is_newer) {
                 Err(Busy::Spoiler.into())
             } else {
                 Ok(moment)

@@ -35,7 +35,7 @@ use fanout::Fanout;
 pub use fanout::{Arrival, Patience, Seat};
 pub use limits::Limits;
 use read_cache::ReadCache;
-pub use reads::Excerpt;
+pub use reads::{Excerpt, Nearby};
 pub use refusal::{Busy, Refusal};
 use shed::Shed;
 pub use shed::{Automatic, HIGHEST_LEVEL, Levels, Load, SAMPLE_EVERY};
@@ -71,6 +71,8 @@ pub struct Target {
 
 pub struct Gateway {
     pub store_clock: StoreClock,
+    /// The public half of the key that signs standings, in PEM.
+    pub certificate_key: parking_lot::Mutex<Option<String>>,
     log: Arc<dyn FrameLog>,
     boards: DashMap<BoardId, Arc<Board>>,
     views: Arc<Views>,
@@ -92,6 +94,7 @@ impl Gateway {
         let shed = Arc::new(Shed::default());
         let gateway = Arc::new(Self {
             store_clock: StoreClock::new(log.clone()),
+            certificate_key: Default::default(),
             log,
             boards: DashMap::new(),
             views: Views::new(limits.custom_views, shed.clone()),

@@ -11,26 +11,48 @@ use super::{
 };
 use crate::{
     board::{BoardId, SeasonId},
-    store::ranking::Window,
+    certificate::Certificate,
+    store::ranking::{Placed, Window},
 };
 
 /// Past either limit a read is served on its own.
 const MAX_READS: usize = 100_000;
-const MAX_ID_BYTES: usize = 256;
+const MAX_ID_BYTES: usize = 512;
+const FRIENDS_PER_READ: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Question {
     Page { offset: usize, count: usize },
     Around { player_id: String, radius: usize },
+    Friends(Vec<String>),
     Total,
+    Certificate(Option<u32>),
+}
+
+impl Question {
+    /// How many reads of the budget it is worth.
+    pub fn weight(&self) -> u32 {
+        if let Self::Friends(ids) = self { ids.len().div_ceil(FRIENDS_PER_READ).max(1) as u32 } else { 1 }
+    }
+
+    fn id_bytes(&self) -> usize {
+        match self {
+            Self::Around { player_id, .. } => player_id.len(),
+            Self::Friends(ids) => ids.iter().map(|id| id.len() + size_of::<String>()).sum(),
+            _ => 0,
+        }
+    }
 }
 
 #[derive(Clone, Default)]
 pub struct Answer {
-    /// `None` if there is no such player, or only the total was asked for.
+    /// `None` unless rows were asked for and found.
     pub window: Option<Window>,
     /// The player's index in the window, or the total.
     pub number: usize,
+    /// Friends, or a player below the exact tier.
+    pub placed: Vec<Placed>,
+    pub certificate: Option<Arc<Certificate>>,
     pub as_of: u64,
 }
 
@@ -50,7 +72,7 @@ pub struct ReadCache(DashMap<Key, (Millis, Arc<SharedRead>)>);
 impl ReadCache {
     /// The read to wait for, and whether nobody had asked yet.
     pub fn join(&self, key: Key, tick_ms: u64, is_spared: bool) -> (Arc<SharedRead>, bool) {
-        let is_too_long = matches!(&key.3, Question::Around { player_id, .. } if player_id.len() > MAX_ID_BYTES);
+        let is_too_long = key.3.id_bytes() > MAX_ID_BYTES;
         // Spared reads are bounded by their own rates, and a flood must not crowd them out.
         let may_keep = !is_too_long && (is_spared || self.0.len() < MAX_READS);
         let now = clock::now();

@@ -12,9 +12,14 @@ use super::{
     read_cache::{Answer, Question},
 };
 use crate::{
+    board::Season,
+    certificate::Certificate,
     frame::{Header, State, TOP, Version},
     metrics::METRICS,
-    store::ranking::Window,
+    store::{
+        StoreError,
+        ranking::{Placed, Source, Window},
+    },
 };
 
 /// Some rows of a board, and which board that was.
@@ -27,6 +32,19 @@ pub struct Excerpt {
     pub window: Window,
 }
 
+/// Where a player was found.
+pub enum Nearby {
+    /// At this index of the excerpt.
+    At(usize),
+    /// Without neighbours, as below an exact tier.
+    Alone(Placed),
+}
+
+/// The board as if it ended with the moment's rows.
+fn top_only(source: &Source, moment: &Moment) -> Source {
+    Source { ranking: moment.snapshot.clone(), ..source.clone() }
+}
+
 impl Excerpt {
     pub fn of_moment(moment: &Moment, offset: usize, count: usize) -> Self {
         let Moment { snapshot, as_of, state, .. } = moment;
@@ -34,9 +52,9 @@ impl Excerpt {
         Self { header: snapshot.header.clone(), version: snapshot.version, as_of: *as_of, state: *state, window }
     }
 
-    fn from_store(moment: &Moment, answer: Answer) -> Option<Self> {
-        let (header, version) = (moment.snapshot.header.clone(), moment.snapshot.version);
-        Some(Self { header, version, as_of: answer.as_of, state: moment.state, window: answer.window? })
+    fn from_store(moment: &Moment, answer: &mut Answer) -> Self {
+        let empty = Self::of_moment(moment, 0, 0);
+        Self { as_of: answer.as_of, window: answer.window.take().unwrap_or(empty.window), ..empty }
     }
 
     /// `None` unless the player and all the neighbours are in a top 100 that is up to date.
@@ -59,35 +77,72 @@ impl Gateway {
     ) -> Result<Excerpt, Refusal> {
         let (board, moment) = self.current(target).await?;
         let is_spared = self.admission.read(caller, None).inspect_err(|_| METRICS.count_read("limited"))?;
-        let answer = self.ask(&board, &moment, Question::Page { offset, count }, is_spared).await?;
-        Ok(Excerpt::from_store(&moment, answer).expect("a page is always there"))
+        Ok(Excerpt::from_store(
+            &moment,
+            &mut self.ask(&board, &moment, Question::Page { offset, count }, is_spared).await?,
+        ))
     }
 
-    /// The rows around a player, and the player's index among them.
+    /// The rows around a player, and where the player is.
     pub async fn around(
         &self,
         target: &Target,
         caller: &Caller,
         player_id: &str,
         radius: usize,
-    ) -> Result<(Excerpt, usize), Refusal> {
+    ) -> Result<(Excerpt, Nearby), Refusal> {
         let (board, moment) = self.current(target).await?;
         let is_spared = self.admission.read(caller, Some(player_id)).inspect_err(|_| METRICS.count_read("limited"))?;
-        if let Some(found) = Excerpt::around_in(&moment, player_id, radius) {
+        if let Some((excerpt, index)) = Excerpt::around_in(&moment, player_id, radius) {
             self.check_not_shed(is_spared)?;
             METRICS.count_read("memory");
-            return Ok(found);
+            return Ok((excerpt, Nearby::At(index)));
         }
-        let answer =
+        let mut answer =
             self.ask(&board, &moment, Question::Around { player_id: player_id.to_owned(), radius }, is_spared).await?;
-        let index = answer.number;
-        Ok((Excerpt::from_store(&moment, answer).ok_or_else(|| Refusal::UnknownPlayer(player_id.to_owned()))?, index))
+        let nearby = answer
+            .window
+            .as_ref()
+            .map(|_| Nearby::At(answer.number))
+            .or_else(|| answer.placed.pop().map(Nearby::Alone));
+        let unknown =
+            if moment.snapshot.header.regions.is_empty() { Refusal::UnknownPlayer } else { Refusal::NotInTheTop };
+        Ok((Excerpt::from_store(&moment, &mut answer), nearby.ok_or_else(|| unknown(player_id.to_owned()))?))
     }
 
-    /// One call a tick at most, so it needs no limit.
-    pub async fn total_players(&self, target: &Target) -> Result<usize, Refusal> {
+    /// Those of these distinct players who are on the board, the best first. A player's token counts if its holder is one.
+    pub async fn friends(
+        &self,
+        target: &Target,
+        caller: &Caller,
+        ids: &[String],
+    ) -> Result<(Excerpt, Vec<Placed>), Refusal> {
         let (board, moment) = self.current(target).await?;
-        Ok(self.ask(&board, &moment, Question::Total, true).await?.number)
+        let own = caller.holder.as_ref().map(|holder| &holder.subject).filter(|subject| ids.contains(subject));
+        let is_spared =
+            self.admission.read(caller, own.map(String::as_str)).inspect_err(|_| METRICS.count_read("limited"))?;
+        let mut answer = self.ask(&board, &moment, Question::Friends(ids.to_vec()), is_spared).await?;
+        Ok((Excerpt::from_store(&moment, &mut answer), answer.placed))
+    }
+
+    /// One call a tick at most, so it needs no limit. `None` for a merged board.
+    pub async fn total_players(&self, target: &Target) -> Result<Option<usize>, Refusal> {
+        let (board, moment) = self.current(target).await?;
+        let total = self.ask(&board, &moment, Question::Total, true).await?.number;
+        Ok(moment.snapshot.header.regions.is_empty().then_some(total))
+    }
+
+    /// One revision, or else the certificate that stands now. Only a numbered one is ever shed.
+    pub async fn certificate(
+        &self,
+        target: &Target,
+        caller: &Caller,
+        revision: Option<u32>,
+    ) -> Result<Option<(Excerpt, Arc<Certificate>)>, Refusal> {
+        let (board, moment) = self.current(target).await?;
+        let is_spared = self.admission.read(caller, None)? || revision.is_none();
+        let mut answer = self.ask(&board, &moment, Question::Certificate(revision), is_spared).await?;
+        Ok(answer.certificate.take().map(|certificate| (Excerpt::from_store(&moment, &mut answer), certificate)))
     }
 
     async fn current(&self, target: &Target) -> Result<(Arc<Board>, Moment), Refusal> {
@@ -109,10 +164,13 @@ impl Gateway {
         let (read, is_new) = self.read_cache.join(key, moment.tick_ms, is_spared);
         // Refused reads count too, or the level would drop while the flood goes on.
         if is_new && !is_spared {
-            self.shed.note_wanted_read();
+            (0..question.weight()).for_each(|_| self.shed.note_wanted_read());
         }
         self.check_not_shed(is_spared)?;
-        if !is_spared && !read.is_started.load(Ordering::Relaxed) && !self.admission.budget_allows_read() {
+        if !is_spared
+            && !read.is_started.load(Ordering::Relaxed)
+            && !self.admission.budget_allows_reads(question.weight())
+        {
             METRICS.count_read("limited");
             return Err(Busy::TooManyReads);
         }
@@ -122,6 +180,7 @@ impl Gateway {
 
     async fn ask_store(&self, board: &Board, moment: &Moment, question: &Question) -> Result<Answer, Busy> {
         let source = board.source();
+        let source = if source.rules.regions.is_empty() { source } else { top_only(&source, moment).into() };
         // The season is the stream's, so that the two never disagree at a rollover.
         let (calendar, id) = (&source.rules.calendar, &moment.snapshot.header.season);
         let current = Some(calendar.current(moment.as_of)).filter(|current| current.id == *id);
@@ -129,18 +188,30 @@ impl Gateway {
 
         let _turn = self.reads_in_flight.try_acquire().map_err(|_| Busy::TooManyReads)?;
         let began = Instant::now();
-        let found = match *question {
-            Question::Page { offset, count } => {
-                source.page(&season, offset, count).await.map(|window| (Some(window), 0))
-            }
-            Question::Around { ref player_id, radius } => {
-                let found = source.around(&season, player_id, radius).await;
-                found.map(|found| found.map_or((None, 0), |(window, index)| (Some(window), index)))
-            }
-            Question::Total => source.ranking.total(&season).await.map(|total| (None, total)),
-        };
-        self.shed.note_read(began.elapsed());
-        let (window, number) = found.map_err(|error| board.unreadable(error))?;
-        Ok(Answer { window, number, as_of: clock::unix_ms() })
+        let answer = answer(&source, &season, question).await;
+        self.shed.note_read(began.elapsed() / question.weight());
+        Ok(Answer { as_of: clock::unix_ms(), ..answer.map_err(|error| board.unreadable(error))? })
     }
+}
+
+async fn answer(source: &Source, season: &Season, question: &Question) -> Result<Answer, StoreError> {
+    let mut answer = Answer::default();
+    match question {
+        &Question::Page { offset, count } => answer.window = Some(source.page(season, offset, count).await?),
+        Question::Around { player_id, radius } => match source.around(season, player_id, *radius).await? {
+            Some((window, index)) => (answer.window, answer.number) = (Some(window), index),
+            None if source.rules.exact_top.is_some() => answer.placed = source.players(season, &[player_id]).await?,
+            None => {}
+        },
+        Question::Friends(ids) => {
+            answer.placed = source.players(season, &ids.iter().map(String::as_str).collect::<Vec<_>>()).await?
+        }
+        Question::Total => answer.number = source.ranking.total(season).await?,
+        Question::Certificate(revision) => {
+            if let Some(records) = source.ranking.records() {
+                answer.certificate = records.certified(season, *revision).await?;
+            }
+        }
+    }
+    Ok(answer)
 }

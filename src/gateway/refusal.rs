@@ -10,6 +10,8 @@ pub enum Refusal {
     UnknownSeason { board: BoardId, asked: SeasonId, current: SeasonId },
     #[error("player {0:?} is not on this board")]
     UnknownPlayer(String),
+    #[error("player {0:?} is not in the top 100, which is all that a merged board has")]
+    NotInTheTop(String),
     #[error("too many reads from this {0}")]
     TooOften(&'static str),
     #[error(transparent)]

@@ -1,5 +1,7 @@
 //! A closed season's standings, in sorted pages of the ledger, so that it takes no memory.
 
+use std::{collections::VecDeque, sync::Arc};
+
 use super::{
     Book,
     draft::Draft,
@@ -8,7 +10,7 @@ use super::{
     session::{Session, damaged, decode, encode},
 };
 use crate::{
-    board::{Entry, Hold, Season, SeasonId, Tally},
+    board::{Entry, Histogram, Hold, Season, SeasonId},
     store::{
         StoreError,
         index::{Question, Reply},
@@ -32,29 +34,25 @@ struct Pages<'a> {
     book: &'a Book,
     session: &'a mut Session,
     season: &'a SeasonId,
-    lengths: Vec<usize>,
+    /// A bucket is a page.
+    directory: Histogram,
+    edition: u64,
 }
 
 impl<'a> Pages<'a> {
     async fn open(book: &'a Book, session: &'a mut Session, season: &'a SeasonId) -> Result<Self, StoreError> {
-        let lengths = session.get(&book.keys.directory(season)).await?.unwrap_or_else(|| vec![0]);
-        Ok(Self { book, session, season, lengths })
+        let (directory, edition) = book.histogram(session, Kind::Directory, season).await?;
+        Ok(Self { book, session, season, directory, edition })
     }
 
     async fn page(&mut self, number: usize) -> Result<Vec<Entry>, StoreError> {
         let page: Vec<Entry> = self.session.get(&self.book.keys.page(self.season, number)).await?.unwrap_or_default();
-        if page.len() == self.lengths[number] { Ok(page) } else { Err(damaged("a page of an archive")) }
+        if page.len() == self.directory.counts[number] { Ok(page) } else { Err(damaged("a page of an archive")) }
     }
 
     /// The page in which these bytes belong, its number, and their place in it.
     async fn find(&mut self, bytes: &[u8]) -> Result<(Vec<Entry>, usize, usize), StoreError> {
-        let filled: Vec<usize> = (0..self.lengths.len()).filter(|&number| self.lengths[number] > 0).collect();
-        let mut left = &filled[..];
-        while left.len() > 1 {
-            let (low, high) = left.split_at(left.len() / 2);
-            left = if self.page(high[0]).await?[0].as_bytes() <= bytes { high } else { low };
-        }
-        let number = left.first().copied().unwrap_or(0);
+        let number = self.directory.bucket_of(bytes);
         let page = self.page(number).await?;
         let at = page.partition_point(|entry| entry.as_bytes() < bytes);
         Ok((page, number, at))
@@ -62,11 +60,11 @@ impl<'a> Pages<'a> {
 
     async fn ahead(&mut self, bytes: &[u8]) -> Result<usize, StoreError> {
         let (_, number, at) = self.find(bytes).await?;
-        Ok(self.lengths[..number].iter().sum::<usize>() + at)
+        Ok(self.directory.ahead_of(number) + at)
     }
 
     fn put(&mut self, number: usize, page: &[Entry]) {
-        self.lengths[number] = page.len();
+        self.directory.counts[number] = page.len();
         self.session.set(self.book.keys.page(self.season, number), Some(encode(&page)));
     }
 }
@@ -98,30 +96,32 @@ impl Book {
         question: Question<'_>,
     ) -> Result<Reply, StoreError> {
         let mut pages = Pages::open(self, session, season).await?;
-        let mut reply = Reply { count: pages.lengths.iter().sum(), found: Vec::new() };
+        let mut reply = Reply { count: pages.directory.players(), found: Vec::new() };
         match question {
             Question::Total => {}
             Question::Ahead(bytes) => reply.count = pages.ahead(bytes).await?,
             Question::Players(players) => {
-                for player_id in players {
-                    let tally: Option<Tally> = pages.session.get(&self.keys.standing(season, player_id)).await?;
-                    reply.found.push(match tally.map(|tally| Entry::new(&self.rules, &tally.standing(player_id))) {
+                let entries = self.entries_of(pages.session, season, players).await?;
+                let needed = entries
+                    .iter()
+                    .flatten()
+                    .map(|entry| self.keys.page(season, pages.directory.bucket_of(entry.as_bytes())));
+                pages.session.load(needed.collect()).await?;
+                for entry in entries {
+                    reply.found.push(match entry {
                         Some(entry) => Some((pages.ahead(entry.as_bytes()).await?, entry)),
                         None => None,
                     });
                 }
             }
             Question::Range { offset, count } => {
-                let mut start = 0;
-                for number in 0..pages.lengths.len() {
-                    let end = start + pages.lengths[number];
-                    if start < offset + count && offset < end {
-                        let numbered = (start..).zip(pages.page(number).await?);
-                        reply
-                            .found
-                            .extend(numbered.filter(|(index, _)| (offset..offset + count).contains(index)).map(Some));
-                    }
-                    start = end;
+                let (wanted, counts) = (offset..offset + count, &pages.directory.counts);
+                let starts = pages.directory.starts().enumerate().take_while(|(_, start)| *start < wanted.end);
+                for (number, start) in
+                    starts.filter(|&(number, start)| offset < start + counts[number]).collect::<Vec<_>>()
+                {
+                    let numbered = (start..).zip(pages.page(number).await?);
+                    reply.found.extend(numbered.filter(|(index, _)| wanted.contains(index)).map(Some));
                 }
             }
         }
@@ -136,42 +136,63 @@ impl Book {
             return Ok(());
         }
         drop(session);
-        let (mut entries, mut range) = (Vec::new(), self.keys.all_of(Kind::Standing, season.id.as_str()));
-        while let Some(rows) = { self.snapshot().await?.0.next_rows(&mut range).await? } {
-            entries.extend(self.entries(rows)?);
-        }
-        let sorted = tokio::task::spawn_blocking(move || {
-            entries.sort_unstable();
-            entries
-        });
-        let entries = sorted.await.map_err(|_| StoreError::Unreachable("the process is stopping".into()))?;
-
+        // A tier's sort keys give the order a slice at a time. Other seasons fit in memory, and are sorted there.
+        let is_sorted = head.is_sorted(&season.id);
+        let mut range = self.keys.all_of(if is_sorted { Kind::Sorted } else { Kind::Standing }, season.id.as_str());
+        let (mut waiting, mut directory) = (VecDeque::new(), Histogram { counts: Vec::new(), ..Histogram::default() });
         loop {
+            while (!is_sorted || waiting.len() <= ENTRIES_PER_COMMIT)
+                && let Some(entries) =
+                    { self.next_entries(&mut self.snapshot().await?.0, &season.id, &mut range).await? }
+            {
+                waiting.extend(entries);
+            }
+            if !is_sorted && directory.counts.is_empty() {
+                let sorted = tokio::task::spawn_blocking(move || {
+                    waiting.make_contiguous().sort_unstable();
+                    waiting
+                });
+                waiting = sorted.await.map_err(|_| StoreError::Unreachable("the process is stopping".into()))?;
+            }
+            let (slice, start) =
+                (waiting.drain(..waiting.len().min(ENTRIES_PER_COMMIT)).collect::<Vec<_>>(), directory.players());
             let mut draft = self.draft().await?;
-            let Some(open) = draft.head.open.get_mut(&season.id).filter(|open| open.changed_at == seen.changed_at)
+            let is_same = draft.head.is_sorted(&season.id) == is_sorted;
+            let Some(open) =
+                draft.head.open.get_mut(&season.id).filter(|open| is_same && open.changed_at == seen.changed_at)
             else {
                 return Ok(());
             };
-            let slice = open.archived.min(entries.len())..entries.len().min(open.archived + ENTRIES_PER_COMMIT);
-            open.archived = slice.end;
-            if slice.start == 0 {
+            let is_ours = open.archived == start;
+            open.archived = open.archived.max(start + slice.len());
+            if is_ours && start == 0 {
                 draft.session.flush(vec![self.keys.all_of(Kind::Page, season.id.as_str())]).await?;
             }
-            for (number, page) in (slice.start / PAGE..).zip(entries[slice.clone()].chunks(PAGE)) {
-                draft.session.set(self.keys.page(&season.id, number), Some(encode(&page)));
+            for page in slice.chunks(PAGE) {
+                if is_ours {
+                    draft.session.set(self.keys.page(&season.id, directory.counts.len()), Some(encode(&page)));
+                }
+                Arc::make_mut(&mut directory.fences)
+                    .extend((!directory.counts.is_empty()).then(|| page[0].sort_key().to_vec().into()));
+                directory.counts.push(page.len());
             }
-            if slice.end < entries.len() {
-                draft.commit().await?;
-                continue;
-            }
-            if draft.is_closed(season) && !self.has_holds(&mut draft.session, &draft.head, season).await? {
-                let lengths: Vec<usize> = entries.chunks(PAGE).map(<[Entry]>::len).collect();
-                draft.session.set(self.keys.directory(&season.id), (!lengths.is_empty()).then(|| encode(&lengths)));
+            let is_last = waiting.is_empty();
+            let is_final =
+                is_last && draft.is_closed(season) && !self.has_holds(&mut draft.session, &draft.head, season).await?;
+            if is_final {
+                directory.counts.resize(directory.counts.len().max(1), 0);
+                self.set_histogram(&mut draft.session, Kind::Directory, &season.id, &directory, None);
                 draft.head.note_archived(season);
-                draft.commit().await?;
-                tracing::info!(board = %self.id, season = %season.id, players = entries.len(), "the season is final");
             }
-            return Ok(());
+            if is_final || is_ours && !is_last {
+                draft.commit().await?;
+            }
+            if is_final {
+                tracing::info!(board = %self.id, season = %season.id, players = directory.players(), "the season is final");
+            }
+            if is_last {
+                return Ok(());
+            }
         }
     }
 }
@@ -181,11 +202,10 @@ impl Draft<'_> {
         self.head.note_archived(season);
         let mut pages = Pages::open(self.book, &mut self.session, &season.id).await?;
         let count = |side: fn(&Amendment) -> bool| amendments.iter().filter(|amendment| side(amendment)).count();
-        let players = pages.lengths.iter().sum::<usize>() + count(|change| change.new.is_some())
-            - count(|change| change.old.is_some());
-        let longest = pages.lengths.iter().max().copied().unwrap_or(0);
+        let players =
+            pages.directory.players() + count(|change| change.new.is_some()) - count(|change| change.old.is_some());
+        let longest = pages.directory.counts.iter().max().copied().unwrap_or(0);
         if amendments.len() > MOST_AMENDMENTS || longest > LONGEST_PAGE {
-            self.session.set(self.book.keys.directory(&season.id), None);
             self.head.open.insert(
                 season.id.clone(),
                 OpenSeason { players, changed_at: self.head.mark.position + 1, ..OpenSeason::default() },
@@ -208,8 +228,8 @@ impl Draft<'_> {
                 pages.put(number, &page);
             }
         }
-        let lengths = encode(&pages.lengths);
-        self.session.set(self.book.keys.directory(&season.id), Some(lengths));
+        let Pages { directory, edition, .. } = pages;
+        self.book.set_histogram(&mut self.session, Kind::Directory, &season.id, &directory, Some(edition));
         Ok(())
     }
 }

@@ -17,12 +17,13 @@ use crate::{
     frame::{Row, Rows, State, TOP},
     store::{
         StoreError,
-        ranking::{Located, Ranking, Source},
+        ranking::{Located, Placed, Ranking, Source},
     },
 };
 
 /// Each costs the sorted set a command for every read below the top.
 const MOST_HIDDEN: usize = 100;
+const MAX_MEMBER_BYTES: usize = 1024;
 const RULINGS_KEPT: usize = 100;
 /// How old the orders may be for a tick, and for a read.
 const FOR_A_TICK: Duration = Duration::from_millis(15);
@@ -84,6 +85,7 @@ impl Controlled {
         };
         Ok(Overview {
             frozen_at: orders.held.as_ref().map(|held| time(held.since_ms)),
+            is_frozen: orders.held.is_some(),
             banned: orders.hidden.clone(),
             entries: Some(rows.into_iter().map(true_row).collect()),
             ..Overview::new(&self.plain.rules, season, state, Timestamp::now().as_millisecond())
@@ -98,6 +100,11 @@ impl Controlled {
             return Err(Fault::Conflict(
                 "an attached board has no ledger, and takes only ban, unban, freeze (at once) and reveal".into(),
             ));
+        }
+        if ruling.player_id.as_ref().is_some_and(|id| id.len() > MAX_MEMBER_BYTES) {
+            return Err(Fault::Malformed(format!(
+                "player_id is limited to {MAX_MEMBER_BYTES} bytes; give the id that the board shows"
+            )));
         }
         let now_ms = Timestamp::now().as_millisecond();
         let (season, ranking) = (self.plain.rules.calendar.current(now_ms.cast_unsigned()), &self.plain.ranking);
@@ -155,7 +162,11 @@ fn shown(rows: &[Arc<Row>], orders: &Orders, count: usize) -> Rows {
 impl Ranking for Controlled {
     async fn prepare(&self, season: &Season) -> Result<State, StoreError> {
         let orders = self.orders(FOR_A_TICK).await?;
-        Ok(if Self::held_rows(&orders, season).is_some() { State::Frozen } else { State::Live })
+        if Self::held_rows(&orders, season).is_some() {
+            Ok(State::Frozen)
+        } else {
+            self.plain.ranking.prepare(season).await
+        }
     }
 
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
@@ -177,6 +188,18 @@ impl Ranking for Controlled {
             index: found.index.saturating_sub(gaps.partition_point(|&gap| gap < found.index)),
             ..found
         }))
+    }
+
+    fn stale_regions(&self, season: &Season) -> Vec<String> {
+        self.plain.ranking.stale_regions(season)
+    }
+
+    async fn players(&self, season: &Season, player_ids: &[&str]) -> Result<Vec<Placed>, StoreError> {
+        let ((gaps, orders), mut found) =
+            tokio::try_join!(self.gaps(season), self.plain.ranking.players(season, player_ids))?;
+        found.retain(|placed| orders.hidden.iter().all(|hidden| **hidden != *placed.row.player_id));
+        found.iter_mut().for_each(|placed| placed.index -= gaps.partition_point(|&gap| gap < placed.index));
+        Ok(found)
     }
 
     async fn total(&self, season: &Season) -> Result<usize, StoreError> {
@@ -224,6 +247,8 @@ mod tests {
                     expected.around(&season, &player.player_id, 2).await
                 );
             }
+            let ids: Vec<&str> = players.iter().map(|player| &*player.player_id).collect();
+            assert_eq!(board.source().players(&season, &ids).await, expected.players(&season, &ids).await);
             assert_eq!(board.total(&season).await, expected.ranking.total(&season).await);
         }
     }

@@ -11,6 +11,7 @@ use super::{
     keys::Kind,
     record::{Player, Record},
     session::{FORMAT, Session, decode, encode},
+    tier::{Moves, Stage, Tier},
 };
 use crate::{
     board::{Entry, Hold, Keep, Season, SeasonId, Tally, units},
@@ -30,7 +31,7 @@ pub struct Commit {
     pub from: Mark,
     pub to: Mark,
     pub changes: BTreeMap<SeasonId, Vec<Change>>,
-    /// Seasons that have left their archive. A ranking from before it has missed the rulings in between.
+    /// Seasons whose rankings cannot follow it, as when one has left its archive or its tier has changed much.
     pub reopened: Vec<SeasonId>,
 }
 
@@ -44,7 +45,8 @@ pub struct Draft<'a> {
     /// When the newest of the current seasons began.
     pub turned_at_ms: i64,
     pub reopened: Vec<SeasonId>,
-    changes: BTreeMap<SeasonId, Vec<Change>>,
+    pub changes: BTreeMap<SeasonId, Vec<Change>>,
+    pub moves: Moves,
     amendments: BTreeMap<SeasonId, (Arc<Season>, Vec<Amendment>)>,
     /// The season that each series last gave, since working one out is slow.
     recent_seasons: Vec<Arc<Season>>,
@@ -65,7 +67,7 @@ impl Book {
             self.rules.calendars().map(|calendar| Arc::new(calendar.current(now_ms.cast_unsigned()))).collect();
         let starts = recent_seasons.iter().map(|season| season.start.as_millisecond());
         let turned_at_ms = starts.filter(|&start_ms| start_ms <= now_ms).max().unwrap_or(0);
-        let (reopened, changes, amendments) = Default::default();
+        let (reopened, changes, moves, amendments) = Default::default();
         Ok(Draft {
             book: self,
             session,
@@ -75,6 +77,7 @@ impl Book {
             turned_at_ms,
             reopened,
             changes,
+            moves,
             amendments,
             recent_seasons,
         })
@@ -224,10 +227,14 @@ impl Draft<'_> {
             return amendments.push(Amendment { old: old.map(entry), new: new.map(entry) });
         }
         let open = self.head.open.entry(season.id.clone()).or_default();
+        if let Some(top) = rules.exact_top.filter(|_| open.players == 0) {
+            self.head.tiers.entry(season.id.clone()).or_insert(Tier { top, stage: Stage::Sorted, cut: None });
+        }
         open.players = open.players + usize::from(new.is_some()) - usize::from(old.is_some());
         (open.changed_at, open.archived) = (self.head.mark.position + 1, 0);
-        if !self.is_upheaval {
-            let change = new.map_or_else(|| Change::Remove(player_id.to_owned()), |new| Change::Put(entry(new)));
+        if let Some(change) =
+            self.shift(&season.id, player_id, || old.map(entry), new.map(entry)).filter(|_| !self.is_upheaval)
+        {
             self.changes.entry(season.id.clone()).or_default().push(change);
         }
     }
@@ -276,9 +283,14 @@ impl Draft<'_> {
     }
 
     pub async fn commit(mut self) -> Result<(Commit, Head), StoreError> {
+        let (position, mut changed) = (self.head.mark.position + 1, Vec::new());
         for (season, amendments) in std::mem::take(&mut self.amendments).into_values() {
             self.amend_archive(&season, amendments).await?;
+            changed.push(season.id.clone());
         }
+        changed.extend(self.head.open.iter().filter(|(_, open)| open.changed_at == position).map(|(id, _)| id.clone()));
+        changed.into_iter().for_each(|id| self.head.uncertified.entry(id).or_default().changed_at = position);
+        self.tend_tiers().await?;
         let Self { book, mut session, mut head, changes, reopened, is_upheaval, now_ms, .. } = self;
         head.amended.retain(|_, at_ms| now_ms - *at_ms <= MAX_DELAY.as_millis() as i64);
         if head.withheld == 0 {

@@ -10,11 +10,11 @@ use super::{
     Book,
     draft::Commit,
     head::{Head, Mark},
-    keys::{Kind, after, last_id},
+    keys::{Kind, last_id},
     session::{Session, decode, encode},
 };
 use crate::{
-    board::{Entry, Season, Tally},
+    board::{Entry, Season, SeasonId, Tally},
     metrics::METRICS,
     store::{
         StoreError,
@@ -161,7 +161,7 @@ impl Book {
         season: &Season,
         label: &[u8],
     ) -> Result<Option<(Label, Vec<Change>)>, StoreError> {
-        let standings = self.keys.all_of(Kind::Standing, season.id.as_str());
+        let standings = self.ranked_keys(head, &season.id);
         let fresh = Progress {
             mark: head.mark,
             building: Some(Building { next_key: Some(standings.start.clone()), last_copied_at: 0 }),
@@ -192,14 +192,35 @@ impl Book {
         if let Some(Building { next_key, last_copied_at }) = &mut building
             && let Some(start) = next_key.take()
         {
-            let rows = session.scan(start..standings.end.clone(), STANDINGS_PER_STEP).await?;
-            *next_key = rows.get(STANDINGS_PER_STEP - 1).map(|(last, _)| after(last, &standings).start);
-            *last_copied_at = head.mark.position;
-            changes.extend(self.entries(rows)?.into_iter().map(Change::Put));
+            // A cut has come or gone, and with it another kind of key.
+            if start[0] != standings.end[0] {
+                return Ok(None);
+            }
+            let mut range = start..standings.end;
+            changes.extend(
+                self.next_entries(session, &season.id, &mut range).await?.into_iter().flatten().map(Change::Put),
+            );
+            (*next_key, *last_copied_at) = ((!range.is_empty()).then_some(range.start), head.mark.position);
         }
         let building =
             building.filter(|building| building.next_key.is_some() || mark.position < building.last_copied_at);
         Ok(Some((encode(&Progress { mark, building }), changes)))
+    }
+
+    /// `None` for a player who has no standing.
+    pub(super) async fn entries_of(
+        &self,
+        session: &mut Session,
+        season: &SeasonId,
+        players: &[&str],
+    ) -> Result<Vec<Option<Entry>>, StoreError> {
+        session.load(players.iter().map(|player_id| self.keys.standing(season, player_id)).collect()).await?;
+        let mut entries = Vec::with_capacity(players.len());
+        for player_id in players {
+            let tally: Option<Tally> = session.get(&self.keys.standing(season, player_id)).await?;
+            entries.push(tally.map(|tally| Entry::new(&self.rules, &tally.standing(player_id))));
+        }
+        Ok(entries)
     }
 
     pub(super) fn entries(&self, standings: Vec<Pair>) -> Result<Vec<Entry>, StoreError> {

@@ -4,7 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::session::{FORMAT, damaged};
+use super::{
+    certify::Uncertified,
+    session::{FORMAT, damaged},
+    tier::{Stage, Tier},
+};
 use crate::{
     board::{Calendar, Keep, Order, Rules, Season, SeasonId},
     frame::State,
@@ -36,6 +40,8 @@ pub struct Head {
     pub closed_up_to_ms: i64,
     /// Those that have results and no archive.
     pub open: BTreeMap<SeasonId, OpenSeason>,
+    pub tiers: BTreeMap<SeasonId, Tier>,
+    pub uncertified: BTreeMap<SeasonId, Uncertified>,
     /// Those that an admin ended, and when.
     pub finished: BTreeMap<SeasonId, i64>,
     /// Closed seasons whose standings changed in the last minutes, and when.
@@ -162,6 +168,12 @@ impl Head {
         !self.open.contains_key(&season.id) && self.is_closed(season, rules, now_ms)
     }
 
+    /// It may be a time to come.
+    pub fn closed_at_ms(&self, season: &Season, rules: &Rules) -> i64 {
+        let grace_ms = rules.grace.unwrap_or_default().as_millis() as i64;
+        self.finished.get(&season.id).copied().unwrap_or(season.end.as_millisecond() + grace_ms)
+    }
+
     pub fn is_frozen(&self, now_ms: i64) -> bool {
         self.frozen_at_ms.is_some_and(|at_ms| at_ms <= now_ms)
     }
@@ -172,8 +184,7 @@ impl Head {
 
     /// Whether a freeze or a delay could be keeping some of its results back. Its state must not tell if they do.
     pub fn may_withhold(&self, season: &Season, rules: &Rules, now_ms: i64) -> bool {
-        let grace_ms = rules.grace.unwrap_or_default().as_millis() as i64;
-        let closed_ms = self.finished.get(&season.id).copied().unwrap_or(season.end.as_millisecond() + grace_ms);
+        let closed_ms = self.closed_at_ms(season, rules);
         self.is_frozen(now_ms.min(closed_ms - 1))
             || self.delay_s > 0 && now_ms < closed_ms + i64::from(self.delay_s) * 1000
     }
@@ -190,6 +201,9 @@ impl Head {
 
     pub fn note_archived(&mut self, season: &Season) {
         self.open.remove(&season.id);
+        if let Some(tier) = self.tiers.get_mut(&season.id) {
+            (tier.stage, tier.cut) = (Stage::Dismantling, None);
+        }
         if !self.finished.contains_key(&season.id) {
             self.closed_up_to_ms = self.closed_up_to_ms.max(season.end.as_millisecond());
         }

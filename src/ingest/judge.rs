@@ -7,19 +7,23 @@ use super::{
     keys::{Kind, last_id},
     record::{Player, Record, time},
     session::{damaged, decode, encode},
-    submission::{shortened, subscores},
+    submission::{check_id, shortened, subscores},
 };
 use crate::{board::Season, store::StoreError};
 
 impl Book {
     pub async fn rule(&self, mut ruling: Ruling) -> Result<Ruled, Fault> {
         ruling.check()?;
+        ruling.player_id.iter().try_for_each(|id| check_id("player_id", id))?;
         let mut draft = self.draft().await?;
         let ruled = match (ruling.action, ruling.results.take()) {
             (Action::Enter, Some(sheet)) => draft.enter(sheet).await?,
             (_, Some(sheet)) => draft.replace(sheet, ruling.season.as_mut()).await?,
             (_, None) => draft.carry_out(&mut ruling).await?.into(),
         };
+        if ruling.expect.take().is_some_and(|expected| expected != ruled.verdict) {
+            return Err(Fault::Conflict("the board has changed since the preview, so nothing was done".into()));
+        }
         if ruling.dry_run {
             return Ok(ruled);
         }
@@ -66,12 +70,13 @@ impl Draft<'_> {
                 Ok(Verdict { took_effect: verdict.took_effect || was_in_log, ..verdict })
             }
             Action::Finish => self.finish(ruling.season.as_mut().expect("it has been checked")),
+            Action::Certify => self.end_settling(ruling.season.as_mut().expect("it has been checked")),
             Action::Clear => self.clear().await,
             Action::Freeze => self.freeze(ruling.at),
             Action::Unschedule => self.unschedule(),
             Action::Step => self.step(ruling).await,
             Action::Reveal => self.reveal().await,
-            Action::Delay => self.set_delay(ruling.seconds.unwrap_or_default()),
+            Action::Delay => self.set_delay(ruling.seconds.unwrap_or_default()).await,
             Action::Enter | Action::Replace | Action::Release | Action::Import => unreachable!("it has been checked"),
         }
     }
@@ -169,8 +174,14 @@ impl Draft<'_> {
     }
 
     async fn clear(&mut self) -> Result<Verdict, Fault> {
-        use Kind::{Commit, Directory, Held, Page, Player, Release, Result, Stamp, Standing, Withheld};
-        let kinds = [Result, Player, Stamp, Standing, Held, Withheld, Release, Commit, Directory, Page];
+        use Kind::{
+            Certified, Commit, Directory, Held, Histogram, Page, Player, Release, Result, Sorted, Stamp, Standing,
+            Unsigned, Withheld,
+        };
+        let kinds = [
+            Result, Player, Stamp, Standing, Held, Withheld, Release, Commit, Directory, Page, Sorted, Histogram,
+            Certified, Unsigned,
+        ];
         self.session.flush(kinds.map(|kind| self.book.keys.all(kind)).into()).await?;
         let Head { mark, ordering, rulings, delay_s, frozen_at_ms, .. } = std::mem::take(&mut self.head);
         let frozen_at_ms = frozen_at_ms.filter(|&at_ms| at_ms > self.now_ms);

@@ -9,6 +9,7 @@ use crate::{board::Season, metrics::METRICS, store::StoreError};
 
 /// Commits stay in the log for one or two of these. A ranking that is further behind is built again.
 const TRIM_EVERY: Duration = Duration::from_mins(1);
+const SORT_FOR: Duration = Duration::from_secs(1);
 const COMMITS_PER_TRIM: u64 = 64;
 
 pub struct Keeper {
@@ -33,6 +34,9 @@ impl Keeper {
                 }
             },
             async {
+                while book.resume_certifying().await.is_err() {
+                    sleep(every).await;
+                }
                 loop {
                     Job::report(&mut closing, book, "close a season", book.close_seasons().await);
                     sleep(every).await;
@@ -87,15 +91,24 @@ impl Job {
 }
 
 impl Book {
+    /// Archives and certifies closed seasons, and spends up to a second on tiers that the settings have changed.
     pub async fn close_seasons(&self) -> Result<(), StoreError> {
-        let head = self.head().await?;
+        let mut head = self.head().await?;
         for season in self.open_seasons(&head) {
-            if head.is_closed(&season, &self.rules, self.now_ms()) {
-                self.archive(&season, head.open[&season.id]).await?;
-                self.nudge(&season, &self.head().await?).await?;
+            if let Some(&open) =
+                head.open.get(&season.id).filter(|_| head.is_closed(&season, &self.rules, self.now_ms()))
+            {
+                self.archive(&season, open).await?;
+                head = self.head().await?;
+                self.nudge(&season, &head).await?;
             }
         }
-        Ok(())
+        let certified = self.certify_seasons(&head).await;
+        let began = Instant::now();
+        while began.elapsed() < SORT_FOR && self.sort_a_little(&head).await? {
+            head = self.head().await?;
+        }
+        certified
     }
 
     /// Removes the commits up to a position, a few at a time so that results do not wait. Returns the newest position.

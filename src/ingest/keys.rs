@@ -22,6 +22,10 @@ pub enum Kind {
     Stamp = b'l',
     /// Season and player: `Tally`.
     Standing = b's',
+    /// Season and sort key: nothing. Only for a season with an exact tier.
+    Sorted = b'o',
+    /// Season: the counts, and the fences, of a histogram of those.
+    Histogram = b'G',
     /// End of the match, player and match: its holds. One for each result that waits for review.
     Held = b'q',
     /// The same for each that waits only for a reveal or for its delay.
@@ -32,10 +36,16 @@ pub enum Kind {
     Ruling = b'j',
     /// Position: `Commit`, for a minute or two.
     Commit = b'C',
-    /// Season: the length of each page of its archive.
+    /// Season: the same for the pages of its archive.
     Directory = b'D',
     /// Season and number: entries in order.
     Page = b'A',
+    /// Season: the `Certificate` that stands now, in JSON.
+    Certified = b'Y',
+    /// Season and revision, the newest first: each final one. They are never changed or removed.
+    Revision = b'Z',
+    /// Season: nothing. It stayed provisional for want of a key.
+    Unsigned = b'u',
 }
 
 pub struct Keys(String);
@@ -135,8 +145,30 @@ impl Keys {
         self.key(Kind::Commit, &[&position.to_be_bytes()])
     }
 
-    pub fn directory(&self, season: &SeasonId) -> Key {
-        self.key(Kind::Directory, &[season.as_str().as_bytes()])
+    pub fn sorted(&self, season: &SeasonId, sort_key: &[u8]) -> Key {
+        self.key(Kind::Sorted, &[season.as_str().as_bytes(), &[0], sort_key])
+    }
+
+    pub fn sorted_between(&self, season: &SeasonId, start: &[u8], end: Option<&[u8]>) -> Range<Key> {
+        self.sorted(season, start)
+            ..end.map_or_else(|| self.all_of(Kind::Sorted, season.as_str()).end, |end| self.sorted(season, end))
+    }
+
+    /// Its counts and its fences, for `Histogram` and `Directory`.
+    pub fn histogram(&self, kind: Kind, season: &SeasonId) -> [Key; 2] {
+        [b"c", b"f"].map(|part| self.key(kind, &[season.as_str().as_bytes(), &[0], part]))
+    }
+
+    pub fn certified(&self, season: &SeasonId) -> Key {
+        self.key(Kind::Certified, &[season.as_str().as_bytes()])
+    }
+
+    pub fn revision(&self, season: &SeasonId, revision: u32) -> Key {
+        self.key(Kind::Revision, &[season.as_str().as_bytes(), &[0], &(!revision).to_be_bytes()])
+    }
+
+    pub fn unsigned(&self, season: &SeasonId) -> Key {
+        self.key(Kind::Unsigned, &[season.as_str().as_bytes()])
     }
 
     pub fn page(&self, season: &SeasonId, number: usize) -> Key {

@@ -5,12 +5,14 @@
 
 mod admit;
 mod archive;
+mod certify;
 mod controlled;
 mod controls;
 mod draft;
 mod fault;
 mod follow;
 mod head;
+mod histograms;
 mod intake;
 mod judge;
 mod keeper;
@@ -26,6 +28,7 @@ mod session;
 pub mod sheet;
 mod signature;
 mod submission;
+mod tier;
 pub mod transfer;
 mod withhold;
 
@@ -46,11 +49,15 @@ pub use ruling::{Action, Recorded, Ruled, Ruling, Verdict};
 use session::Session;
 pub use signature::{SIGNATURE_HEADER, SignatureError, SigningKey, SigningKeys};
 pub use submission::{Incoming, MAX_BATCH, MAX_BATCH_BYTES, Number, Submission};
+use tokio::sync::Semaphore;
 
 use crate::{
     board::{BoardId, Rules, SeasonId},
+    certificate,
     store::{StoreError, index::Index, ledger::Ledger, ranking::Source},
 };
+
+const READERS: usize = 3;
 
 /// Milliseconds since 1970.
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
@@ -80,6 +87,11 @@ pub struct Book {
     followed: Mutex<HashMap<SeasonId, follow::Followed>>,
     /// The head as a read last found it.
     seen: Mutex<Option<Arc<Head>>>,
+    truth: tokio::sync::Mutex<Option<overview::Reckoning>>,
+    fences: Mutex<histograms::KnownFences>,
+    /// Viewers' reads of the ledger take turns, so that results never wait behind a crowd.
+    readers: Semaphore,
+    certificate_key: Option<Arc<certificate::Key>>,
 }
 
 impl Book {
@@ -95,11 +107,20 @@ impl Book {
             may_write: true,
             followed: Mutex::default(),
             seen: Mutex::default(),
+            truth: Default::default(),
+            fences: Mutex::default(),
+            readers: Semaphore::new(READERS),
+            certificate_key: None,
         }
     }
 
     pub fn read_only(self) -> Self {
         Self { may_write: false, ..self }
+    }
+
+    /// Without one, standings stay provisional.
+    pub fn signing_with(self, certificate_key: Option<Arc<certificate::Key>>) -> Self {
+        Self { certificate_key, ..self }
     }
 
     pub fn with_clock(self, clock: Clock) -> Self {

@@ -1,6 +1,10 @@
 //! A board as its organiser sees it: with all that a freeze or a delay keeps from the public.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -8,12 +12,15 @@ use serde::Serialize;
 
 use super::{
     Book, Fault,
+    head::Head,
     keys::{Kind, last_id},
     record::{Player, time},
     session::{damaged, decode},
+    withhold::{MOST_WITHHELD, Truths},
 };
 use crate::{
     board::{Entry, Format, Rules, Season, SeasonId},
+    certificate::Summary,
     frame::{Row, State, TOP},
     store::{
         index::Question,
@@ -22,6 +29,7 @@ use crate::{
 };
 
 const MOST_BANS_LISTED: usize = 1000;
+const CHEAP: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, JsonSchema)]
 pub struct Overview {
@@ -35,6 +43,8 @@ pub struct Overview {
     pub seasons: Vec<SeasonId>,
     /// As the public sees it.
     pub state: State,
+    /// Also where this season is final.
+    pub is_frozen: bool,
     /// It may be a time to come.
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub frozen_at: Option<Timestamp>,
@@ -42,13 +52,21 @@ pub struct Overview {
     /// How many results wait for review, and how many only for a reveal or for their delay.
     pub held: u64,
     pub withheld: u64,
+    /// Null until the season has closed.
+    pub certificate: Option<Summary>,
     /// Up to 1,000.
     pub banned: Vec<String>,
     /// The true top 100. Null if over 100,000 results are kept back.
     pub entries: Option<Vec<TrueRow>>,
 }
 
-#[derive(Serialize, JsonSchema)]
+pub struct Reckoning {
+    season: SeasonId,
+    good_until: Instant,
+    rows: Vec<TrueRow>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct TrueRow {
     #[serde(flatten)]
     pub row: Arc<Row>,
@@ -70,10 +88,12 @@ impl Overview {
             season: season.id.clone(),
             seasons: rules.seasons(now_ms.cast_unsigned(), 60),
             state,
+            is_frozen: false,
             frozen_at: None,
             delay_s: 0,
             held: 0,
             withheld: 0,
+            certificate: None,
             banned: Vec::new(),
             entries: None,
         }
@@ -97,44 +117,62 @@ impl Book {
         }
         banned.truncate(MOST_BANS_LISTED);
 
-        let mut moved = Vec::new();
-        let withheld = self.withheld(&mut session, season.start.as_millisecond()..head.end_ms(season)).await?;
-        if let Some(withheld) = &withheld {
-            let mut standings =
-                self.standings(&mut session, season, withheld.keys().collect::<Vec<_>>().into_iter()).await?;
-            session.load(withheld.keys().map(|player_id| self.keys.player(player_id)).collect()).await?;
-            for (player_id, results) in withheld {
-                let player = session.get(&self.keys.player(player_id)).await?.unwrap_or_default();
-                let tallies = results
-                    .iter()
-                    .map(|result| result.record.tally(&result.match_id, &player))
-                    .chain(standings.remove(player_id));
-                let tally = tallies.reduce(|sum, tally| sum.plus(tally, &self.rules)).expect("there is a result");
-                moved.push((Entry::new(&self.rules, &tally.standing(player_id)), results.len()));
-            }
-        }
         drop(session);
-        let entries = if withheld.is_some() { Some(self.true_top(season, moved).await?) } else { None };
+        let entries = if head.withheld <= MOST_WITHHELD { Some(self.recent_truth(season, &head).await?) } else { None };
+        let certificate = self.certificate(&season.id, None).await?.map(|certificate| certificate.summary.clone());
         let (frozen_at, delay_s, held, withheld) =
             (head.frozen_at_ms.map(time), head.delay_s, head.held, head.withheld);
         Ok(Overview {
+            is_frozen: head.is_frozen(self.now_ms()),
             frozen_at,
             delay_s,
             held,
             withheld,
+            certificate,
             banned,
             entries,
             ..Overview::new(&self.rules, season, state, self.now_ms())
         })
     }
 
+    /// Consoles share one reckoning, and one that took long is not repeated at once.
+    async fn recent_truth(&self, season: &Season, head: &Head) -> Result<Vec<TrueRow>, Fault> {
+        let mut last = self.truth.lock().await;
+        let is_good =
+            |last: &&Reckoning| last.season == season.id && head.withheld > 0 && Instant::now() < last.good_until;
+        if let Some(last) = last.as_ref().filter(is_good) {
+            return Ok(last.rows.clone());
+        }
+        let (began, mut truths) = (Instant::now(), Truths::new());
+        let mut range = self.keys.during(Kind::Withheld, season.start.as_millisecond()..head.end_ms(season));
+        // A little at a time, so that results do not wait.
+        while !range.is_empty() {
+            let (mut session, _) = self.snapshot().await?;
+            let rows = session.next_rows(&mut range).await?.unwrap_or_default();
+            self.add_withheld(&mut session, season, &rows, &mut truths).await?;
+        }
+        let moved = truths
+            .into_iter()
+            .map(|(player_id, truth)| (Entry::new(&self.rules, &truth.tally.standing(&player_id)), truth.withheld));
+        let rows = self.true_top(season, moved.collect(), head.cut(&season.id).is_some()).await?;
+        let good_until = began + began.elapsed().saturating_sub(CHEAP) * 5;
+        Ok(last.insert(Reckoning { season: season.id.clone(), good_until, rows }).rows.clone())
+    }
+
     /// `all` has the true entry of each player with results that are kept back, and how many those are.
-    async fn true_top(&self, season: &Season, mut all: Vec<(Entry, usize)>) -> Result<Vec<TrueRow>, Fault> {
+    async fn true_top(
+        &self,
+        season: &Season,
+        mut all: Vec<(Entry, usize)>,
+        is_cut: bool,
+    ) -> Result<Vec<TrueRow>, Fault> {
         let moved: HashSet<Vec<u8>> = all.iter().map(|(entry, _)| entry.player_id().to_vec()).collect();
+        let mut last = None;
         // Any of those may have fallen, so the public board is read down to 100 others.
         for offset in (0..).step_by(10 * TOP) {
             let page = self.ask(season, Question::Range { offset, count: 10 * TOP }).await?.found;
             let is_last = page.len() < 10 * TOP;
+            last = page.last().cloned().flatten().map(|(_, entry)| entry).or(last);
             all.extend(
                 page.into_iter()
                     .flatten()
@@ -146,6 +184,10 @@ impl Book {
             }
         }
         all.sort_unstable();
+        // Below an exact tier there may be others in between.
+        if let Some(last) = last.filter(|_| is_cut) {
+            all.retain(|(entry, _)| *entry <= last);
+        }
         let rows = all
             .iter()
             .take(TOP)

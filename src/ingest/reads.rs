@@ -8,15 +8,17 @@ use tokio::time::timeout;
 use super::{
     Book,
     follow::{Progress, Reached},
+    keys::Kind,
     session::decode,
 };
 use crate::{
-    board::{Rules, Season},
+    board::{Entry, Histogram, Rules, Season},
+    certificate::Certificate,
     frame::State,
     store::{
         StoreError,
         index::{Question, Reply},
-        ranking::Answering,
+        ranking::{Answering, Estimate, Records},
     },
 };
 
@@ -32,13 +34,22 @@ fn too_slow() -> StoreError {
     StoreError::Refused("the ledger does not answer".into())
 }
 
-#[async_trait]
-impl Answering for Book {
-    fn rules(&self) -> &Rules {
-        &self.rules
+impl Book {
+    /// A viewer's turn at the ledger.
+    async fn read_ledger<T>(&self, read: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+        let in_turn = async {
+            let _turn = self.readers.acquire().await;
+            read.await
+        };
+        timeout(ARCHIVE_WAIT, in_turn).await.map_err(|_| too_slow())?
     }
 
-    async fn ask(&self, season: &Season, question: Question<'_>) -> Result<Reply, StoreError> {
+    /// With how many of the best the answer is good for: an archive has everyone.
+    async fn ask_anywhere(
+        &self,
+        season: &Season,
+        question: Question<'_>,
+    ) -> Result<(Reply, Option<usize>), StoreError> {
         let (label, reply) = self.index.ask(&season.id, question).await?;
         let mut floor = self.followed.lock().get(&season.id).map_or(0, |followed| followed.floor);
         // A Redis that went back may have a ranking from before the archive.
@@ -49,7 +60,7 @@ impl Answering for Book {
         }
         if decode(&label).is_ok_and(|progress: Progress| progress.building.is_none() && progress.mark.position >= floor)
         {
-            return Ok(reply);
+            return Ok((reply, self.rules.exact_top));
         }
         let from_archive = async {
             let (mut session, head) = self.snapshot().await?;
@@ -58,7 +69,96 @@ impl Answering for Book {
             }
             self.ask_archive(&mut session, &season.id, question).await
         };
-        timeout(ARCHIVE_WAIT, from_archive).await.map_err(|_| too_slow())?
+        Ok((self.read_ledger(from_archive).await?, None))
+    }
+
+    /// While the ledger is away it cannot change, so the last count stands.
+    async fn count_players(&self, season: &Season) -> Result<Option<usize>, StoreError> {
+        let head = match self.read_ledger(self.head()).await {
+            Ok(head) => self.seen.lock().insert(Arc::new(head)).clone(),
+            Err(error) => self.seen.lock().clone().ok_or(error)?,
+        };
+        Ok(head.open.get(&season.id).map(|open| open.players))
+    }
+
+    /// Each player's standing, with the histogram of the same instant if the season has one.
+    async fn below_the_tier(
+        &self,
+        season: &Season,
+        players: &[&str],
+    ) -> Result<Option<(Vec<Option<Entry>>, Histogram)>, StoreError> {
+        let (mut session, head) = self.snapshot().await?;
+        if !head.is_sorted(&season.id) {
+            return Ok(None);
+        }
+        let [counts, _] = self.keys.histogram(Kind::Histogram, &season.id);
+        session
+            .load(players.iter().map(|player_id| self.keys.standing(&season.id, player_id)).chain([counts]).collect())
+            .await?;
+        let entries = self.entries_of(&mut session, &season.id, players).await?;
+        Ok(Some((entries, self.histogram(&mut session, Kind::Histogram, &season.id).await?.0)))
+    }
+}
+
+#[async_trait]
+impl Records for Book {
+    fn amended_at_ms(&self, season: &Season) -> Option<i64> {
+        self.seen.lock().as_ref()?.amended.get(&season.id).copied()
+    }
+
+    async fn certified(&self, season: &Season, revision: Option<u32>) -> Result<Option<Arc<Certificate>>, StoreError> {
+        self.read_ledger(self.certificate(&season.id, revision)).await
+    }
+
+    async fn placings(
+        &self,
+        season: &Season,
+        players: &[&str],
+    ) -> Result<Vec<(Entry, usize, Option<Estimate>)>, StoreError> {
+        let (Reply { found, count }, top) = self.ask_anywhere(season, Question::Players(players)).await?;
+        let is_exact = |index: usize| top.is_none_or(|top| index < top);
+        let is_enough =
+            top.is_none() || found.iter().all(|found| found.as_ref().is_some_and(|(index, _)| is_exact(*index)));
+        let below = if is_enough { None } else { self.read_ledger(self.below_the_tier(season, players)).await? };
+        let Some((entries, histogram)) = below else {
+            let estimate = |index| (!is_exact(index)).then_some(Estimate { error_bound: 0, players: count });
+            return Ok(found.into_iter().flatten().map(|(index, entry)| (entry, index, estimate(index))).collect());
+        };
+        let players = histogram.players();
+        let place = |(entry, ranked): (Option<Entry>, Option<(usize, Entry)>)| match (entry?, ranked) {
+            (entry, Some((index, ranked))) if ranked == entry && is_exact(index) => Some((entry, index, None)),
+            (entry, _) => {
+                let (index, error_bound) = histogram.estimate(entry.sort_key());
+                Some((entry, index, Some(Estimate { error_bound, players })))
+            }
+        };
+        Ok(entries.into_iter().zip(found).filter_map(place).collect())
+    }
+}
+
+#[async_trait]
+impl Answering for Book {
+    fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    fn records(&self) -> Option<&dyn Records> {
+        Some(self)
+    }
+
+    async fn ask(&self, season: &Season, question: Question<'_>) -> Result<Reply, StoreError> {
+        let (mut reply, top) = self.ask_anywhere(season, question).await?;
+        let Some(top) = top else { return Ok(reply) };
+        let is_exact = |(index, _): &(usize, Entry)| *index < top;
+        match question {
+            Question::Range { .. } => reply.found.retain(|found| found.as_ref().is_none_or(is_exact)),
+            Question::Players(_) => reply.found.iter_mut().for_each(|found| *found = found.take().filter(is_exact)),
+            Question::Total if reply.count >= top => {
+                reply.count = self.count_players(season).await?.unwrap_or(reply.count)
+            }
+            Question::Total | Question::Ahead(_) => {}
+        }
+        Ok(reply)
     }
 
     async fn settle(&self, season: &Season) -> Result<State, StoreError> {
@@ -77,9 +177,5 @@ impl Answering for Book {
             return Err(not_whole());
         }
         Ok(head.state(season, &self.rules, self.now_ms()))
-    }
-
-    fn amended_at_ms(&self, season: &Season) -> Option<i64> {
-        self.seen.lock().as_ref()?.amended.get(&season.id).copied()
     }
 }

@@ -5,11 +5,10 @@ use tokio::time::{Instant, sleep};
 use super::{
     Book,
     follow::{Reached, whole_at},
-    keys::Kind,
     session::Session,
 };
 use crate::{
-    board::{Entry, Season, Tally},
+    board::Season,
     metrics::METRICS,
     store::{StoreError, index::Question},
 };
@@ -23,11 +22,13 @@ impl Book {
     /// Drops each ranking that differs, to be built again. Returns how many differences it found.
     pub async fn reconcile(&self) -> Result<usize, StoreError> {
         let mut found = 0;
-        for season in self.open_seasons(&self.head().await?) {
-            let (mut range, mut suspects) = (self.keys.all_of(Kind::Standing, season.id.as_str()), Vec::new());
+        let head = self.head().await?;
+        for season in self.open_seasons(&head) {
+            let (mut range, mut suspects) = (self.ranked_keys(&head, &season.id), Vec::new());
             let mut began = Instant::now();
-            while let Some(rows) = { self.snapshot().await?.0.next_rows(&mut range).await? } {
-                let entries = self.entries(rows)?;
+            while let Some(entries) =
+                { self.next_entries(&mut self.snapshot().await?.0, &season.id, &mut range).await? }
+            {
                 let ids: Vec<&str> =
                     entries.iter().filter_map(|entry| str::from_utf8(entry.player_id()).ok()).collect();
                 let (_, reply) = self.index.ask(&season.id, Question::Players(&ids)).await?;
@@ -64,14 +65,14 @@ impl Book {
         if label != whole_at(head.mark) {
             return Ok(0);
         }
-        session.load(ids.iter().map(|id| self.keys.standing(&season.id, id)).collect()).await?;
-        let mut wrong = 0;
-        for (id, found) in ids.iter().zip(reply.found) {
-            let tally: Option<Tally> = session.get(&self.keys.standing(&season.id, id)).await?;
-            let entry = tally.map(|tally| Entry::new(&self.rules, &tally.standing(id)));
-            wrong += usize::from(entry != found.map(|(_, entry)| entry));
-        }
-        let differences = wrong.max(reply.count.abs_diff(open.players));
+        let expected = self.entries_of(&mut session, &season.id, &ids).await?.into_iter();
+        let expected = expected.map(|entry| entry.filter(|entry| head.is_ranked(&season.id, entry)));
+        let wrong = expected
+            .zip(reply.found)
+            .filter(|(entry, found)| entry.as_ref() != found.as_ref().map(|(_, entry)| entry))
+            .count();
+        let differences =
+            wrong.max(reply.count.abs_diff(head.cut(&season.id).map_or(open.players, |(_, ranked)| *ranked)));
         if differences > 0 {
             METRICS.ranking_mismatches.inc_by(differences as u64);
             tracing::error!(board = %self.id, season = %season.id, differences, "the ranking differs from the ledger, and is built again");

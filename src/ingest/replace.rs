@@ -105,6 +105,9 @@ impl Draft<'_> {
             ruled.note(player_id, [old.as_ref().map(|old| old.outcome.score), Some(new.outcome.score)], decimals);
             if let Some(old) = old {
                 self.check_unseen(&old, &player)?;
+                if new.outcome != old.outcome {
+                    self.withhold(&mut new);
+                }
                 touched.entry(player_id.clone()).or_default().push(old.outcome.ended_at_ms);
                 self.take_out(player_id, match_id, &old, &player);
             } else {

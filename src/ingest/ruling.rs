@@ -21,6 +21,7 @@ pub enum Action {
     Unban,
     Erase,
     Finish,
+    Certify,
     Clear,
     Enter,
     Replace,
@@ -60,6 +61,9 @@ pub struct Ruling {
     /// For `enter` and `replace`. The log leaves them out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<Vec<Submission>>,
+    /// The answer of a dry run. If the ruling would now do anything else, it is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect: Option<Verdict>,
     /// Why, or who decided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
@@ -142,7 +146,7 @@ impl Ruling {
             Action::Correct => (&["player_id", "match_id", "score"], &["subscores"]),
             Action::Rename => (&["player_id", "name"], &[]),
             Action::Ban | Action::Unban | Action::Erase => (&["player_id"], &[]),
-            Action::Finish => (&["season"], &[]),
+            Action::Finish | Action::Certify => (&["season"], &[]),
             Action::Clear | Action::Unschedule | Action::Step | Action::Reveal => (&[], &[]),
             Action::Enter => (&["results"], &[]),
             Action::Replace => (&["results"], &["season"]),
@@ -172,7 +176,6 @@ impl Ruling {
                 if *is_given { "takes no" } else { "needs" }
             )));
         }
-        self.player_id.iter().try_for_each(|id| check_id("player_id", id))?;
         self.match_id.iter().try_for_each(|id| check_id("match_id", id))?;
         if self.note.iter().chain(&self.name).any(|text| text.len() > MAX_NOTE_BYTES) {
             return Err(Fault::Malformed(format!("note and name are limited to {MAX_NOTE_BYTES} bytes")));

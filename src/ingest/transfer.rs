@@ -1,9 +1,10 @@
 //! A whole ledger as JSON Lines: for backups, for moving between stores, and for counting again under new rules.
 //!
-//! It holds results and rulings only. Standings and archives are derived again.
+//! It holds results, rulings and final certificates. Standings and archives are derived again.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
+    hash::BuildHasher,
     io::{BufRead, Write},
     sync::Arc,
 };
@@ -22,7 +23,8 @@ use super::{
     withhold::Stored,
 };
 use crate::{
-    board::{BoardId, SeasonId},
+    board::{BoardId, Rules, Season, SeasonId, Tally},
+    certificate::{self, Certificate, Shortlist, Terms},
     store::ledger::Ledger,
 };
 
@@ -50,12 +52,19 @@ enum Line {
     },
     Result(Box<Listed>),
     Ruling(Box<Recorded>),
+    Certificate(Box<Certificate>),
     /// The last line, with the number of those before it.
     End(u64),
 }
 
 /// Writes the ledger as it is at one instant, and returns how many results each board has.
-pub async fn export(ledger: &dyn Ledger, mut out: impl Write) -> anyhow::Result<Vec<(BoardId, usize)>> {
+///
+/// With `only`, it is one closed season of one board, fit to be published: it has no notes, and no ids of keys or servers.
+pub async fn export(
+    ledger: &dyn Ledger,
+    only: Option<(&BoardId, &Rules, &Season)>,
+    mut out: impl Write,
+) -> anyhow::Result<Vec<(BoardId, usize)>> {
     let (mut session, mut lines, mut counts) = (Session::new(ledger.read().await?), 0, Vec::new());
     let mut write = |line: Option<Line>| {
         serde_json::to_writer(&mut out, &line.unwrap_or(Line::End(lines)))?;
@@ -66,7 +75,20 @@ pub async fn export(ledger: &dyn Ledger, mut out: impl Write) -> anyhow::Result<
     for (key, head) in session.scan(Keys::all_heads(), u32::MAX as usize).await? {
         let (id, head) =
             (Keys::board_of(&key).context("the ledger has a board without an id")?, Head::read(Some(&head))?);
-        let (keys, mut results) = (Keys::new(&id), 0);
+        let span = match only {
+            Some((board, ..)) if *board != id => continue,
+            Some((_, rules, season)) => {
+                let now_ms = Timestamp::now().as_millisecond();
+                ensure!(
+                    head.is_closed(season, rules, now_ms) && !head.may_withhold(season, rules, now_ms),
+                    "the season {} has not closed, or is still frozen or delayed",
+                    season.id
+                );
+                Some(season.start.as_millisecond()..head.end_ms(season))
+            }
+            None => None,
+        };
+        let (keys, mut results, mut players) = (Keys::new(&id), 0, HashSet::new());
         let finished = head.finished.into_iter().map(|(season, time_ms)| (season, time(time_ms))).collect();
         write(Some(Line::Board {
             id: id.clone(),
@@ -74,21 +96,28 @@ pub async fn export(ledger: &dyn Ledger, mut out: impl Write) -> anyhow::Result<
             frozen_at: head.frozen_at_ms.map(time),
             delay_s: head.delay_s,
         }))?;
-        for kind in [Kind::Player, Kind::Result, Kind::Ruling] {
+        for kind in [Kind::Player, Kind::Result, Kind::Ruling, Kind::Revision] {
             let mut range = keys.all(kind);
             while let Some(rows) = session.next_rows(&mut range).await? {
                 for (key, value) in rows {
-                    write(Some(match kind {
+                    let mut line = match kind {
                         Kind::Player => {
                             let Player { is_banned: banned, name } = decode(&value)?;
                             Line::Player { player_id: last_id(&key), banned, name }
                         }
                         Kind::Result => {
-                            results += 1;
                             Line::Result(Listed::of(keys.ids_of(&key), decode(&value)?, head.ordering.decimals).into())
                         }
-                        _ => Line::Ruling(serde_json::from_slice(&value)?),
-                    }))?;
+                        Kind::Ruling => Line::Ruling(serde_json::from_slice(&value)?),
+                        _ => Line::Certificate(serde_json::from_slice(&value)?),
+                    };
+                    if only
+                        .zip(span.as_ref())
+                        .is_none_or(|((.., season), span)| make_public(&mut line, &season.id, span, &mut players))
+                    {
+                        results += usize::from(matches!(line, Line::Result(_)));
+                        write(Some(line))?;
+                    }
                 }
             }
         }
@@ -97,6 +126,65 @@ pub async fn export(ledger: &dyn Ledger, mut out: impl Write) -> anyhow::Result<
     write(None)?;
     out.flush()?;
     Ok(counts)
+}
+
+/// Says whether a line bears on the season. `matches` gathers its players, and each of them with each match.
+fn make_public(line: &mut Line, season: &SeasonId, span: &std::ops::Range<i64>, matches: &mut HashSet<u64>) -> bool {
+    // Only hashes, since there may be tens of millions.
+    let hash = |player_id: &str, match_id: Option<&str>| {
+        foldhash::quality::FixedState::default().hash_one((player_id, match_id))
+    };
+    match line {
+        Line::Player { banned, .. } => *banned,
+        Line::Result(listed) => {
+            let Listed { result: Submission { player_id, match_id, ended_at, server_id, meta, .. }, key_id, .. } =
+                &mut **listed;
+            (*server_id, *key_id, *meta) = Default::default();
+            let counts = ended_at.is_some_and(|at| span.contains(&at.as_millisecond()));
+            matches.extend(
+                [None, Some(&**match_id)].map(|match_id| hash(player_id, match_id)).into_iter().filter(|_| counts),
+            );
+            counts
+        }
+        Line::Ruling(recorded) => {
+            let Ruling { player_id, match_id, season: named, note, .. } = &mut recorded.ruling;
+            *note = None;
+            named.as_ref().is_none_or(|named| named == season.as_str())
+                && player_id.as_ref().is_none_or(|player_id| matches.contains(&hash(player_id, match_id.as_deref())))
+        }
+        Line::Certificate(certificate) => certificate.season == *season,
+        _ => true,
+    }
+}
+
+/// The standings that an export gives for one board under these terms, whatever the order of its lines.
+pub fn recount(file: impl BufRead, board: &BoardId, terms: &Terms) -> anyhow::Result<Vec<certificate::Line>> {
+    let (rules, mut is_wanted, mut was_found) = (terms.rules(), false, false);
+    let (mut tallies, mut banned) = (BTreeMap::<String, Option<Tally>>::new(), HashSet::new());
+    for line in lines(file) {
+        match line? {
+            (_, Line::Board { id, .. }) => (is_wanted, was_found) = (id == *board, was_found || id == *board),
+            (_, Line::Player { player_id, banned: true, .. }) if is_wanted => drop(banned.insert(player_id)),
+            (number, Line::Result(listed)) if is_wanted => {
+                let Stored { player_id, match_id, record } =
+                    listed.stored(&rules).with_context(|| format!("line {number}"))?;
+                if record.is_public(&Player::default()) && terms.covers(record.outcome.ended_at_ms) {
+                    let (sum, tally) = (
+                        tallies.entry(player_id).or_default(),
+                        Tally::of_one(&match_id, &record.outcome, None, &Default::default()),
+                    );
+                    *sum = sum.take().into_iter().chain([tally]).reduce(|sum, tally| sum.plus(tally, &rules));
+                }
+            }
+            _ => {}
+        }
+    }
+    ensure!(was_found, "it has no board {board}");
+    let mut shortlist = Shortlist::default();
+    for (player_id, tally) in tallies.into_iter().filter(|(player_id, _)| !banned.contains(player_id)) {
+        tally.into_iter().for_each(|tally| shortlist.offer(&rules, tally.standing(&player_id)));
+    }
+    Ok(shortlist.lines(&rules))
 }
 
 /// Each line with its number. It ends with an error if the file is not whole.
@@ -227,6 +315,15 @@ impl Import<'_> {
                 self.tally.results += 1;
             }
             Line::Ruling(recorded) => self.rulings.push(*recorded),
+            Line::Certificate(certificate) => {
+                let (key, json) = (
+                    book.keys.revision(&certificate.season, certificate.summary.revision),
+                    serde_json::to_vec(&certificate)?,
+                );
+                let is_free = self.draft.session.bytes(&key).await?.is_none_or(|stored| stored == json);
+                ensure!(is_free, "the ledger already has another certificate with this season and revision");
+                self.draft.session.set(key, Some(json));
+            }
             _ => bail!("this line is out of place"),
         }
         if self.results.len() >= RESULTS_PER_FLUSH { self.flush().await } else { Ok(()) }
@@ -247,6 +344,7 @@ impl Import<'_> {
                 self.unsure.entry(player_id.clone()).or_default();
             }
         }
+        draft.count_moves().await?;
         Ok(draft.session.flush(Vec::new()).await?)
     }
 

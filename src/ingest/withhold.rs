@@ -1,6 +1,6 @@
 //! A freeze and a delay. Both are holds, so what they keep back is in no standing, and nothing public can show it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 
@@ -18,7 +18,7 @@ use crate::{
 
 const LONGEST_DELAY_S: u32 = 3600;
 /// For the true standings and for a step of a reveal, which look at them all.
-const MOST_WITHHELD: usize = 100_000;
+pub const MOST_WITHHELD: u64 = 100_000;
 /// Past this, rankings are built again instead of being handed the changes.
 const MOST_CHANGES: u64 = 100_000;
 const RELEASES_PER_COMMIT: usize = 4000;
@@ -29,6 +29,16 @@ pub struct Stored {
     pub match_id: String,
     pub record: Record,
 }
+
+/// A player with results that are kept back.
+pub struct Truth {
+    public: Option<Tally>,
+    pub tally: Tally,
+    pub withheld: usize,
+    first: Stored,
+}
+
+pub type Truths = HashMap<String, Truth>;
 
 impl Book {
     /// Lifts some of the holds that have lapsed.
@@ -72,36 +82,34 @@ impl Book {
         Ok(results)
     }
 
-    /// By player, and then by the end of the match. `None` if there are too many.
-    pub(super) async fn withheld(
-        &self,
-        session: &mut Session,
-        during_ms: std::ops::Range<i64>,
-    ) -> Result<Option<BTreeMap<String, Vec<Stored>>>, StoreError> {
-        let rows = session.scan(self.keys.during(Kind::Withheld, during_ms), MOST_WITHHELD + 1).await?;
-        if rows.len() > MOST_WITHHELD {
-            return Ok(None);
-        }
-        let mut by_player: BTreeMap<String, Vec<Stored>> = BTreeMap::new();
-        for result in self.results_of(session, &rows).await? {
-            by_player.entry(result.player_id.clone()).or_default().push(result);
-        }
-        Ok(Some(by_player))
-    }
-
-    pub(super) async fn standings<'p>(
+    /// Adds results that are kept back to their players' standings. Each player's is read when they are first met.
+    pub(super) async fn add_withheld(
         &self,
         session: &mut Session,
         season: &Season,
-        players: impl Iterator<Item = &'p String> + Clone,
-    ) -> Result<HashMap<String, Tally>, StoreError> {
-        session.load(players.clone().map(|player_id| self.keys.standing(&season.id, player_id)).collect()).await?;
-        let mut standings = HashMap::new();
-        for player_id in players {
-            let tally = session.get(&self.keys.standing(&season.id, player_id)).await?;
-            standings.extend(tally.map(|tally| (player_id.clone(), tally)));
+        rows: &[Pair],
+        truths: &mut Truths,
+    ) -> Result<(), StoreError> {
+        let results = self.results_of(session, rows).await?;
+        let both =
+            |result: &Stored| [self.keys.standing(&season.id, &result.player_id), self.keys.player(&result.player_id)];
+        session.load(results.iter().flat_map(both).collect()).await?;
+        for result in results {
+            let [standing, player] = both(&result);
+            let tally = result.record.tally(&result.match_id, &session.get(&player).await?.unwrap_or_default());
+            let (player_id, truth) = match truths.remove_entry(&result.player_id) {
+                Some((id, truth)) => {
+                    (id, Truth { tally: truth.tally.plus(tally, &self.rules), withheld: truth.withheld + 1, ..truth })
+                }
+                None => {
+                    let public: Option<Tally> = session.get(&standing).await?;
+                    let tally = public.iter().cloned().fold(tally, |sum, public| sum.plus(public, &self.rules));
+                    (result.player_id.clone(), Truth { public, tally, withheld: 1, first: result })
+                }
+            };
+            truths.insert(player_id, truth);
         }
-        Ok(standings)
+        Ok(())
     }
 }
 
@@ -110,6 +118,7 @@ impl Draft<'_> {
     pub fn withhold(&self, record: &mut Record) {
         self.follow_freeze(record);
         if self.head.delay_s > 0 {
+            record.holds.retain(|&hold| hold != Hold::Delay);
             record.holds.push(Hold::Delay);
             record.delayed_until_ms = Some(self.now_ms + i64::from(self.head.delay_s) * 1000);
         }
@@ -167,11 +176,28 @@ impl Draft<'_> {
         Ok(Verdict { took_effect: self.head.frozen_at_ms.replace(at_ms) != Some(at_ms), ..Verdict::default() })
     }
 
-    pub fn set_delay(&mut self, seconds: u32) -> Result<Verdict, Fault> {
+    /// A shorter one also applies to the results that are waiting, so that a mistake can be undone.
+    pub async fn set_delay(&mut self, seconds: u32) -> Result<Verdict, Fault> {
         if seconds > LONGEST_DELAY_S {
             return Err(Fault::Impossible(format!("a delay is from 0 to {LONGEST_DELAY_S} seconds")));
         }
-        Ok(Verdict { took_effect: std::mem::replace(&mut self.head.delay_s, seconds) != seconds, ..Verdict::default() })
+        let (before, mut range) =
+            (std::mem::replace(&mut self.head.delay_s, seconds), self.book.keys.all(Kind::Release));
+        while seconds < before
+            && let Some(rows) = self.session.next_rows(&mut range).await?
+        {
+            let results = self.book.results_of(&mut self.session, &rows).await?;
+            self.prepare_for(&results).await?;
+            for result @ Stored { record, .. } in &results {
+                let shortened = |until_ms: i64| until_ms.min(record.received_at_ms + i64::from(seconds) * 1000);
+                self.lift(
+                    result,
+                    Record { delayed_until_ms: record.delayed_until_ms.map(shortened), ..record.clone() },
+                )
+                .await?;
+            }
+        }
+        Ok(Verdict { took_effect: before != seconds, ..Verdict::default() })
     }
 
     /// Refused once the freeze has begun, since whoever was a moment late must not reveal it.
@@ -201,32 +227,32 @@ impl Draft<'_> {
         Ok(verdict)
     }
 
-    /// Shows one result: the first of the lowest player who has any, in the season of the last match that was kept
-    /// back. The ruling gets its ids. The freeze ends with the last.
+    /// Shows one result: the first of the lowest player who has any, in the oldest season that has
+    /// any. The ruling gets its ids. The freeze ends with the last.
     pub async fn step(&mut self, ruling: &mut Ruling) -> Result<Verdict, Fault> {
         if !self.head.is_frozen(self.now_ms) {
             return Err(Fault::Conflict("the board is not frozen".into()));
         }
-        let (book, too_many) = (self.book, || {
-            Fault::Impossible(format!("over {MOST_WITHHELD} results are kept back; reveal them all at once"))
-        });
-        let by_player = book.withheld(&mut self.session, 0..i64::MAX).await?.ok_or_else(too_many)?;
-        let (left, times) = (
-            by_player.values().map(Vec::len).sum::<usize>(),
-            by_player.values().flatten().map(|result| result.record.outcome.ended_at_ms),
-        );
-        let Some(season) = times.max().and_then(|time_ms| self.seasons_at(time_ms).first().cloned()) else {
-            return self.reveal().await;
+        if self.head.withheld > MOST_WITHHELD {
+            return Err(Fault::Impossible(format!(
+                "over {MOST_WITHHELD} results are kept back; reveal them all at once"
+            )));
+        }
+        let (book, mut truths) = (self.book, Truths::new());
+        let oldest = self.session.scan(book.keys.all(Kind::Withheld), 1).await?.pop();
+        let Some(season) = oldest.and_then(|(key, _)| self.seasons_at(book.keys.number_in(&key)).first().cloned())
+        else {
+            return Err(Fault::Conflict("no result is kept back; to end the freeze, reveal all".into()));
         };
-        let standings =
-            book.standings(&mut self.session, &season, by_player.keys().collect::<Vec<_>>().into_iter()).await?;
-        // Those who are not on the board yet are below it.
-        let height = |player_id: &String| {
-            standings
-                .get(player_id)
-                .map(|tally| std::cmp::Reverse(Entry::new(&book.rules, &tally.clone().standing(player_id))))
+        let mut range = book.keys.during(Kind::Withheld, 0..self.head.end_ms(&season));
+        while let Some(rows) = self.session.next_rows(&mut range).await? {
+            book.add_withheld(&mut self.session, &season, &rows, &mut truths).await?;
+        }
+        // Those who are not on the board yet are below it, in the order that they will have.
+        let depth = |(player_id, Truth { public, tally, .. }): &(String, Truth)| {
+            (public.is_none(), Entry::new(&book.rules, &public.as_ref().unwrap_or(tally).clone().standing(player_id)))
         };
-        let next = &by_player.iter().min_by_key(|(player_id, _)| height(player_id)).expect("there is a result").1[0];
+        let next = &truths.into_iter().max_by_key(depth).expect("there is a result").1.first;
         if let Some(until_ms) = next.record.delayed_until_ms.filter(|&until_ms| until_ms > self.now_ms) {
             return Err(Fault::Conflict(format!(
                 "the next result is delayed for {} s more",
@@ -234,7 +260,7 @@ impl Draft<'_> {
             )));
         }
         self.lift(next, next.record.holding(|_| false)).await?;
-        if left == 1 {
+        if self.head.withheld == 0 {
             self.head.frozen_at_ms = None;
         }
         (ruling.player_id, ruling.match_id) = (Some(next.player_id.clone()), Some(next.match_id.clone()));

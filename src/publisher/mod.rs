@@ -110,8 +110,17 @@ impl Publisher {
 
         let season = self.season.clone().unwrap_or_else(|| self.source.rules.calendar.current(now_ms));
         let state = self.source.ranking.prepare(&season).await?;
+        let stale_regions = self.source.ranking.stale_regions(&season);
+        if !stale_regions.is_empty() {
+            // The other publisher may still hear them, and then it should win.
+            tokio::time::sleep(self.tick / 4).await;
+        }
         let rows = self.source.page(&season, 0, TOP).await?.rows;
-        let header = Arc::new(Header { state, ..Header::new(self.source.id.clone(), season.id, &self.source.rules) });
+        let header = Arc::new(Header {
+            state,
+            stale_regions,
+            ..Header::new(self.source.id.clone(), season.id, &self.source.rules)
+        });
         let (head, record) = Head::write(self.head.as_ref(), &header, rows, tick, self.floor_ms.max(after_ms));
         let keep = self.retention.keep(&record, tick);
         let append = Append { after, during_ms: tick.span(), record: record.clone(), keep };

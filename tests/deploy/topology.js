@@ -1,7 +1,7 @@
 // Runs deploy/compose/compose.yaml as local processes. Each service gets a loopback address in place of its container.
 
 import { execFileSync, spawn } from "node:child_process";
-import { randomBytes } from "node:crypto";
+import { generateKeyPairSync, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chownSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
@@ -24,7 +24,8 @@ export async function startTopology(t, proxy) {
     Promise.all(Object.keys(running).map((name) => stop(name, name === "postgres" ? "SIGQUIT" : "SIGKILL"))),
   );
   const folder = temporaryFolder(t);
-  const secrets = {};
+  const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
+  const secrets = { CERTIFICATE_KEY: privateKey.export({ type: "pkcs8", format: "der" }).toString("base64") };
   const secret = (_, name) => (secrets[name] ??= randomBytes(32).toString("hex"));
   const { services } = parse(shipped("compose/compose.yaml").replace(/\$\{(\w+)[^}]*\}/g, secret), { merge: true });
 

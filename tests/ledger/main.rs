@@ -1,6 +1,7 @@
 //! Boards made from results, on both back ends: SQLite with memory, and real PostgreSQL with real Redis.
 
 mod board;
+mod certificates;
 #[path = "../common/mod.rs"]
 mod common;
 mod failures;
@@ -14,5 +15,6 @@ mod seasons;
 mod servers;
 mod submit;
 mod support;
+mod tiers;
 mod transfer;
 mod withholding;

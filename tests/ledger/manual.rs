@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::support::*;
 
 /// The `number`th block of code in that language.
-fn example(page: &str, language: &str, number: usize) -> String {
+pub fn example(page: &str, language: &str, number: usize) -> String {
     page.split(&format!("```{language}\n")).nth(number).unwrap().split("```").next().unwrap().to_owned()
 }
 

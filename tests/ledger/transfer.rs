@@ -29,6 +29,15 @@ async fn everything(site: &Site) -> Value {
     for player in ["a", "b", "c", "d", "e"] {
         all[player] = site.list(&format!("players/{player}")).await;
     }
+    let big = async |path: &str| site.gateway().get(&format!("/v2/games/g2/modes/big/seasons/{path}")).await.json();
+    eventually("it is certified", async || big("cup/standings/certified").await["status"] == "final").await;
+    all["certified"] = big("cup/standings/certified").await["sha256"].take();
+    let below = big("all/players/p140/rank").await;
+    all["below"] = json!([
+        below["rank"],
+        below["rank_estimate"].as_u64().map(|rank| rank.abs_diff(140) <= 1),
+        below["total_players"]
+    ]);
     let log = site.list("rulings").await["items"].take();
     all["rulings"] =
         log.as_array().unwrap().iter().filter(|item| item["ruling"]["action"] != "import").cloned().collect();
@@ -85,7 +94,7 @@ async fn an_export_imports_to_the_same_board_and_exports_the_same_again(stores: 
     let new = text(site.stores.folder.path(), "new.jsonl");
     assert!(
         new.lines()
-            .filter(|line| !line.contains("\"import\"") && !line.contains("\"end\""))
+            .filter(|line| !line.contains("\"import\"") && !line.starts_with("{\"end\""))
             .eq(lines[..lines.len() - 1].iter().copied())
     );
     assert!(site.command("export new.jsonl").unwrap_err().contains("already exists"));

@@ -30,8 +30,10 @@ async fn all_in_public(site: &Site, seasons: &[&str]) -> Vec<String> {
                 .replace("{game}", "g1")
                 .replace("{mode}", "m03")
                 .replace("{season}", season)
-                .replace("{player}", player);
+                .replace("{player}", player)
+                .replace("{revision}", "0");
             for query in if path.contains("/top") || path.contains("/rows") { &["", "?offset=50"][..] } else { &[""] } {
+                let query = if path.ends_with("players") { "?ids=a,p119,newcomer,cheat" } else { query };
                 let answer = gateway.get(&format!("{path}{query}")).await;
                 let mut json = serde_json::from_slice(&answer.body)
                     .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&answer.body)));
@@ -103,7 +105,9 @@ async fn nothing_in_public_tells_of_a_frozen_result(stores: Stores) {
         assert!(shown.iter().flatten().all(|board| board.entries == frames[0].last().unwrap().entries));
         // A frame log in memory starts with a new version.
         (before, frames) = (all_in_public(&site, &seasons).await, shown);
-        assert!(before.iter().all(|answer| !answer.contains("Renamed") && (!answer.contains("newcomer") || answer.contains(" 404 "))));
+        assert!(
+            before.iter().all(|answer| !answer.contains("Renamed") && !answer.contains(r#""player_id":"newcomer""#))
+        );
     }
     assert_eq!(site.rule(just("reveal")).await["changed"], 9);
     for viewer in viewers {
@@ -126,6 +130,11 @@ async fn a_reveal_goes_from_the_bottom_up_and_the_season_is_final_only_after_it(
     for (player, score) in [("a", 30), ("b", 20), ("c", 10)] {
         assert_eq!(play(&desk, 1, player, score).await, Status::Ranked);
     }
+    clock.set(clock.now() + 1);
+    assert!(
+        matches!(desk.rule(just("step")).await, Err(Fault::Conflict(_))),
+        "a step with nothing to show ends no freeze"
+    );
     for (match_id, player, score) in [(2, "a", 5), (2, "c", 15), (3, "c", 15), (2, "b", 1), (2, "d", 1), (2, "x", 99)] {
         assert_eq!(play(&desk, match_id, player, score).await, Status::Withheld);
     }
@@ -169,6 +178,39 @@ async fn a_delay_outlasts_an_approval_a_sheet_a_reveal_and_the_close() {
         [(59_999, "live a"), (60_000, "live c b a"), (61_000, "live c d b a"), (62_000, "final c d b a")]
     {
         clock.set(start + after_ms);
+        desk.keep().await;
+        assert_eq!(desk.season("all").await, shown);
+    }
+}
+
+#[tokio::test]
+async fn newcomers_are_revealed_from_the_weakest_and_an_older_season_first() {
+    let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
+    let desk = stores.desk("g/m", "seasons = ['daily']", &clock).await;
+    desk.rule(just("freeze")).await.unwrap();
+    desk.submit_all(&[result(1, "a", 990), result(1, "b", 500), result(1, "z", 10)]).await;
+    clock.set(ms("2027-03-02T00:01:00Z"));
+    desk.submit(result(2, "b", 1)).await.unwrap();
+    for shown in ["frozen z", "frozen b z", "frozen a b z", "live a b z"] {
+        desk.rule(just("step")).await.unwrap();
+        assert_eq!(desk.season("2027-03-01").await, shown);
+    }
+}
+
+#[tokio::test]
+async fn a_corrected_sheet_waits_like_any_result_and_a_shorter_delay_frees_what_waits() {
+    let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
+    let mut desk = stores.desk("g/m", "review = { score_limit = 50 }", &clock).await;
+    desk.submit(result(1, "a", 99)).await.unwrap();
+    desk.rule(json!({ "action": "delay", "seconds": 3600 })).await.unwrap();
+    let sheet = json!({ "action": "replace", "results": [result(1, "a", 7)] });
+    let expect = desk.rule(with(sheet.clone(), json!({ "dry_run": true }))).await.unwrap();
+    desk.submit(result(1, "b", 1)).await.unwrap();
+    assert!(matches!(desk.rule(with(sheet.clone(), json!({ "expect": expect }))).await, Err(Fault::Conflict(_))));
+    desk.rule(sheet).await.unwrap();
+    clock.set(clock.now() + 10_000);
+    for (seconds, shown) in [(11, "live"), (10, "live a")] {
+        desk.rule(json!({ "action": "delay", "seconds": seconds })).await.unwrap();
         desk.keep().await;
         assert_eq!(desk.season("all").await, shown);
     }

@@ -6,6 +6,7 @@ mod cluster;
 mod common;
 mod failures;
 mod fleet;
+mod global;
 mod orders;
 mod overload;
 mod security;

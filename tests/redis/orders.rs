@@ -59,6 +59,7 @@ async fn a_hidden_player_and_a_held_board_reach_the_whole_fleet_and_outlast_a_fl
     assert_eq!([&rank["rank"], &rank["total_players"]], [198, 298]);
     assert_eq!(read("top?offset=148&limit=1").await.json()["entries"][0]["player_id"], "p151");
     assert_eq!([read("players/p1/rank").await.status, read("players/p150/around").await.status], [404, 404]);
+    assert_eq!(read("players?ids=p1,p200").await.json()["entries"][0]["rank"], 198);
     assert_eq!(game.info("rdb_changes_since_last_save"), "300", "the game's Redis is only read");
 
     admin.rule(json!({ "action": "freeze" })).await;

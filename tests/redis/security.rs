@@ -29,6 +29,7 @@ async fn assert_least_rights_suffice(url: &str, truth: &[(String, f64)]) {
     assert_eq!(gateway.ask_the_ranking().await, 404);
     let rank = format!("{SEASON}/players/{}/rank", truth[1].0);
     eventually("a rank is read", async || gateway.get(&rank).await.json()["rank"] == 2).await;
+    assert_eq!(gateway.get(&format!("{SEASON}/players?ids={}", truth[1].0)).await.json()["entries"][0]["rank"], 2);
     tokio::time::sleep(std::time::Duration::from_millis(1200)).await;
     assert!(![publisher.log(), gateway.log()].concat().contains("hunter2"));
 }

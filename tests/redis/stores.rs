@@ -134,7 +134,7 @@ async fn both_rankings_agree_with_a_sorted_list() {
             ranking_contract(Arc::new(memory), &rules, &sorted).await;
 
             let (zset, score_divisor) = (KeyPattern::new("set", None).unwrap(), divisor.map(i64::cast_unsigned));
-            let attachment = Attachment { zset, order, names: None, meta: vec![], score_divisor };
+            let attachment = Attachment { zsets: vec![zset], order, names: None, meta: vec![], score_divisor };
             ranking_contract(Arc::new(AttachedRanking::new(attachment, Ok(vec![link.clone()]))), &rules, &sorted).await;
         }
     }

@@ -89,7 +89,8 @@ test("an organiser runs a final", async (t) => {
     await shows("Lynx 900, Orca 30, Kite 20, <b>Wren 10");
     await untilText(desk, "#truth tr", /Lynx/);
     await press(desk, labelled("#truth", "Ban"));
-    await press(desk, "#question[open] #no");
+    await desk.waitForSelector("#question[open]");
+    await desk.keyboard.press("Enter");
     await desk.waitForSelector("#question:not([open])");
     await press(desk, labelled("#truth", "Ban"));
     await desk.locator("#question[open] [name=note]").fill("wall hack");
@@ -101,7 +102,7 @@ test("an organiser runs a final", async (t) => {
   });
 
   await t.test("a freeze shows the organiser the truth, and a reveal ends on it", async () => {
-    await press(desk, "#freeze");
+    await desk.locator("#freeze").click({ count: 2, delay: 200 });
     await viewer.waitForSelector("[data-state=frozen]");
     await send("m2", { Orca: 5, Kite: 20, "<b>Wren": 40 });
     await untilText(desk, "#truth tr", /<b>Wren50#3/);
@@ -154,6 +155,7 @@ test("an organiser runs a final", async (t) => {
       await press(desk, "#finish");
       await confirm(desk);
       await viewer.waitForSelector("[data-state=final]");
+      await untilText(desk, "#certificate", /provisional/);
     },
   );
 });

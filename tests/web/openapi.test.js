@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { createHmac } from "node:crypto";
+import { createHmac, generateKeyPairSync } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import Ajv from "ajv/dist/2020.js";
@@ -7,8 +7,11 @@ import { freePort, ladder, startBoard } from "./support/redis.js";
 import { TOP, eventually } from "./support/server.js";
 
 const ADMIN_TOKEN = "an-admin-token-that-is-long-enough-to-pass";
-const SEGMENTS = { game: "demo", mode: "finals", season: "current", player: "p120" };
+const SEGMENTS = { game: "demo", mode: "finals", season: "current", player: "p120", revision: 1 };
 const SECRET = "a-signing-secret-that-is-long-enough-too";
+const KEY = generateKeyPairSync("ec", { namedCurve: "P-256" })
+  .privateKey.export({ type: "pkcs8", format: "der" })
+  .toString("base64");
 const result = {
   match_id: "m",
   player_id: "p120",
@@ -19,6 +22,7 @@ const result = {
 };
 const BODIES = {
   setShed: { level: null },
+  league: { ids: ["p120", "nobody"] },
   overlayToken: { days: 1 },
   readSheet: "player_id,score,notes\np1,5",
   submit: result,
@@ -38,9 +42,24 @@ test("each listener answers as its /openapi.json says", async (t) => {
     scores: { ...ladder(150), p2: 1480, p1: "inf" },
     names: { p120: '{"name":"Kite","team":"Blue"}' },
     board: 'ties = "shared"',
-    settings: `admin_listen = "${admin}"\nadmin_token = "${ADMIN_TOKEN}"\ntoken_secret = "${SECRET}"\n[signing_keys]\nk = "${SECRET}"\n[[board]]\nid = "demo/open"\nreview = { score_limit = 9 }`,
+    settings: `certificate_key = "${KEY}"\nadmin_listen = "${admin}"\nadmin_token = "${ADMIN_TOKEN}"\ntoken_secret = "${SECRET}"\n[signing_keys]\nk = "${SECRET}"\n[[board]]\nid = "demo/open"\nreview = { score_limit = 9 }\n[[board]]\nid = "demo/closed"\nsettling = "0s"`,
   });
   await eventually("the board is full", async () => (await (await fetch(origin + TOP)).json()).entries?.length === 100);
+  for (const ruling of [
+    { action: "enter", results: [result] },
+    { action: "finish", season: "all" },
+  ]) {
+    const headers = { authorization: `Bearer ${ADMIN_TOKEN}` };
+    await fetch(`http://${admin}/admin/boards/demo/closed/rulings`, {
+      method: "POST",
+      headers,
+      body: JSON.stringify(ruling),
+    });
+  }
+  await eventually(
+    "it is signed",
+    async () => (await fetch(`${origin}/v2/games/demo/modes/closed/seasons/all/standings/certified/1`)).ok,
+  );
   const manual = ["http-api", "rulings", "console"]
     .map((page) => readFileSync(new URL(`../../docs/${page}.md`, import.meta.url)))
     .join();
@@ -60,7 +79,10 @@ test("each listener answers as its /openapi.json says", async (t) => {
     )) {
       assert.ok(manual.includes(`${path.split("/").at(-1)}\``), `the manual lacks ${path}`);
       const check = async (query, status) => {
-        const segments = { ...SEGMENTS, mode: /scores|admin/.test(path) ? "open" : "finals" };
+        const segments = {
+          ...SEGMENTS,
+          mode: /scores|admin/.test(path) ? "open" : /standings/.test(path) ? "closed" : "finals",
+        };
         const example = BODIES[operation.operationId];
         const [target, body] = [
           path.replace(/\{(\w+)\}/g, (_, name) => segments[name]),
@@ -91,7 +113,7 @@ test("each listener answers as its /openapi.json says", async (t) => {
           `${response.url}: ${ajv.errorsText()}`,
         );
       };
-      await check("", 200);
+      await check(operation.operationId === "friends" ? "ids=p120,p2,nobody" : "", 200);
       for (const { name, schema } of operation.parameters.filter((parameter) => "default" in parameter.schema)) {
         for (const value of schema.enum ?? [schema.minimum, schema.maximum]) await check(`${name}=${value}`, 200);
         for (const value of schema.enum ? ["neither"] : [schema.minimum - 1, schema.maximum + 1])

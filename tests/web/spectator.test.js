@@ -69,6 +69,7 @@ describe("the spectator page", { concurrency: 2 }, () => {
     await untilText(page, "#found .gs-rows", /161.*a\/b\?c#d/);
     await search("p150");
     await untilRows(page, "#found", around(150, 160));
+    await page.click("#unpin");
     await page.click("#found .gs-highlight .pin");
     await page.reload();
     await untilRows(page, "#pinned", around(150, 160));

@@ -52,7 +52,7 @@ export class RowList {
   /**
    * @param {Standing[]} standings
    * @param {Board} board
-   * @param {Pace & {highlight?: string | null}} manner `highlight` is a player's id.
+   * @param {Pace & {highlight?: string | string[] | null}} manner `highlight` has players' ids.
    */
   show(standings, board, { isNews, mayAnimate, highlight }) {
     const kind = `${board.board} ${board.format} ${board.decimals}`;
@@ -64,7 +64,7 @@ export class RowList {
     [this.#kind, this.#shownAt] = [kind, now];
     this.#shows += 1;
 
-    const before = this.#slots;
+    const [before, highlighted] = [this.#slots, [highlight].flat()];
     /** @type {HTMLElement[]} */
     const scorers = [];
     this.#slots = new Map();
@@ -75,7 +75,7 @@ export class RowList {
       this.#slots.set(id, slot);
       const isSeen = index >= first && index <= last;
       if (slot.row.show(standing, board, isNews && isSeen ? now : null)) scorers.push(slot.row.element);
-      slot.row.element.classList.toggle("gs-highlight", id === highlight);
+      slot.row.element.classList.toggle("gs-highlight", highlighted.includes(id));
       const wasSeen = slot.index >= first && slot.index <= last;
       // From far away it would cross the screen too fast to be seen.
       slot.index = Math.max(first - 1, Math.min(last + 1, slot.index));

@@ -4,7 +4,7 @@ import { formatGap, formatScore, placesOf } from "../client.js";
 import { make } from "./dom.js";
 
 /** @import { Board, Entry } from "../client.js" */
-/** @typedef {{entry: Entry, place: number}} Standing */
+/** @typedef {{entry: Entry, place: number, approximately?: string}} Standing `approximately`, such as "top 12.3%", is shown for an estimate. */
 
 /** How long a gain or a move stays marked. */
 export const MARK_MS = 3000;
@@ -94,13 +94,13 @@ export class Row {
    * @returns {boolean} Whether the score was marked.
    */
   show(standing, board, now) {
-    const [old, { entry, place }] = [this.#shown, standing];
+    const [old, { entry, place, approximately }] = [this.#shown, standing];
     const best = board.entries[0]?.score ?? null;
     const [hasMoved, hasScored] = [place !== old?.place, entry.score !== old?.entry.score];
     this.#shown = standing;
-    if (hasMoved) {
-      this.#place.set(String(place));
-      this.element.setAttribute("data-place", String(place));
+    if (hasMoved || approximately !== old?.approximately) {
+      this.#place.set(approximately ?? String(place));
+      this.element.setAttribute("data-place", approximately ? "share" : String(place));
     }
     if (hasScored) this.#score.set(formatScore(entry.score, board));
     if (hasMoved || hasScored || best !== this.#best)
@@ -113,7 +113,7 @@ export class Row {
 
     this.expireMarks(now ?? Infinity);
     if (!old || now === null) return false;
-    if (hasMoved) this.#markMove(old.place, place, now);
+    if (hasMoved && !approximately && !old.approximately) this.#markMove(old.place, place, now);
     if (hasScored) this.#markGain(old.entry.score, entry.score, board, now);
     return hasScored;
   }

@@ -17,8 +17,7 @@ export function wireAir(chosen) {
       body: ["Viewers see the true standings at once. That cannot be taken back."],
       yes: "Reveal",
     };
-    const isFrozen = desk.overview.state === "frozen";
-    await (isFrozen
+    await (desk.overview.is_frozen
       ? desk.ruleIfSure({ action: "reveal" }, question, "The board is live.")
       : desk.rule({ action: "unschedule" }, "The freeze is called off."));
   });
@@ -29,7 +28,7 @@ export function wireAir(chosen) {
     const desk = chosen();
     const question = {
       title: "Shorten the delay?",
-      body: ["Results that come from now on may be seen before the broadcast shows them."],
+      body: ["Results may be seen before the broadcast shows them."],
       yes: "Shorten",
     };
     if (Number(seconds) < desk.overview.delay_s && !(await confirmed(question))) return;
@@ -48,6 +47,17 @@ export function wireAir(chosen) {
       "The season is finished.",
     );
   });
+  find("#certify").onclick = guarded(() => {
+    const { season } = chosen().overview;
+    const body = [
+      "This ends the settling period. The standings are signed once nothing in the season is held, if the publishers have a certificate_key.",
+    ];
+    return chosen().ruleIfSure(
+      { action: "certify", season },
+      { title: `Certify the season ${season}?`, body, yes: "Certify" },
+      "The settling period is over.",
+    );
+  });
   find("#clear").onclick = guarded(async () => {
     const desk = chosen();
     const body = ["Every result and ban of every season is deleted. This cannot be undone."];
@@ -63,23 +73,31 @@ export function wireAir(chosen) {
 }
 
 /** @param {import("./api.js").Overview} overview */
-export function showAir({ state, frozen_at, delay_s, withheld, is_attached }) {
-  const [isFrozen, time] = [state === "frozen", frozen_at && new Date(frozen_at).toLocaleString()];
+export function showAir({ state, is_frozen: isFrozen, frozen_at, delay_s, withheld, is_attached, certificate }) {
+  const time = frozen_at && new Date(frozen_at).toLocaleString();
   const keptBack = `${withheld.toLocaleString("en")} result${withheld === 1 ? " is" : "s are"} kept back.`;
   const whileFrozen = is_attached
     ? "Ranks and “around me” are off."
     : `${keptBack} The reveal goes from the bottom up.`;
   const whileLive =
-    delay_s > 0 ? `Viewers get each result after ${delay_s} s. ${keptBack}` : "Viewers see the true standings.";
+    delay_s + withheld > 0
+      ? `Viewers get each result after ${delay_s} s. ${keptBack}`
+      : "Viewers see the true standings.";
   setChip(find("#state"), state, stateTone(state));
   setText(
     find("#freeze-story"),
     isFrozen ? `Frozen since ${time}. ${whileFrozen}` : `${whileLive}${time ? ` It freezes at ${time}.` : ""}`,
   );
   find("#freeze").hidden = isFrozen;
-  find("#step").hidden = !isFrozen || is_attached;
+  Object.assign(find("#step"), { hidden: !isFrozen || is_attached, disabled: withheld === 0 });
   find("#schedule").hidden = isFrozen || is_attached;
   Object.assign(find("#reveal"), { hidden: !frozen_at });
   setText(find("#reveal"), isFrozen ? "Reveal all" : "Call the freeze off");
   setText(find("#delay-label"), `Delay in seconds, now ${delay_s}`);
+
+  const standings = certificate?.status === "final" ? `certified, in revision ${certificate.revision}` : "provisional";
+  const differences = certificate?.differences.length ? " The live board differed from them." : "";
+  setText(find("#certificate"), certificate ? `The standings are ${standings}.${differences}` : "");
+  find("#finish").hidden = Boolean(certificate);
+  find("#certify").hidden = certificate?.status !== "provisional";
 }

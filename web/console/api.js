@@ -3,13 +3,14 @@
 /**
  * @typedef {{name: string, publishers: number, publishes: number, takes_results: boolean, viewers: number | null, viewer_limit: number,
  *   shed_level: number, is_stopping: boolean, age_ms: number}} Process
- * @typedef {{id: string, title: string, age_ms: number | null, state: string | null}} BoardHealth
+ * @typedef {{id: string, title: string, age_ms: number | null, state: string | null, stale_regions: string[]}} BoardHealth
  * @typedef {{processes: Process[], boards: BoardHealth[], admin_level: number | null, site: string | null}} Fleet
  * @typedef {{player_id: string, name?: string, score: number | null, subscores?: number[]}} Scored
  * @typedef {Scored & {public_rank: number | null, withheld: number}} TrueRow
  * @typedef {{title: string, is_attached: boolean, format: "number" | "duration", decimals: number, subscores: number,
- *   season: string, seasons: string[], state: string, frozen_at: string | null, delay_s: number, held: number,
- *   withheld: number, banned: string[], entries: TrueRow[] | null}} Overview
+ *   season: string, seasons: string[], state: string, is_frozen: boolean, frozen_at: string | null, delay_s: number, held: number,
+ *   withheld: number, certificate: {status: string, revision: number, differences: object[]} | null,
+ *   banned: string[], entries: TrueRow[] | null}} Overview
  * @typedef {{result: Scored & {match_id: string, ended_at: string}, holds?: string[], void?: boolean,
  *   original?: object}} Listed
  * @typedef {{action: string, [field: string]: unknown}} Ruling

@@ -68,7 +68,7 @@ export function wireEntry(chosen) {
     ];
     if (!(await confirmed({ title: `Import ${file.name}?`, body, yes: "Import", isDangerous: changed + voided > 0 })))
       return;
-    await desk.rule(ruling, "The sheet is imported.");
+    await desk.rule({ ...ruling, expect: { took_effect, added, changed, voided } }, "The sheet is imported.");
     form.reset();
   });
 }

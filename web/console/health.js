@@ -115,11 +115,13 @@ export function showHealth({ processes, boards, admin_level }, chosenBoard) {
     .querySelectorAll(".age")
     .forEach((element, at) => setText(element, tabs[at]?.age ? ` · published ${tabs[at].age} ago` : ""));
 
+  const lost = boards.flatMap(({ stale_regions }) => stale_regions);
   const stale = boards.filter(({ state }) => state === "stale").length;
   /** @type {[boolean, string, import("./widgets.js").Tone][]} */
   const findings = [
     [stale > 0, `${stale} board${stale === 1 ? " is" : "s are"} not updating`, "bad"],
     [!gateways.some(isHeard), "No gateway is heard", "bad"],
+    [lost.length > 0, `Region ${lost[0]} is stale`, "bad"],
     [level > 0, `Shedding at level ${level}`, "warn"],
     [!listed.every(isHeard), "A process is silent", "warn"],
     [publishers < 2, "Only one publisher", "warn"],

@@ -2,7 +2,19 @@
 
 import { find, make, setText } from "../assets/dom.js";
 import { nameOf } from "./desk.js";
-import { aside, button, chip, confirmed, guarded, isolated, line, say, setChip, showList } from "./widgets.js";
+import {
+  afterAMoment,
+  aside,
+  button,
+  chip,
+  confirmed,
+  guarded,
+  isolated,
+  line,
+  say,
+  setChip,
+  showList,
+} from "./widgets.js";
 
 /**
  * @typedef {import("./desk.js").Desk} Desk
@@ -78,11 +90,7 @@ export function showPlayers(desk, held) {
   showList(
     find("#banned"),
     banned.map((id) => [id, desk.id]),
-    ([id]) =>
-      line(
-        [isolated(id)],
-        button("Unban", id, () => unban(id)),
-      ),
+    ([id]) => line([isolated(id)], afterAMoment(button("Unban", id, () => unban(id)))),
     "Nobody.",
   );
 }
@@ -105,7 +113,7 @@ function resultLine(desk, { result, holds = [], void: isVoid, original }, lead, 
     );
   };
   const approve = (/** @type {string} */ label) =>
-    act(label, () => desk.rule({ action: "approve", ...ids }, `${subject} counts.`));
+    afterAMoment(act(label, () => desk.rule({ action: "approve", ...ids }, `${subject} counts.`)));
   const correct = async () => {
     /** @type {Record<string, [string, string?]>} */
     const fields = { score: ["Score", desk.scoreOf({ score: result.score })], note: ["Note for the log"] };

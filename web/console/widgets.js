@@ -81,7 +81,8 @@ export function guarded(act) {
   let isBusy = false;
   return async (/** @type {Happening} */ event) => {
     event.preventDefault();
-    if (isBusy) return;
+    // The second half of a double click would land on whatever has taken this control's place.
+    if (isBusy || (event instanceof MouseEvent && event.detail > 1)) return;
     isBusy = true;
     await act(event).catch((error) => say(error.message, "bad"));
     isBusy = false;
@@ -92,6 +93,13 @@ export function guarded(act) {
 export function button(label, subject, act) {
   const element = make("button", { type: "button", onclick: guarded(act) }, label);
   element.setAttribute("aria-label", `${label} ${subject}`);
+  return element;
+}
+
+/** For a button that does not ask first: a click that was meant for the line that stood here finds it disabled. @param {HTMLButtonElement} element */
+export function afterAMoment(element) {
+  element.disabled = true;
+  setTimeout(() => (element.disabled = false), 500);
   return element;
 }
 
@@ -116,11 +124,9 @@ export function onSubmit(selector, act) {
  */
 export function confirmed({ title, body = [], yes, isDangerous = true, fields = {} }) {
   const dialog = /** @type {HTMLDialogElement} */ (find("#question"));
-  const inputs = Object.entries(fields).map(([name, [label, value = ""]]) => {
-    const input = make("input", { name, value });
-    return make("label", {}, label, input);
-  });
-  /** @type {Node[]} */
+  const inputs = Object.entries(fields).map(([name, [label, value = ""]]) =>
+    make("label", {}, label, Object.assign(document.createElement("input"), { name, value })),
+  );
   const parts = body.map((part) => (part instanceof Node ? part : make("p", {}, part)));
   setText(find("#question-title"), title);
   find("#question-body").replaceChildren(...parts, ...inputs);
@@ -129,7 +135,7 @@ export function confirmed({ title, body = [], yes, isDangerous = true, fields = 
   dialog.returnValue = "";
   dialog.showModal();
   // So that a stray Enter destroys nothing.
-  (dialog.querySelector("input") ?? find("#no")).focus();
+  ((!isDangerous && dialog.querySelector("input")) || find("#no")).focus();
   return new Promise((resolve) => {
     dialog.onclose = () => resolve(dialog.returnValue === "yes" ? valuesOf(find("form", dialog)) : null);
   });

@@ -5,13 +5,16 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, bail, ensure};
 use jiff::{SignedDuration, tz::TimeZone};
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::{
     ledger::ReviewConfig,
+    merge::{self, RegionConfig},
     seasons::{self, SeasonConfig},
 };
 use crate::{
     board::{BoardId, Calendar, Format, Keep, Order, Rules, Ties},
+    frame::TOP,
     store::{
         ranking::{AttachedRanking, Attachment, KeyPattern, Source},
         redis::Link,
@@ -20,13 +23,37 @@ use crate::{
 
 const HISTORY: SignedDuration = SignedDuration::from_hours(400 * 24);
 const GRACE: Duration = Duration::from_mins(15);
+const SETTLING: Duration = Duration::from_hours(24);
+const MOST_SHARDS: usize = 64;
 const DEFAULT_META: [&str; 3] = ["team", "country", "avatar"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a key, or a list of keys")]
+pub enum Zsets {
+    One(String),
+    Shards(Vec<String>),
+}
+
+impl From<String> for Zsets {
+    fn from(key: String) -> Self {
+        Self::One(key)
+    }
+}
+
+impl Zsets {
+    pub fn keys(&self) -> &[String] {
+        match self {
+            Self::One(key) => std::slice::from_ref(key),
+            Self::Shards(keys) => keys,
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct BoardConfig {
     pub id: BoardId,
-    pub zset: Option<String>,
+    pub zset: Option<Zsets>,
     title: Option<String>,
     // Announced only if set, so that gateways of a release without it can read the rest.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -46,7 +73,15 @@ pub struct BoardConfig {
     names: Option<String>,
     meta: Option<Vec<String>>,
     score_divisor: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    merge: Option<Vec<RegionConfig>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pseudonyms: bool,
     // The rest is for boards without a zset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exact_top: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    settling: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     subscores: Option<Vec<Order>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,7 +100,20 @@ impl BoardConfig {
     }
 
     pub fn has_ledger(&self) -> bool {
-        self.zset.is_none()
+        self.zset.is_none() && !self.is_merged()
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.merge.is_some()
+    }
+
+    pub fn region_urls(&self) -> anyhow::Result<Vec<Url>> {
+        self.merge
+            .iter()
+            .flatten()
+            .map(RegionConfig::url)
+            .collect::<Result<_, _>>()
+            .with_context(|| format!("board {}", self.id))
     }
 
     /// Checks the settings of an attached board. Reads go to the first of `links` that answers, or fail with the given cause.
@@ -85,20 +133,28 @@ impl BoardConfig {
     }
 
     pub fn lacks_seasons(&self) -> bool {
-        self.seasons.is_empty() && self.parts().is_ok_and(|(_, attachment)| attachment.zset.has_season())
+        self.seasons.is_empty()
+            && self.parts().is_ok_and(|(_, attachment)| attachment.zsets.iter().any(KeyPattern::has_season))
     }
 
     pub fn rules(&self) -> anyhow::Result<Rules> {
-        let rules = if self.has_ledger() { self.ledger_rules() } else { self.parts().map(|(rules, _)| rules) };
+        let rules = match (&self.merge, &self.zset) {
+            (Some(regions), _) => self.merged_rules(regions),
+            (None, Some(_)) => self.parts().map(|(rules, _)| rules),
+            (None, None) => self.ledger_rules(),
+        };
         rules.with_context(|| format!("board {}", self.id))
     }
 
-    /// Those that both kinds of board have.
+    /// Those that every kind of board has.
     fn common_rules(&self) -> anyhow::Result<Rules> {
         let Self { order, format, decimals, ties, unlisted: is_unlisted, .. } = *self;
         let title = self.title.clone().unwrap_or_else(|| self.id.to_string());
         let labels = self.meta.clone().unwrap_or_else(|| DEFAULT_META.map(String::from).into());
         ensure!(title.chars().count() <= 200, "title is limited to 200 characters");
+        let subscores = self.subscores.clone().unwrap_or_default();
+        ensure!(subscores.len() <= 8, "a board has at most 8 subscores");
+        ensure!(self.is_merged() || !self.pseudonyms, "pseudonyms is for a board with merge");
         ensure!(decimals <= 15, "decimals must be from 0 to 15");
         ensure!(
             labels.len() <= 8 && labels.iter().all(|label| label.len() <= 32),
@@ -109,6 +165,7 @@ impl BoardConfig {
         Ok(Rules {
             title,
             order,
+            subscores,
             format,
             decimals,
             ties,
@@ -120,17 +177,55 @@ impl BoardConfig {
         })
     }
 
-    fn ledger_rules(&self) -> anyhow::Result<Rules> {
-        let misplaced = [
+    fn refuse_settings_of_sets(&self) -> anyhow::Result<()> {
+        let given = [
             ("names", self.names.is_some()),
             ("season_format", self.season_format.is_some()),
             ("score_divisor", self.score_divisor.is_some()),
         ];
-        if let Some((setting, _)) = misplaced.iter().find(|(_, is_set)| *is_set) {
+        if let Some((setting, _)) = given.iter().find(|(_, is_set)| *is_set) {
             bail!("{setting} is for a board with a zset; set zset to the key of its sorted set");
         }
-        let subscores = self.subscores.clone().unwrap_or_default();
-        ensure!(subscores.len() <= 8, "a board has at most 8 subscores");
+        Ok(())
+    }
+
+    fn refuse_settings_of_ledgers(&self) -> anyhow::Result<()> {
+        let given = [
+            ("subscores", self.subscores.is_some() && !self.is_merged()),
+            ("keep", self.keep.is_some()),
+            ("grace", self.grace.is_some()),
+            ("review", self.review.is_some()),
+            ("keys", self.keys.is_some()),
+            ("exact_top", self.exact_top.is_some()),
+            ("settling", self.settling.is_some()),
+        ];
+        if let Some((setting, _)) = given.iter().find(|(_, is_set)| *is_set) {
+            bail!("{setting} is for a board without a zset or merge, whose results Grandstand keeps");
+        }
+        Ok(())
+    }
+
+    fn merged_rules(&self, regions: &[RegionConfig]) -> anyhow::Result<Rules> {
+        ensure!(self.zset.is_none(), "a board has a zset or merge, but not both");
+        ensure!(!regions.is_empty(), "merge needs the URL of at least one board");
+        self.refuse_settings_of_sets().and(self.refuse_settings_of_ledgers())?;
+        let rules = self.common_rules()?;
+        ensure!(rules.other_calendars.is_empty(), "a merged board has one kind of seasons");
+        // Only the current season is known.
+        Ok(Rules { regions: merge::names(regions)?, history: Some(SignedDuration::from_millis(-1)), ..rules })
+    }
+
+    fn ledger_rules(&self) -> anyhow::Result<Rules> {
+        self.refuse_settings_of_sets()?;
+        let exact_top = self.exact_top;
+        ensure!(
+            exact_top.is_none_or(|top| (TOP..=100_000_000).contains(&top)),
+            "exact_top must be from {TOP}, which a stream shows, to 100 million"
+        );
+        let settling = self
+            .settling
+            .as_ref()
+            .map_or(Ok(SETTLING), |text| super::time("settling", text, Duration::from_hours(90 * 24)))?;
         ensure!(
             self.format == Format::Number || self.decimals == 0,
             "a duration is in whole milliseconds, and takes no decimals"
@@ -138,22 +233,19 @@ impl BoardConfig {
         let grace =
             self.grace.as_ref().map_or(Ok(GRACE), |text| super::time("grace", text, Duration::from_hours(24)))?;
         let review = self.review.clone().unwrap_or_default().review(self.order, self.decimals)?;
-        Ok(Rules { subscores, grace: Some(grace), keep: self.keep.unwrap_or_default(), review, ..self.common_rules()? })
+        Ok(Rules {
+            exact_top,
+            settling,
+            grace: Some(grace),
+            keep: self.keep.unwrap_or_default(),
+            review,
+            ..self.common_rules()?
+        })
     }
 
     pub fn parts(&self) -> anyhow::Result<(Rules, Attachment)> {
         let (rules, score_divisor) = (self.common_rules()?, self.score_divisor);
-        let Self { subscores, keep, grace, review, keys, .. } = self;
-        let misplaced = [
-            ("subscores", subscores.is_some()),
-            ("keep", keep.is_some()),
-            ("grace", grace.is_some()),
-            ("review", review.is_some()),
-            ("keys", keys.is_some()),
-        ];
-        if let Some((setting, _)) = misplaced.iter().find(|(_, is_set)| *is_set) {
-            bail!("{setting} is for a board without a zset, whose results Grandstand keeps");
-        }
+        self.refuse_settings_of_ledgers()?;
         ensure!(
             rules.other_calendars.is_empty(),
             "an attached board has one kind of seasons; attach each kind as a board of its own"
@@ -168,14 +260,20 @@ impl BoardConfig {
             KeyPattern::new(key, self.season_format.as_deref())
                 .context("season_format must be a date format, such as \"%Y%m%d\"")
         };
-        let key = self.zset.as_deref().filter(|key| !key.is_empty());
-        let zset = pattern(key.context("set zset to the key of its sorted set, such as zset = \"lb:key\"")?)?;
-        self.check_keys(&rules.calendar, &zset)?;
+        let keys =
+            self.zset.as_ref().map(Zsets::keys).filter(|keys| !keys.is_empty() && !keys.contains(&String::new()));
+        let keys = keys.context("set zset to the key of its sorted set, such as zset = \"lb:key\"")?;
+        ensure!(
+            keys.len() <= MOST_SHARDS && (1..keys.len()).all(|at| !keys[..at].contains(&keys[at])),
+            "zset takes up to {MOST_SHARDS} different keys"
+        );
+        let zsets: Vec<KeyPattern> = keys.iter().map(|key| pattern(key)).collect::<Result<_, _>>()?;
+        zsets.iter().try_for_each(|zset| self.check_keys(&rules.calendar, zset))?;
         // A key without the year comes round again, and would show a new season under an old one's name.
         let history = matches!(rules.calendar, Calendar::Periodic(..))
-            .then(|| if zset.names_the_year() { HISTORY } else { SignedDuration::ZERO });
+            .then(|| if zsets[0].names_the_year() { HISTORY } else { SignedDuration::ZERO });
         let names = self.names.as_deref().map(pattern).transpose()?;
-        let attachment = Attachment { zset, order: rules.order, names, meta: rules.labels.clone(), score_divisor };
+        let attachment = Attachment { zsets, order: rules.order, names, meta: rules.labels.clone(), score_divisor };
         Ok((Rules { history, ..rules }, attachment))
     }
 

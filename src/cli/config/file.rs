@@ -27,6 +27,8 @@ pub struct File {
     pub admin_listen: Vec<SocketAddr>,
     pub admin_token: Option<Secret>,
     pub token_secret: Option<Secret>,
+    pub certificate_key: Option<Secret>,
+    pub pseudonym_secret: Option<Secret>,
     #[serde(default)]
     pub token_public_keys: Vec<PathBuf>,
     #[serde(default)]

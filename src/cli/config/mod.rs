@@ -4,12 +4,14 @@ mod board;
 mod file;
 mod gateway;
 mod ledger;
+mod merge;
 mod seasons;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::SocketAddr,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -24,7 +26,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{canary, parse_tick};
-use crate::{api::Policy, board::BoardId, ingest::SigningKey, store::redis::RedisUrl};
+use crate::{api::Policy, board::BoardId, certificate, ingest::SigningKey, store::redis::RedisUrl};
 
 pub const DEFAULT_FILE: &str = "grandstand.toml";
 const MAX_BOARDS: usize = 10_000;
@@ -109,6 +111,8 @@ pub struct Config {
     pub admin_listen: Vec<SocketAddr>,
     pub admin_token: Option<String>,
     pub token_secret: Option<String>,
+    pub certificate_key: Option<Arc<certificate::Key>>,
+    pub pseudonym_secret: Option<String>,
     pub policy: Policy,
     pub limits: LimitsConfig,
     pub drain_delay: Duration,
@@ -238,6 +242,12 @@ impl Config {
             admin_listen: addresses(flags.admin_listen, file.admin_listen),
             admin_token,
             token_secret,
+            certificate_key: variable("certificate_key")
+                .or(file.certificate_key)
+                .map(|Secret(text)| certificate::Key::parse(&text).map(Arc::new))
+                .transpose()
+                .context("certificate_key")?,
+            pseudonym_secret: secret("pseudonym_secret", variable("pseudonym_secret"), file.pseudonym_secret)?,
             policy,
             limits: file.limits,
             drain_delay: time_or("drain_delay", flags.drain_delay.or(file.drain_delay), 5, 1)?,
@@ -264,7 +274,7 @@ impl Config {
     }
 
     pub fn has_attached_boards(&self) -> bool {
-        !self.boards.iter().all(BoardConfig::has_ledger)
+        self.boards.iter().any(|board| board.zset.is_some())
     }
 
     fn check(&self) -> anyhow::Result<()> {
@@ -311,6 +321,10 @@ impl Config {
             !self.key_prefix.contains("{}"),
             "key_prefix must not contain {{}}, which turns off Cluster's hash tags"
         );
+        ensure!(
+            self.pseudonym_secret.is_some() || !self.is_publisher || self.boards.iter().all(|board| !board.pseudonyms),
+            "pseudonyms needs pseudonym_secret, which must be the same in every region"
+        );
         let reserved = canary::board_id();
         ensure!(self.boards.iter().all(|board| board.id != reserved), "the board id {reserved} is the canary's");
         let sets = self.source_redis.as_ref().or(self.redis.as_ref()).map(RedisUrl::database);
@@ -332,7 +346,7 @@ fn merge_boards(written: Vec<BoardConfig>, zsets: Vec<(BoardId, String)>) -> any
     let mut flagged = BTreeSet::new();
     for (id, key) in zsets {
         ensure!(flagged.insert(id.clone()), "--zset names the board {id} twice");
-        boards.entry(id.clone()).or_insert_with(|| BoardConfig::new(id)).zset = Some(key);
+        boards.entry(id.clone()).or_insert_with(|| BoardConfig::new(id)).zset = Some(key.into());
     }
     Ok(boards.into_values().collect())
 }

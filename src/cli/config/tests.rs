@@ -23,7 +23,10 @@ fn flags_override_the_file_and_keep_the_rest_of_a_board() {
     let file = format!("tick = '2s'\nlisten = '0.0.0.0:1'\n{BOARD}title = 'Final'\nzset = 'old'");
     let config = config("--tick 50ms --zset g/m=new=key --zset a/b=other", &file).unwrap();
     assert_eq!((config.tick.as_millis(), config.listen[0].port()), (50, 1));
-    let boards = config.boards.iter().map(|board| (board.parts().unwrap().0.title, board.zset.clone().unwrap()));
+    let boards = config
+        .boards
+        .iter()
+        .map(|board| (board.parts().unwrap().0.title, board.zset.as_ref().unwrap().keys().concat()));
     assert_eq!(boards.collect::<Vec<_>>(), [("a/b".into(), "other".into()), ("Final".into(), "new=key".into())]);
 }
 

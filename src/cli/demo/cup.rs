@@ -9,6 +9,7 @@ use super::roster::roster;
 use crate::{
     api::Desk,
     board::{BoardId, Review, Rules, Standing},
+    certificate::Key,
     cli::config::BoardConfig,
     ingest::{Book, Intake, Keeper, SigningKey, SigningKeys, Submission},
     store::{index::MemoryIndex, ledger::SqliteLedger},
@@ -17,15 +18,19 @@ use crate::{
 const PLAYERS: usize = 16;
 const RESULT_EVERY: Duration = Duration::from_secs(3);
 const RESULT_RATE: NonZeroU32 = NonZeroU32::new(20_000).unwrap();
+const SETTLING: Duration = Duration::from_mins(1);
 const LIMIT: i64 = 1_000_000;
 
 /// `secret` is that of the signing key `demo`.
 pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
     let id: BoardId = "demo/open".parse()?;
     let review = Review { score_limit: Some(LIMIT), ..Review::default() };
-    let rules = Rules { title: "Open Cup".to_owned(), review, ..BoardConfig::new(id.clone()).rules()? };
-    let book =
-        Arc::new(Book::new(id.clone(), rules, Arc::new(SqliteLedger::in_memory()?), Arc::new(MemoryIndex::default())));
+    let rules =
+        Rules { title: "Open Cup".to_owned(), review, settling: SETTLING, ..BoardConfig::new(id.clone()).rules()? };
+    let book = Arc::new(
+        Book::new(id.clone(), rules, Arc::new(SqliteLedger::in_memory()?), Arc::new(MemoryIndex::default()))
+            .signing_with(Some(Key::parse(&Key::generate()?)?.into())),
+    );
     tokio::spawn(Keeper::new(book.clone()).run(Duration::from_millis(250), Duration::from_mins(10)));
     let keys = SigningKeys::new([SigningKey::new("demo", secret)], RESULT_RATE);
     let desk = Arc::new(Desk { keys, boards: [(id.clone(), (Intake::start(book.clone()), None))].into() });

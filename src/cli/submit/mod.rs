@@ -73,7 +73,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         None if settings.file.board.is_empty() || id.game() == "demo" => BoardConfig::new(id.clone()),
         None => bail!("the settings have no board {id}"),
     };
-    ensure!(board.has_ledger(), "board {id} is attached to a sorted set, and takes no results");
+    ensure!(board.has_ledger(), "board {id} is attached to a sorted set or merged from others, and takes no results");
     ensure!(options.speed.is_none_or(|speed| speed >= 0.01), "--speed must be 0.01 or more");
 
     let reading = Reading {

@@ -32,7 +32,8 @@ impl Screen {
             return Ok(());
         }
         let before = self.board.replace(board.clone());
-        self.draw(&board.state.to_string(), before.as_ref())
+        let stale = board.stale_regions.iter().map(|region| format!(", {} is stale", printable(region)));
+        self.draw(&format!("{}{}", board.state, stale.collect::<String>()), before.as_ref())
     }
 
     pub fn show_interruption(&mut self, cause: &str) -> io::Result<()> {

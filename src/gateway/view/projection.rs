@@ -100,6 +100,8 @@ fn full_frame(shown: &Snapshot, status: &StatusFrame, options: ViewOptions, hear
         title: shown.header.title.clone(),
         format: shown.header.format,
         decimals: shown.header.decimals,
+        regions: shown.header.regions.clone(),
+        stale_regions: shown.header.stale_regions.clone(),
         entries: ranked(&shown.rows).collect(),
     }
 }

@@ -189,6 +189,8 @@ mod tests {
             title,
             format,
             decimals: 0,
+            regions: vec![],
+            stale_regions: vec![],
             entries: vec![],
         }
     }

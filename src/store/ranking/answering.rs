@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Located, Ranking};
+use super::{Located, Placed, Ranking, Records};
 use crate::{
-    board::{Rules, Season, SortKey},
+    board::{Entry, Rules, Season, SortKey},
     frame::{Row, Rows, State},
     store::{
         StoreError,
@@ -25,9 +25,13 @@ pub trait Answering: Send + Sync {
         Ok(State::Live)
     }
 
-    /// As [`Ranking::amended_at_ms`].
-    fn amended_at_ms(&self, _: &Season) -> Option<i64> {
+    fn records(&self) -> Option<&dyn Records> {
         None
+    }
+
+    fn row(&self, entry: Option<&Entry>) -> Result<Arc<Row>, StoreError> {
+        let row = entry.and_then(|entry| Row::from_entry(entry, self.rules()));
+        row.map(Arc::new).ok_or_else(|| StoreError::Refused("its ranking has an entry that is not ours".into()))
     }
 }
 
@@ -37,15 +41,32 @@ impl<T: Answering> Ranking for T {
         self.settle(season).await
     }
 
-    fn amended_at_ms(&self, season: &Season) -> Option<i64> {
-        Answering::amended_at_ms(self, season)
+    fn records(&self) -> Option<&dyn Records> {
+        Answering::records(self)
     }
 
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
         let found = self.ask(season, Question::Range { offset, count }).await?.found;
-        let rows = found.into_iter().map(|found| Some(Arc::new(Row::from_entry(&found?.1, self.rules())?)));
-        rows.collect::<Option<_>>()
-            .ok_or_else(|| StoreError::Refused("its ranking has an entry that is not ours".into()))
+        found.iter().map(|found| self.row(found.as_ref().map(|(_, entry)| entry))).collect()
+    }
+
+    async fn players(&self, season: &Season, player_ids: &[&str]) -> Result<Vec<Placed>, StoreError> {
+        let mut found = match Answering::records(self) {
+            Some(records) => records.placings(season, player_ids).await?,
+            None => self
+                .ask(season, Question::Players(player_ids))
+                .await?
+                .found
+                .into_iter()
+                .flatten()
+                .map(|(index, entry)| (entry, index, None))
+                .collect(),
+        };
+        found.sort_unstable_by(|(a, ..), (b, ..)| a.cmp(b));
+        found
+            .into_iter()
+            .map(|(entry, index, estimate)| Ok(Placed { estimate, ..Placed::exactly(index, self.row(Some(&entry))?) }))
+            .collect()
     }
 
     async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {

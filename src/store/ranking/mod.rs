@@ -2,18 +2,25 @@
 
 mod answering;
 mod attached;
+mod listed;
 mod memory;
+mod merged;
 mod source;
+
+use std::sync::Arc;
 
 pub use answering::Answering;
 use async_trait::async_trait;
 pub use attached::{AttachedRanking, Attachment, KeyPattern};
+pub use listed::Published;
 pub use memory::MemoryRanking;
+pub use merged::Merged;
 pub use source::{Source, Window};
 
 use super::StoreError;
 use crate::{
-    board::Season,
+    board::{Entry, Season},
+    certificate::Certificate,
     frame::{Row, Rows, State},
 };
 
@@ -25,7 +32,53 @@ pub struct Located {
     pub player_id: Box<str>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placed {
+    pub row: Arc<Row>,
+    /// How many players are ahead.
+    pub index: usize,
+    /// With shared places, and an exact index.
+    pub place: Option<usize>,
+    /// `None` if the index is exact.
+    pub estimate: Option<Estimate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Estimate {
+    pub error_bound: usize,
+    /// On the whole board, at the same instant.
+    pub players: usize,
+}
+
+impl Placed {
+    pub fn exactly(index: usize, row: Arc<Row>) -> Self {
+        Self { row, index, place: None, estimate: None }
+    }
+}
+
+/// What only a board with a ledger can tell.
+#[async_trait]
+pub trait Records: Send + Sync {
+    /// When a season that has ended last changed, if that is in the last minutes. As of the last `prepare`.
+    fn amended_at_ms(&self, season: &Season) -> Option<i64>;
+
+    /// One revision, or else the certificate that stands now.
+    async fn certified(&self, season: &Season, revision: Option<u32>) -> Result<Option<Arc<Certificate>>, StoreError>;
+
+    /// Those of the players who are on the board, in or below its exact tier, each with how many are ahead.
+    async fn placings(
+        &self,
+        season: &Season,
+        players: &[&str],
+    ) -> Result<Vec<(Entry, usize, Option<Estimate>)>, StoreError>;
+}
+
+/// More rows than a ranking has that leaves its other reads to the defaults.
+const ALL: usize = 1 << 20;
+
 /// Each answer is of one instant. [`Source`] builds the reads that need several.
+///
+/// The defaults read every row, which suits only a short board.
 #[async_trait]
 pub trait Ranking: Send + Sync {
     /// Makes sure that the reads that follow show all that has been shown anywhere, and says whether more can come.
@@ -33,18 +86,39 @@ pub trait Ranking: Send + Sync {
         Ok(State::Live)
     }
 
-    /// When a season that has ended last changed, if that is known to be in the last minutes. As of `prepare`.
-    fn amended_at_ms(&self, _: &Season) -> Option<i64> {
+    fn records(&self) -> Option<&dyn Records> {
         None
+    }
+
+    /// The regions of a merged board whose rows may be out of date.
+    fn stale_regions(&self, _: &Season) -> Vec<String> {
+        Vec::new()
     }
 
     /// Up to `count` rows, which is at least 1, after the best `offset`.
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError>;
 
-    async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError>;
+    /// `None` also below an exact tier.
+    async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
+        let found = self.players(season, &[player_id]).await?.pop();
+        Ok(found.map(|Placed { index, .. }| Located { index, player_id: player_id.into() }))
+    }
 
-    async fn total(&self, season: &Season) -> Result<usize, StoreError>;
+    /// Those of these distinct players who are on the board, the best first.
+    async fn players(&self, season: &Season, player_ids: &[&str]) -> Result<Vec<Placed>, StoreError> {
+        let rows = self.rows(season, 0, ALL).await?.into_iter().enumerate();
+        Ok(rows
+            .filter(|(_, row)| player_ids.contains(&&*row.player_id))
+            .map(|(index, row)| Placed::exactly(index, row))
+            .collect())
+    }
+
+    async fn total(&self, season: &Season) -> Result<usize, StoreError> {
+        Ok(self.rows(season, 0, ALL).await?.len())
+    }
 
     /// How many players have a strictly better score than `row`, whose score is finite.
-    async fn better_than(&self, season: &Season, row: &Row) -> Result<usize, StoreError>;
+    async fn better_than(&self, season: &Season, row: &Row) -> Result<usize, StoreError> {
+        Ok(self.rows(season, 0, ALL).await?.iter().take_while(|other| !row.ties_with(other)).count())
+    }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Ranking;
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::{Placed, Ranking};
 use crate::{
     board::{BoardId, Rules, Season, Ties},
     frame::{Rows, mark_ties},
@@ -11,6 +13,7 @@ use crate::{
 
 /// How far beyond the window each attempt looks for a player who is being overtaken meanwhile.
 const MARGINS: [usize; 3] = [2, 32, 512];
+pub(super) const READS_AT_ONCE: usize = 32;
 
 /// A board and where its rows come from.
 #[derive(Clone)]
@@ -64,6 +67,25 @@ impl Source {
             }
         }
         Err(StoreError::Refused("the player's rank changes faster than it can be read".to_owned()))
+    }
+
+    /// Those of these distinct players who are on the board, the best first.
+    pub async fn players(&self, season: &Season, player_ids: &[&str]) -> Result<Vec<Placed>, StoreError> {
+        let mut found =
+            if player_ids.is_empty() { Vec::new() } else { self.ranking.players(season, player_ids).await? };
+        if self.rules.ties == Ties::Shared {
+            let places = found.iter_mut().filter(|placed| placed.estimate.is_none()).map(async |placed| {
+                let ahead = if placed.row.score.finite().is_some() {
+                    self.ranking.better_than(season, &placed.row).await?
+                } else {
+                    placed.index
+                };
+                placed.place = Some(ahead.min(placed.index) + 1);
+                Ok::<_, StoreError>(())
+            });
+            stream::iter(places.collect::<Vec<_>>()).buffer_unordered(READS_AT_ONCE).try_collect::<()>().await?;
+        }
+        Ok(found)
     }
 
     async fn window(&self, season: &Season, offset: usize, mut rows: Rows) -> Result<Window, StoreError> {

@@ -7,6 +7,7 @@ use std::sync::{
 };
 
 use grandstand::{
+    certificate::Key,
     cli::config::File,
     ingest::{Book, Fault, Intake, Keeper, Receipt, Submission, Verdict},
     store::{
@@ -76,7 +77,10 @@ impl Stores {
         };
         let time = clock.0.clone();
         let book = Book::new(board.id.clone(), board.rules().unwrap(), self.ledger().await, index.clone());
-        let book = Arc::new(book.with_clock(Arc::new(move || time.load(Ordering::Relaxed))));
+        let book = Arc::new(
+            book.signing_with(Some(Key::parse(&Key::generate().unwrap()).unwrap().into()))
+                .with_clock(Arc::new(move || time.load(Ordering::Relaxed))),
+        );
         Desk { intake: Intake::start(book.clone()), keeper: Keeper::new(book.clone()), book, index }
     }
 }

@@ -72,7 +72,16 @@ impl Postgres {
     }
 
     pub fn run(&self, sql: &str) {
-        assert!(Command::new("psql").args(["-qX", &self.url(), "-c", sql]).status().unwrap().success());
+        let script = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&script, sql).unwrap();
+        assert!(
+            Command::new("psql")
+                .args(["-qX", "-v", "ON_ERROR_STOP=1", &self.url(), "-f"])
+                .arg(script.path())
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     /// With no checkpoint, as in a crash.

@@ -51,7 +51,7 @@ function watch({ season, delay, transport, token, limit, frames, compress, pin: 
     const matches = search.filter(standings);
     if (board) {
       const isSameList = isNews && search.text === painted.search;
-      list.show(matches, board, { isNews: isSameList, mayAnimate, highlight: pin.id });
+      list.show(matches, board, { isNews: isSameList, mayAnimate, highlight: pin.ids });
       podium.show(standings.slice(0, 3), board, { isNews, mayAnimate: false });
       const widest = Math.max(0, ...board.entries.slice(0, 3).map(({ score }) => formatScore(score, board).length));
       find(".stage").style.setProperty("--digits", String(widest));
@@ -63,7 +63,7 @@ function watch({ season, delay, transport, token, limit, frames, compress, pin: 
     race.show(board);
     search.show(board, matches, { isNews, mayAnimate });
     announce("pin", pin.show(board, { isNews, mayAnimate }));
-    for (const rows of ["#standings", "#found .gs-rows"]) pin.updateButtons(find(rows));
+    for (const rows of ["#standings", "#found .gs-rows", "#pinned .gs-rows"]) pin.updateButtons(find(rows));
     sync.show();
     showStatus(playback);
 
@@ -81,7 +81,11 @@ function showStatus(playback) {
     pausedAt === null ? statusOf(board, connection, delay) : { state: "paused", label: "Paused" };
   setText(find("#state"), label);
   Object.assign(document.body.dataset, { state, version: board?.version ?? "", transport: stream?.transport ?? "" });
-  setText(find("#banner"), board ? refusal || (BANNERS[state] ?? "") : "");
+  const lost = board?.stale_regions?.join(", ");
+  const partly = lost
+    ? `No new scores are reaching us from ${lost}. Players there are shown as we last knew them.`
+    : "";
+  setText(find("#banner"), board ? refusal || (BANNERS[state] ?? partly) : "");
   const waiting = state === "paused" ? "Paused. Resume to see the board." : "Waiting for the board…";
   setText(find("#notice"), board ? emptiness(board) : refusal || waiting);
   if (!board) return;

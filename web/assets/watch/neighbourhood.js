@@ -1,4 +1,4 @@
-// Shows a followed player among the neighbours, or says why it cannot.
+// Shows a followed player among the neighbours, or several among themselves, or says why it cannot.
 
 import { find, setText } from "../dom.js";
 import { RowList } from "../row-list.js";
@@ -14,6 +14,10 @@ function explanation(whereabouts) {
       return "";
     case "absent":
       return "Nobody with this id has a score in this season.";
+    case "beyond":
+      return "Not in the top 100, which is all that this global board has.";
+    case "frozen":
+      return "Ranks below the top 100 are off until the reveal.";
     case "shed":
       return "So many are watching that ranks below the top 100 are taking a break. They will be back by themselves.";
     case "held":
@@ -50,7 +54,7 @@ export class Neighbourhood {
   show(whereabouts, board, pace) {
     setText(this.#note, explanation(whereabouts));
     if (whereabouts.kind !== "found") return this.#rows.clear();
-    this.#rows.show(whereabouts.standings, board, { ...pace, highlight: whereabouts.me.entry.player_id });
+    this.#rows.show(whereabouts.standings, board, { ...pace, highlight: whereabouts.me?.entry.player_id });
   }
 
   /** @param {string} note */

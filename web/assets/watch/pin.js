@@ -1,4 +1,4 @@
-// The pinned player, who is remembered on this device, and the buttons that choose one.
+// The pinned players, who are remembered on this device, and the buttons that choose them.
 
 import { find, make, setText } from "../dom.js";
 import { nameOf } from "../row.js";
@@ -8,6 +8,10 @@ import { Tracker } from "./tracker.js";
 
 /** @import { Board } from "../../client.js" */
 /** @import { Pace } from "../dom.js" */
+
+/** @typedef {{id: string, name: string}} Player */
+
+const MOST_PINS = 50;
 
 /** @type {Record<string, (row: Element) => Element | null | undefined>} */
 const KEYS = {
@@ -19,11 +23,12 @@ const KEYS = {
 
 export class Pin {
   #section = find("#pinned");
-  #neighbourhood = new Neighbourhood(this.#section);
-  /** @type {Saved<{id: string, name: string}>} */
+  #neighbourhood = new Neighbourhood(this.#section, (row) => this.equip(row));
+  /** @type {Saved<Player[]>} */
   #saved = new Saved("localStorage", `${location.pathname} pin`);
-  #name = "";
-  #place = 0;
+  /** @type {Player[]} */
+  #players = [];
+  #place = "";
   #buttons = 0;
   #isFromLink;
   #tracker;
@@ -36,30 +41,32 @@ export class Pin {
     this.#tracker = new Tracker({ ...context, saved: new Saved("sessionStorage", `${location.pathname} readings`) });
     // A link's player does not replace the viewer's own.
     this.#isFromLink = Boolean(id);
-    this.#follow(id ? { id, name: id } : this.#saved.read());
+    this.#follow(id ? [{ id, name: id }] : [this.#saved.read() ?? []].flat());
     find("#unpin").onclick = () => {
-      this.#set(null);
+      this.#set([]);
       this.#section.focus({ preventScroll: true });
     };
   }
 
-  get id() {
-    return this.#tracker.id;
+  get ids() {
+    return this.#tracker.ids;
   }
 
-  /** @param {{id: string, name: string} | null} player */
-  #set(player) {
+  /** @param {Player[]} players */
+  #set(players) {
     this.#isFromLink = false;
     keepInAddress("pin", null);
-    this.#saved.write(player);
-    this.#follow(player);
+    this.#saved.write(players.length > 0 ? players : null);
+    this.#follow(players);
   }
 
-  /** @param {{id: string, name: string} | null} player */
-  #follow(player) {
-    [this.#name, this.#place] = [player?.name ?? "", 0];
-    this.#section.classList.toggle("vacant", !player);
-    this.#tracker.follow(player?.id ?? null);
+  /** @param {Player[]} players */
+  #follow(players) {
+    [this.#players, this.#place] = [players, ""];
+    this.#section.classList.toggle("vacant", players.length === 0);
+    this.#section.classList.toggle("league", players.length > 1);
+    setText(find("#unpin"), players.length > 1 ? "Unpin all" : "Unpin");
+    this.#tracker.follow(players.map(({ id }) => id));
   }
 
   /**
@@ -73,7 +80,10 @@ export class Pin {
     button.setAttribute("aria-labelledby", `pin-word ${name.id}`);
     button.onclick = () => {
       const { top } = row.getBoundingClientRect();
-      this.#set(id === this.id ? null : { id, name: name.textContent ?? id });
+      const others = this.#players.filter((player) => player.id !== id);
+      this.#set(
+        this.ids.includes(id) ? others : [...others.slice(1 - MOST_PINS), { id, name: name.textContent ?? id }],
+      );
       // On a phone the card opens above the list.
       scrollBy(0, row.getBoundingClientRect().top - top);
     };
@@ -92,8 +102,10 @@ export class Pin {
     for (const button of list.querySelectorAll('.pin[tabindex="0"]'))
       if (button !== stop) button.setAttribute("tabindex", "-1");
     stop?.setAttribute("tabindex", "0");
-    for (const button of list.querySelectorAll('.pin:not([aria-pressed="false"]), .gs-highlight .pin')) {
-      button.setAttribute("aria-pressed", String(button.parentElement?.dataset.player === this.id));
+    for (const button of list.querySelectorAll(
+      this.ids.length > 1 ? ".pin" : '.pin:not([aria-pressed="false"]), .gs-highlight .pin',
+    )) {
+      button.setAttribute("aria-pressed", String(this.ids.includes(button.parentElement?.dataset.player ?? "")));
     }
   }
 
@@ -104,17 +116,25 @@ export class Pin {
    */
   show(board, pace) {
     const whereabouts = board && this.#tracker.locate(board);
-    if (!this.id) this.#neighbourhood.clear("Pin a player to keep them in sight, however far down the board.");
+    if (this.ids.length === 0)
+      this.#neighbourhood.clear(
+        "Pin a player to keep them in sight, however far down the board. Pin several to rank them among themselves.",
+      );
     else if (whereabouts) this.#neighbourhood.show(whereabouts, board, pace);
     else this.#neighbourhood.clear("");
 
-    const [me, before] = [whereabouts?.kind === "found" ? whereabouts.me : null, this.#place];
-    if (me && nameOf(me.entry) !== this.#name) {
-      this.#name = nameOf(me.entry);
-      if (!this.#isFromLink) this.#saved.write({ id: me.entry.player_id, name: this.#name });
+    const [found, before, [first]] = [whereabouts?.kind === "found" ? whereabouts : null, this.#place, this.#players];
+    const me = found?.me;
+    if (me && nameOf(me.entry) !== first.name) {
+      first.name = nameOf(me.entry);
+      if (!this.#isFromLink) this.#saved.write(this.#players);
     }
-    this.#place = me?.place ?? 0;
-    setText(find("#pinned-name"), this.#name);
-    return me && me.place !== before ? `${this.#name} is in place ${me.place}.` : "";
+    this.#place = me ? (me.approximately ? `the ${me.approximately}` : `place ${me.place}`) : "";
+    const [shown, pinned] = [found?.standings.length ?? 0, this.ids.length];
+    setText(
+      find("#pinned-name"),
+      pinned > 1 ? `${shown < pinned ? `${shown} of ` : ""}${pinned} players` : (first?.name ?? ""),
+    );
+    return me && this.#place !== before ? `${first.name} is in ${this.#place}.` : "";
   }
 }

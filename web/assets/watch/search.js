@@ -29,10 +29,10 @@ export class Search {
   constructor(context, onNewRow) {
     this.#neighbourhood = new Neighbourhood(this.#section, onNewRow);
     this.#tracker = new Tracker({ ...context, givesUp: true });
-    this.#field.oninput = () => this.#tracker.follow(null);
+    this.#field.oninput = () => this.#tracker.follow([]);
     find("#search-form").onsubmit = (event) => {
       event.preventDefault();
-      this.#tracker.follow(this.text || null);
+      this.#tracker.follow(this.text ? [this.text] : []);
     };
   }
 
@@ -60,7 +60,8 @@ export class Search {
     const whereabouts = board && this.#tracker.locate(board);
     const isListed = matches.some(({ entry }) => entry.player_id === this.text);
     // Enter also ends the typing of a name, and then it is no news that nobody has that id.
-    const isShown = this.#tracker.id !== null && !isListed && (matches.length === 0 || whereabouts?.kind === "found");
+    const isShown =
+      this.#tracker.ids.length > 0 && !isListed && (matches.length === 0 || whereabouts?.kind === "found");
     this.#section.hidden = !isShown;
     if (whereabouts && isShown) this.#neighbourhood.show(whereabouts, board, pace);
     else this.#neighbourhood.clear("");

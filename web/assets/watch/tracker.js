@@ -1,9 +1,9 @@
-// Follows one player, and asks the gateway only while the stream does not have that player.
+// Follows one player among the neighbours, or several among themselves. It asks the gateway only for what the stream lacks.
 //
 // The gateway has no history below the top 100, so each answer is kept back here until the delay has passed.
 
 import { seasonOf } from "../../client.js";
-import { MAX_DELAY } from "../address.js";
+import { MAX_DELAY, TOP } from "../address.js";
 import { standingsOf } from "../row.js";
 
 /** @import { Board, Entry } from "../../client.js" */
@@ -15,14 +15,14 @@ import { standingsOf } from "../row.js";
 /**
  * @typedef {object} Reading
  * @property {number} arrival
- * @property {string} id
+ * @property {string} ids In JSON.
  * @property {string} season
- * @property {(Entry & {place?: number})[]} entries Empty if there is no such player.
+ * @property {(Entry & {place?: number, rank_estimate?: number, label?: string})[]} entries Empty if nobody was found.
  */
 
 /**
- * @typedef {{kind: "found", standings: Standing[], me: Standing}} Found
- * @typedef {Found | {kind: "absent" | "shed" | "asking" | "failing" | "waiting" | "paused"} | {kind: "held", seconds: number}} Whereabouts
+ * @typedef {{kind: "found", standings: Standing[], me?: Standing}} Found `me` if only one is followed.
+ * @typedef {Found | {kind: "absent" | "beyond" | "frozen" | "shed" | "asking" | "failing" | "waiting" | "paused"} | {kind: "held", seconds: number}} Whereabouts
  */
 
 const RADIUS = 2;
@@ -35,8 +35,8 @@ const ANSWER_WAIT_MS = 10000;
 const READING_LIFE_MS = 30000;
 
 export class Tracker {
-  /** @type {string | null} */
-  id = null;
+  /** @type {string[]} */
+  ids = [];
   /** @type {Reading[]} Oldest first. */
   #readings;
   /** The season that is being polled, if any. */
@@ -69,9 +69,9 @@ export class Tracker {
     });
   }
 
-  /** @param {string | null} id */
-  follow(id) {
-    this.id = id;
+  /** @param {string[]} ids */
+  follow(ids) {
+    this.ids = ids;
     this.#stop();
     this.#isUrgent = true;
     this.#isFailing = false;
@@ -86,19 +86,37 @@ export class Tracker {
   locate(board) {
     const { playback } = this.#context;
     const isShed = playback.stream?.board?.around_me === false;
-    const at = board.entries.findIndex((entry) => entry.player_id === this.id);
+    const at = board.entries.findIndex((entry) => entry.player_id === this.ids[0]);
+    const streamed = standingsOf(board).filter(({ entry }) => this.ids.includes(entry.player_id));
+    const isBeyond = Boolean(board.regions) && board.limit === TOP && board.entries.length === TOP;
     // Version 0 stands in for a board that the delay has not reached yet.
-    const isStreamEnough = at >= 0 || (board.entries.length < board.limit && board.version > 0);
-    const isUnwatched = this.id === null || document.hidden || playback.behind() > MAX_DELAY;
+    const isStreamEnough =
+      streamed.length === this.ids.length || isBeyond || (board.entries.length < board.limit && board.version > 0);
+    const isUnwatched = this.ids.length === 0 || document.hidden || playback.behind() > MAX_DELAY;
     this.#poll(isUnwatched || isStreamEnough || isShed ? "" : seasonOf(board));
     if (board.version === 0) return { kind: "waiting" };
-    if (at >= 0) {
+    if (at >= 0 && this.ids.length === 1) {
       const standings = standingsOf(board);
       const start = Math.max(0, Math.min(at - RADIUS, standings.length - 2 * RADIUS - 1));
       return { kind: "found", standings: standings.slice(start, start + 2 * RADIUS + 1), me: standings[at] };
     }
-    if (isStreamEnough) return { kind: "absent" };
-    return isShed ? { kind: "shed" } : this.#fromReadings(board);
+    /** @type {Whereabouts} */
+    const further = isStreamEnough
+      ? { kind: isBeyond ? "beyond" : "absent" }
+      : isShed
+        ? { kind: board.state === "frozen" ? "frozen" : "shed" }
+        : this.#fromReadings(board);
+    if (streamed.length === 0) return further;
+    // The stream is newer than any reading, and those whom it has are ahead of all others.
+    const isStreamed = (/** @type {Standing} */ { entry }) =>
+      streamed.some((other) => other.entry.player_id === entry.player_id);
+    return {
+      kind: "found",
+      standings: [
+        ...streamed,
+        ...(further.kind === "found" ? further.standings.filter((standing) => !isStreamed(standing)) : []),
+      ],
+    };
   }
 
   /**
@@ -109,7 +127,9 @@ export class Tracker {
     const { playback, onChange } = this.#context;
     const isFinal = board.state === "final";
     const time = isFinal ? Date.now() : playback.shownTime();
-    const readings = this.#readings.filter(({ id, season }) => id === this.id && season === seasonOf(board));
+    const readings = this.#readings.filter(
+      ({ ids, season }) => ids === JSON.stringify(this.ids) && season === seasonOf(board),
+    );
     const last = readings.filter(({ arrival }) => arrival <= time).pop();
     const due = last && (isFinal || this.#isLastWord(last) || last.arrival > time - READING_LIFE_MS) ? last : null;
     const next = readings.find(({ arrival }) => arrival > time);
@@ -120,9 +140,13 @@ export class Tracker {
     if (!due && playback.pausedAt !== null && !isFinal) return { kind: "paused" };
     if (!due && next) return { kind: "held", seconds: Math.ceil((next.arrival - time) / 1000) };
     if (!due) return { kind: this.#isFailing ? "failing" : "asking" };
-    const standings = due.entries.map((entry) => ({ entry, place: entry.place ?? entry.rank }));
-    const me = standings.find(({ entry }) => entry.player_id === this.id);
-    return me ? { kind: "found", standings, me } : { kind: "absent" };
+    const standings = due.entries.map((entry) => ({
+      entry,
+      place: entry.place ?? entry.rank_estimate ?? entry.rank,
+      approximately: entry.label,
+    }));
+    const me = standings.find(({ entry }) => this.ids.length === 1 && entry.player_id === this.ids[0]);
+    return standings.length > 0 ? { kind: "found", standings, me } : { kind: "absent" };
   }
 
   /** @param {Reading} reading */
@@ -167,18 +191,25 @@ export class Tracker {
    */
   async #ask(signal) {
     const { address, token } = this.#context;
-    const [id, season] = [this.id ?? "", this.#polled];
-    const url = address.read(season, `players/${encodeURIComponent(id)}/around`, { radius: RADIUS, token });
+    const [ids, season] = [this.ids, this.#polled];
+    const request =
+      ids.length === 1
+        ? fetch(address.read(season, `players/${encodeURIComponent(ids[0])}/around`, { radius: RADIUS, token }), {
+            signal,
+          })
+        : fetch(address.read(season, "players", { token }), { signal, method: "POST", body: JSON.stringify({ ids }) });
     const timeout = new Promise((_, reject) => setTimeout(reject, ANSWER_WAIT_MS));
-    const response = /** @type {Response} */ (await Promise.race([fetch(url, { signal }), timeout]));
+    const response = /** @type {Response} */ (await Promise.race([request, timeout]));
     // A player's token that has run out leaves a viewer.
     if (response.status === 401) this.#context.token = undefined;
     if (!response.ok && response.status !== 404) return 1000 * (Number(response.headers.get("retry-after")) || 5);
-    const entries = response.ok ? (await response.json()).entries : [];
+    const { entries: rows = [], me } = response.ok ? await response.json() : {};
+    // Below the exact tier a player has no neighbours.
+    const entries = rows.length === 0 && me ? [me] : rows;
     const [arrival, shown] = [Date.now(), this.#context.playback.shownTime()];
     const isNeeded = (/** @type {Reading} */ old) =>
       old.arrival > arrival - MAX_DELAY * 1000 - READING_LIFE_MS || Math.abs(old.arrival - shown) < READING_LIFE_MS;
-    this.#readings = [...this.#readings.filter(isNeeded), { arrival, id, season, entries }];
+    this.#readings = [...this.#readings.filter(isNeeded), { arrival, ids: JSON.stringify(ids), season, entries }];
     return 0;
   }
 }

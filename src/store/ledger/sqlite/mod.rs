@@ -25,6 +25,9 @@ const SETTLE_EVERY: Duration = Duration::from_millis(10);
 /// What waits is settled in about this many steps, so the faster it comes, the more of it shares a page.
 const STEPS_PER_PASS: usize = 2000;
 const LEAST_PER_STEP: usize = 32;
+/// Once nothing has been written for this many steps, they are larger, to give the memory back.
+const QUIET_STEPS: usize = 20;
+const PER_QUIET_STEP: usize = 4000;
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(200);
 const IDLE_CHECK_EVERY: Duration = Duration::from_millis(200);
 
@@ -119,16 +122,19 @@ impl SqliteLedger {
 }
 
 async fn keep_settling(tables: Weak<Mutex<Tables>>) {
+    let (mut quiet_steps, mut last_row) = (0, 0);
     while let Some(tables) = tables.upgrade() {
         let mut turn = Turn(Some(tables.lock_owned().await));
-        let Some(waiting) = turn.0.as_ref().and_then(|tables| tables.unsettled()) else {
+        let Some((waiting, newest_row)) = turn.0.as_ref().and_then(|tables| tables.unsettled()) else {
             drop(turn);
             sleep(IDLE_CHECK_EVERY).await;
             continue;
         };
+        quiet_steps = if std::mem::replace(&mut last_row, newest_row) == newest_row { quiet_steps + 1 } else { 0 };
+        let least = if quiet_steps > QUIET_STEPS { PER_QUIET_STEP } else { LEAST_PER_STEP };
         let settle = move |tables: &mut Tables| {
             tables.begin("BEGIN IMMEDIATE")?;
-            tables.settle(LEAST_PER_STEP.max(waiting / STEPS_PER_PASS))?;
+            tables.settle(least.max(waiting / STEPS_PER_PASS))?;
             tables.commit()
         };
         // Whatever stops this stops commits too, and they say so.

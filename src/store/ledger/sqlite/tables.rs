@@ -178,9 +178,9 @@ impl Tables {
         if self.waiting.len() > MOST_WAITING { self.settle(self.waiting.len() - MOST_WAITING) } else { Ok(()) }
     }
 
-    /// How many values wait. `None` if the journal is empty too.
-    pub fn unsettled(&self) -> Option<usize> {
-        (self.newest_row > 0).then_some(self.waiting.len())
+    /// How many values wait, and the journal's last row. `None` if the journal is empty.
+    pub fn unsettled(&self) -> Option<(usize, i64)> {
+        (self.newest_row > 0).then_some((self.waiting.len(), self.newest_row))
     }
 
     /// Moves the next values into the table, and drops rows of the journal that are no longer needed.

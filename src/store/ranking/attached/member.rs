@@ -26,6 +26,10 @@ pub fn id(member: &[u8]) -> Box<str> {
     }
 }
 
+pub fn is_hashed(id: &str) -> bool {
+    id.starts_with(HASHED)
+}
+
 /// A hashed id cannot be turned back; such a member is looked up by its own text.
 pub fn from_id(id: &str) -> Vec<u8> {
     let decoded = id.strip_prefix(ENCODED).and_then(|encoded| BASE64URL_NOPAD.decode(encoded.as_bytes()).ok());

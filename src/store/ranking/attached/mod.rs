@@ -2,16 +2,20 @@
 
 mod key_pattern;
 mod member;
+mod shards;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 pub use key_pattern::KeyPattern;
 use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue, cmd};
 
-use super::{Located, Ranking};
+use shards::Member;
+
+use super::{Located, Placed, Ranking, source::READS_AT_ONCE};
 use crate::{
     board::{Order, Season},
     frame::{Row, Rows, Score, TOP},
@@ -20,7 +24,8 @@ use crate::{
 
 #[derive(Clone, Debug)]
 pub struct Attachment {
-    pub zset: KeyPattern,
+    /// More than one are shards of the board.
+    pub zsets: Vec<KeyPattern>,
     pub order: Order,
     /// A hash from member to name, or to a JSON object with `name` and labels.
     pub names: Option<KeyPattern>,
@@ -54,16 +59,55 @@ impl AttachedRanking {
         Self { attachment, links, weight: Mutex::new(Weight::Light) }
     }
 
+    fn keys(&self, season: &Season) -> Vec<String> {
+        self.attachment.zsets.iter().map(|pattern| pattern.key(season)).collect()
+    }
+
+    async fn range(&self, keys: &[String], set: usize, offset: usize, count: usize) -> Result<Vec<Member>, StoreError> {
+        let mut range = self.command(["ZREVRANGE", "ZRANGE"], &keys[set]);
+        let members: Vec<(Bytes, f64)> =
+            self.query_set(range.arg(offset).arg(offset + count - 1).arg("WITHSCORES"), &keys[set]).await?;
+        Ok(members.into_iter().map(|(member, stored)| (member, stored, set)).collect())
+    }
+
+    async fn sizes(&self, keys: &[String]) -> Result<Vec<usize>, StoreError> {
+        try_join_all(keys.iter().map(async |key| self.query_set(cmd("ZCARD").arg(key), key).await)).await
+    }
+
+    async fn count_better(&self, key: &str, stored: f64, or_equal: bool) -> Result<usize, StoreError> {
+        let limit = format!("{}{stored:e}", if or_equal { "" } else { "(" });
+        let [least, most] = if self.attachment.order == Order::Desc { [&*limit, "+inf"] } else { ["-inf", &*limit] };
+        self.query_set(cmd("ZCOUNT").arg(key).arg(least).arg(most), key).await
+    }
+
+    async fn index_in(&self, key: &str, member: &[u8]) -> Result<Option<usize>, StoreError> {
+        self.query_set(self.command(["ZREVRANK", "ZRANK"], key).arg(member), key).await
+    }
+
+    /// A member in the set where it is best, and how many of all sets are ahead.
+    async fn find(&self, keys: &[String], player_id: &str) -> Result<Option<(Member, usize)>, StoreError> {
+        let member = Bytes::from(member::from_id(player_id));
+        let scores: Vec<Option<f64>> = try_join_all(
+            keys.iter().map(async |key| self.query_set(cmd("ZSCORE").arg(key).arg(&member[..]), key).await),
+        )
+        .await?;
+        let found = scores.into_iter().enumerate().filter_map(|(set, stored)| Some((member.clone(), stored?, set)));
+        let Some(best) = found.min_by(|a, b| self.compare(a, b)) else { return Ok(None) };
+        let Some(index) = self.index_in(&keys[best.2], &member).await? else { return Ok(None) };
+        let ahead = self.ahead_in_each(keys, &best, index).await?;
+        Ok(Some((best, ahead.iter().sum())))
+    }
+
     /// The rows, and how many bytes they took to read.
     async fn fetch(&self, season: &Season, offset: usize, count: usize) -> Result<(Rows, usize), StoreError> {
-        let key = self.attachment.zset.key(season);
-        let mut range = self.command(["ZREVRANGE", "ZRANGE"], &key);
-        let members: Vec<(Bytes, f64)> =
-            self.query_set(range.arg(offset).arg(offset + count - 1).arg("WITHSCORES"), &key).await?;
-        let profiles = self.profiles(season, &members).await?;
-        let bytes = members.iter().map(|(member, _)| member).chain(profiles.iter().flatten()).map(Bytes::len).sum();
+        self.with_profiles(season, &self.members(&self.keys(season), offset, count).await?).await
+    }
+
+    async fn with_profiles(&self, season: &Season, members: &[Member]) -> Result<(Rows, usize), StoreError> {
+        let profiles = self.profiles(season, members).await?;
+        let bytes = members.iter().map(|(member, ..)| member).chain(profiles.iter().flatten()).map(Bytes::len).sum();
         let mut profiles = profiles.into_iter();
-        let rows = members.iter().map(|(member, stored)| {
+        let rows = members.iter().map(|(member, stored, _)| {
             let score = unpacked(*stored, self.attachment.score_divisor);
             Arc::new(member::row(member, score, profiles.next().flatten().as_deref(), &self.attachment.meta))
         });
@@ -87,7 +131,7 @@ impl AttachedRanking {
     fn note_size(&self, season: &Season, bytes: usize) {
         let weight = if bytes > HEAVY_BYTES { Weight::Heavy } else { Weight::Light };
         if std::mem::replace(&mut *self.weight.lock(), weight) != weight && weight == Weight::Heavy {
-            let key = self.attachment.zset.key(season);
+            let key = self.keys(season).join(", ");
             tracing::warn!(
                 "the members or names of {key:?} take over 1 MiB to read; it is read apart, and may go stale"
             );
@@ -120,10 +164,10 @@ impl AttachedRanking {
         self.query(command, key, "a sorted set").await
     }
 
-    async fn profiles(&self, season: &Season, members: &[(Bytes, f64)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+    async fn profiles(&self, season: &Season, members: &[Member]) -> Result<Vec<Option<Bytes>>, StoreError> {
         let Some(names) = self.attachment.names.as_ref().filter(|_| !members.is_empty()) else { return Ok(Vec::new()) };
         let key = names.key(season);
-        let fields: Vec<&[u8]> = members.iter().map(|(member, _)| &member[..]).collect();
+        let fields: Vec<&[u8]> = members.iter().map(|(member, ..)| &member[..]).collect();
         self.query(cmd("HMGET").arg(&key).arg(fields), &key, "a hash").await
     }
 }
@@ -155,24 +199,46 @@ impl Ranking for AttachedRanking {
     }
 
     async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
-        let (key, member) = (self.attachment.zset.key(season), member::from_id(player_id));
-        let index: Option<usize> = self.query_set(self.command(["ZREVRANK", "ZRANK"], &key).arg(&member), &key).await?;
+        let (keys, member) = (self.keys(season), member::from_id(player_id));
+        // Such an id does not lead back to its member, so it is found only near the top.
+        if member::is_hashed(player_id) {
+            let index = self
+                .members(&keys, 0, 2 * TOP)
+                .await?
+                .iter()
+                .position(|(member, ..)| *member::id(member) == *player_id);
+            return Ok(index.map(|index| Located { index, player_id: player_id.into() }));
+        }
+        let index = match &keys[..] {
+            [only] => self.index_in(only, &member).await?,
+            _ => self.find(&keys, player_id).await?.map(|(_, index)| index),
+        };
         Ok(index.map(|index| Located { index, player_id: member::id(&member) }))
     }
 
+    async fn players(&self, season: &Season, player_ids: &[&str]) -> Result<Vec<Placed>, StoreError> {
+        let keys = self.keys(season);
+        let reads: Vec<_> = player_ids.iter().map(|player_id| self.find(&keys, player_id)).collect();
+        let found: Vec<_> = stream::iter(reads).buffer_unordered(READS_AT_ONCE).try_collect().await?;
+        let mut found: Vec<_> = found.into_iter().flatten().collect();
+        // By the scores that are shown, even if the set moved while it was read.
+        found.sort_by(|(a, a_index), (b, b_index)| self.compare(a, b).then(a_index.cmp(b_index)));
+        let (members, indexes): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        let (rows, _) = self.with_profiles(season, &members).await?;
+        Ok(indexes.into_iter().zip(rows).map(|(index, row)| Placed::exactly(index, row)).collect())
+    }
+
     async fn total(&self, season: &Season) -> Result<usize, StoreError> {
-        let key = self.attachment.zset.key(season);
-        self.query_set(cmd("ZCARD").arg(&key), &key).await
+        Ok(self.sizes(&self.keys(season)).await?.iter().sum())
     }
 
     async fn better_than(&self, season: &Season, row: &Row) -> Result<usize, StoreError> {
-        let (key, score) = (self.attachment.zset.key(season), row.score.finite().unwrap_or_default());
-        let [least, most] = match (self.attachment.order, self.attachment.score_divisor) {
-            (Order::Desc, None) => [format!("({score:e}"), "+inf".into()],
-            (Order::Desc, Some(divisor)) => [format!("{:e}", (score + 1.0) * divisor as f64), "+inf".into()],
-            (Order::Asc, divisor) => ["-inf".into(), format!("({:e}", score * divisor.unwrap_or(1) as f64)],
+        let (keys, score) = (self.keys(season), row.score.finite().unwrap_or_default());
+        let (limit, or_equal) = match (self.attachment.order, self.attachment.score_divisor) {
+            (Order::Desc, Some(divisor)) => ((score + 1.0) * divisor as f64, true),
+            (_, divisor) => (score * divisor.unwrap_or(1) as f64, false),
         };
-        self.query_set(cmd("ZCOUNT").arg(&key).arg(least).arg(most), &key).await
+        Ok(try_join_all(keys.iter().map(|key| self.count_better(key, limit, or_equal))).await?.iter().sum())
     }
 }
 

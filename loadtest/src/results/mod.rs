@@ -1,5 +1,7 @@
 //! `grandstand-load results`: sends signed results as a fleet of game servers would, and times the answers.
 
+mod audit;
+
 use std::{
     fmt::Write,
     path::PathBuf,
@@ -11,6 +13,8 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use audit::Audit;
+use futures_util::future::OptionFuture;
 use grandstand::{
     cli::config::signing_key,
     client::stream_url,
@@ -33,6 +37,42 @@ use crate::{
 };
 
 pub const PLAYER_PREFIX: &str = "load-";
+/// How long `--check` goes on sending one request.
+const PATIENCE: Duration = Duration::from_mins(2);
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Scores {
+    /// From 0 to a million
+    Uniform,
+    /// Most are small, and a few are huge
+    Power,
+    /// Nine in ten are the same
+    Tied,
+}
+
+impl Scores {
+    fn draw(self) -> u64 {
+        match self {
+            Self::Uniform => fastrand::u64(..1_000_000),
+            Self::Power => (fastrand::f64() + 1e-8).powf(-1.2) as u64,
+            Self::Tied => 5 + if fastrand::u8(..10) == 0 { fastrand::u64(..2) * 2 } else { 1 },
+        }
+    }
+}
+
+/// Results with their ids and time, which stay the same if they are sent again.
+struct Batch<'a> {
+    /// Each is a player's number and a score.
+    results: &'a [(u64, u64)],
+    first_match: u64,
+    ended_at: SystemTime,
+}
+
+impl<'a> Batch<'a> {
+    fn new(results: &'a [(u64, u64)]) -> Self {
+        Self { results, first_match: fastrand::u64(..1 << 63), ended_at: SystemTime::now() }
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -59,6 +99,12 @@ pub struct Options {
     /// Give each player one result instead, and then stop.
     #[arg(long, conflicts_with = "duration")]
     fill: bool,
+    #[arg(long, value_name = "SHAPE", default_value = "uniform")]
+    scores: Scores,
+    /// Send each result until it is acknowledged, and hold the board at this page against them. It must be empty, and
+    /// keep the sum.
+    #[arg(long, value_name = "URL", value_parser = stream_url)]
+    check: Option<Url>,
     /// Trust this certificate authority, in PEM, instead of the system's.
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
@@ -72,6 +118,7 @@ struct Report {
     /// Stored, but answered without a rank.
     unranked: u64,
     failed: u64,
+    sent_again: u64,
     first_failure: Option<String>,
     per_second: f64,
     latency_ms: Spread,
@@ -100,13 +147,18 @@ impl Signer {
 
     /// Each result is a player's number and a score. Returns how many were answered without a rank.
     pub async fn send(&mut self, results: &[(u64, u64)]) -> anyhow::Result<u64> {
-        let (now, is_batch) = (humantime::format_rfc3339_millis(SystemTime::now()).to_string(), results.len() > 1);
+        self.send_batch(&Batch::new(results)).await
+    }
+
+    async fn send_batch(&mut self, &Batch { results, first_match, ended_at }: &Batch<'_>) -> anyhow::Result<u64> {
+        let [now, ended_at] =
+            [SystemTime::now(), ended_at].map(|time| humantime::format_rfc3339_millis(time).to_string());
+        let is_batch = results.len() > 1;
         let mut body = String::with_capacity(200 * results.len());
-        for (player, score) in results {
-            let match_id = fastrand::u64(..);
+        for ((player, score), match_id) in results.iter().zip(first_match..) {
             write!(
                 body,
-                r#",{{"match_id":"{match_id:016x}","player_id":"{PLAYER_PREFIX}{player}","name":"Player {player}","score":{score},"ended_at":"{now}","signed_at":"{now}"}}"#
+                r#",{{"match_id":"{match_id:016x}","player_id":"{PLAYER_PREFIX}{player}","name":"Player {player}","score":{score},"ended_at":"{ended_at}","signed_at":"{now}"}}"#
             )?;
         }
         let body = if is_batch { format!("[{}]", &body[1..]) } else { body.split_off(1) };
@@ -139,13 +191,29 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             sites.push(signer);
         }
     }
-    let (options, drawn, began) = (Arc::new(options), Arc::new(AtomicU64::new(0)), Instant::now());
-    let senders = sites.iter().cycle().take(options.connections.into()).map(|site| {
-        let signer = Signer { client: Client::new(site.client.endpoint.clone(), tls.clone()), key: site.key.clone() };
-        keep_sending(signer, options.clone(), drawn.clone(), began)
+    let gateway = match &options.check {
+        Some(url) => endpoints(url).await?.pop(),
+        None => None,
+    };
+    let audit = gateway.as_ref().map(|_| Audit::new(options.players));
+    let run = Arc::new(Run { options, audit, drawn: 0.into(), began: Instant::now(), fill: Batch::new(&[]) });
+    let (Run { options, audit, began, .. }, reader) =
+        (&*run, || gateway.clone().map(|endpoint| Client::new(endpoint, tls.clone())));
+    let senders = (0..options.connections.into()).map(|first| {
+        let signer = |site: &Signer| Signer {
+            client: Client::new(site.client.endpoint.clone(), tls.clone()),
+            key: site.key.clone(),
+        };
+        run.clone().keep_sending(sites.iter().cycle().skip(first).take(sites.len()).map(signer).collect())
     });
+    let watching = OptionFuture::from(audit.as_ref().zip(reader()).map(|(audit, client)| audit.watch(client)));
+    let parts = tokio::select! {
+        parts = senders.collect::<JoinSet<_>>().join_all() => parts,
+        Some(Err(wrong)) = watching => return Err(wrong),
+    };
     let mut report = Report::default();
-    for part in senders.collect::<JoinSet<_>>().join_all().await {
+    for part in parts {
+        report.sent_again += part.sent_again;
         (report.stored, report.unranked, report.failed) =
             (report.stored + part.stored, report.unranked + part.unranked, report.failed + part.failed);
         report.first_failure = report.first_failure.or(part.first_failure);
@@ -160,36 +228,73 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     );
     println!("answers  {}", report.latency_ms);
     options.json.as_ref().map_or(Ok(()), |path| write_json(path, &report))?;
-    report.first_failure.map_or(Ok(()), |cause| anyhow::bail!("{} results failed: {cause}", grouped(report.failed)))
+    if let Some(cause) = report.first_failure {
+        anyhow::bail!("{} results failed: {cause}", grouped(report.failed));
+    }
+    let Some((audit, client)) = audit.as_ref().zip(reader()) else { return Ok(()) };
+    println!("again    {} times a request was sent again", grouped(report.sent_again));
+    audit.check(client, options.fill).await
 }
 
-async fn keep_sending(mut signer: Signer, options: Arc<Options>, drawn: Arc<AtomicU64>, began: Instant) -> Report {
-    let (Options { players, batch, rate, duration, fill, .. }, mut report) = (&*options, Report::default());
-    loop {
-        let first = drawn.fetch_add(*batch, Ordering::Relaxed);
-        let due =
-            rate.map_or_else(Instant::now, |rate| began + Duration::from_secs_f64(first as f64 / f64::from(rate)));
-        if if *fill { first >= *players } else { due.max(Instant::now()) - began >= *duration } {
-            return report;
-        }
-        if due > Instant::now() {
-            sleep_until(due).await;
-        }
-        let numbers = first..if *fill { (first + batch).min(*players) } else { first + batch };
-        let results: Vec<_> = numbers
-            .map(|number| (if *fill { number } else { fastrand::u64(..*players) }, fastrand::u64(..1_000_000)))
-            .collect();
-        match signer.send(&results).await {
-            Ok(unranked) => {
-                (report.stored, report.unranked) = (report.stored + results.len() as u64, report.unranked + unranked)
+struct Run {
+    options: Options,
+    audit: Option<Audit>,
+    drawn: AtomicU64,
+    began: Instant,
+    /// A fill has one time and rising match ids, so that ties go by the players' numbers.
+    fill: Batch<'static>,
+}
+
+impl Run {
+    /// It sends to the first of `signers`, and turns to the next after a failure.
+    async fn keep_sending(self: Arc<Self>, mut signers: Vec<Signer>) -> Report {
+        let (Options { players, batch: size, rate, duration, fill, scores, .. }, mut report) =
+            (&self.options, Report::default());
+        loop {
+            let first = self.drawn.fetch_add(*size, Ordering::Relaxed);
+            let due = rate
+                .map_or_else(Instant::now, |rate| self.began + Duration::from_secs_f64(first as f64 / f64::from(rate)));
+            if if *fill { first >= *players } else { due.max(Instant::now()) - self.began >= *duration } {
+                return report;
             }
-            Err(error) => {
-                report.failed += results.len() as u64;
-                report.first_failure.get_or_insert(format!("{error:#}"));
-                sleep_until(Instant::now() + Duration::from_millis(100)).await;
-                continue;
+            if due > Instant::now() {
+                sleep_until(due).await;
+            }
+            let numbers = first..if *fill { (first + size).min(*players) } else { first + size };
+            let results: Vec<_> =
+                numbers.map(|number| (if *fill { number } else { fastrand::u64(..*players) }, scores.draw())).collect();
+            self.audit.iter().for_each(|audit| results.iter().for_each(|&(player, score)| audit.note(player, score)));
+            let batch = match fill {
+                true => Batch {
+                    results: &results,
+                    first_match: self.fill.first_match + first,
+                    ended_at: self.fill.ended_at,
+                },
+                false => Batch::new(&results),
+            };
+            let first_try = Instant::now();
+            let outcome = loop {
+                let outcome = signers[0].send_batch(&batch).await;
+                if outcome.is_err() {
+                    signers.rotate_left(1);
+                    sleep_until(Instant::now() + Duration::from_millis(100)).await;
+                }
+                if outcome.is_ok() || self.audit.is_none() || first_try.elapsed() > PATIENCE {
+                    break outcome;
+                }
+                report.sent_again += 1;
+            };
+            match outcome {
+                Ok(unranked) => {
+                    (report.stored, report.unranked) =
+                        (report.stored + results.len() as u64, report.unranked + unranked);
+                    report.latency_ms.record(due.elapsed());
+                }
+                Err(error) => {
+                    report.failed += results.len() as u64;
+                    report.first_failure.get_or_insert(format!("{error:#}"));
+                }
             }
         }
-        report.latency_ms.record(due.elapsed());
     }
 }

@@ -1,0 +1,194 @@
+//! A global board, made of the tops that its regions stream.
+//!
+//! Each row names its region, so a publisher that never heard a lost region finds its last rows in the frame log.
+
+use std::{cmp::Ordering, collections::HashSet, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use aws_lc_rs::hmac;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Published, Ranking, listed::window};
+use crate::{
+    board::{Calendar, Order, Rules, Season},
+    frame::{FullFrame, Row, Rows, State, TOP, Version},
+    store::StoreError,
+};
+
+const REGION: &str = "region";
+/// A region's own deploy interrupts its stream for less than this.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+struct Region {
+    /// `None` until it has been heard.
+    rows: Option<Rows>,
+    season: String,
+    version: Version,
+    state: State,
+    /// There may be more players after its last row.
+    is_cut_short: bool,
+    /// Those that it lacks itself, if it is a merged board too.
+    stale_regions: Vec<String>,
+    lost_at: Option<Instant>,
+}
+
+impl Region {
+    fn is_lost(&self) -> bool {
+        self.state == State::Stale || self.lost_at.is_some_and(|at| at.elapsed() >= PATIENCE)
+    }
+}
+
+pub struct Merged {
+    rules: Rules,
+    regions: Mutex<Vec<Region>>,
+    published: Published,
+    pseudonyms: Option<hmac::Key>,
+}
+
+impl Merged {
+    /// With a secret, each id becomes a pseudonym that is the same wherever that secret is used.
+    pub fn new(rules: Rules, published: Published, secret: Option<&str>) -> Self {
+        let unheard = |_| Region {
+            rows: None,
+            season: String::new(),
+            version: Version(0),
+            state: State::Live,
+            is_cut_short: false,
+            stale_regions: Vec::new(),
+            lost_at: Some(Instant::now()),
+        };
+        let pseudonyms = secret.map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
+        Self { regions: Mutex::new(rules.regions.iter().map(unheard).collect()), rules, published, pseudonyms }
+    }
+
+    pub fn lose(&self, number: usize) {
+        self.regions.lock()[number].lost_at.get_or_insert_with(Instant::now);
+    }
+
+    /// Takes a region's board, or says why it cannot be merged.
+    pub fn hear(&self, number: usize, board: &FullFrame) -> Result<(), &'static str> {
+        let rows: Rows = board.entries.iter().map(|entry| self.adopt(number, &entry.row)).collect();
+        let finite = || rows.iter().filter(|row| row.score.finite().is_some());
+        let objection = if board.format != self.rules.format {
+            Some("it has another format")
+        } else if rows.iter().any(|row| row.subscores.len() != self.rules.subscores.len()) {
+            Some("it has another number of subscores")
+        } else {
+            finite()
+                .zip(finite().skip(1))
+                .any(|(above, below)| self.compare(above, below).is_gt())
+                .then_some("it has another order")
+        };
+        let region = &mut self.regions.lock()[number];
+        if let Some(objection) = objection {
+            (region.rows, region.state) = (Some(Vec::new()), State::Stale);
+            return Err(objection);
+        }
+        // One of its gateways that has lost its own store may be behind the last.
+        if board.state != State::Stale || board.version >= region.version {
+            (region.is_cut_short, region.version) = (rows.len() >= board.limit, board.version);
+            (region.rows, region.season) = (Some(rows), board.board.rsplit(':').next().unwrap_or_default().to_owned());
+        }
+        (region.state, region.stale_regions, region.lost_at) = (board.state, board.stale_regions.clone(), None);
+        Ok(())
+    }
+
+    fn adopt(&self, number: usize, row: &Row) -> Arc<Row> {
+        let mut row = Row { tied: false, ..row.clone() };
+        row.meta.retain(|label, _| self.rules.labels.contains(label));
+        row.meta.insert(REGION.to_owned(), self.rules.regions[number].clone());
+        if let Some(key) = &self.pseudonyms {
+            row.player_id =
+                data_encoding::HEXLOWER.encode(&hmac::sign(key, row.player_id.as_bytes()).as_ref()[..10]).into();
+        }
+        Arc::new(row)
+    }
+
+    /// The better first.
+    fn compare(&self, a: &Row, b: &Row) -> Ordering {
+        let directed =
+            |order: Order, ordering: Ordering| if order == Order::Desc { ordering.reverse() } else { ordering };
+        let by_score =
+            directed(self.rules.order, a.score.finite().partial_cmp(&b.score.finite()).unwrap_or(Ordering::Equal));
+        let subscores = self.rules.subscores.iter().zip(a.subscores.iter().zip(&b.subscores));
+        subscores.fold(by_score, |so_far, (&order, (a, b))| so_far.then(directed(order, a.cmp(b))))
+    }
+
+    /// A board with seasons of its own takes only the same season from each region.
+    fn is_in(&self, region: &Region, season: &Season) -> bool {
+        self.rules.calendar == Calendar::AllTime || region.season == season.id.as_str()
+    }
+
+    /// Takes a lost region's rows from the published board, if that knows more than this process does.
+    async fn recall(&self, season: &Season) -> Result<(), StoreError> {
+        let Some(shown) = self.published.snapshot(season).await? else { return Ok(()) };
+        for (region, name) in
+            self.regions.lock().iter_mut().zip(&self.rules.regions).filter(|(region, _)| region.is_lost())
+        {
+            let mut rows = window(&shown.rows, 0, TOP);
+            rows.retain(|row| row.meta.get(REGION) == Some(name));
+            let is_newer =
+                |own: &Rows| !shown.header.stale_regions.contains(name) && rows.iter().any(|row| !own.contains(row));
+            if region.rows.as_ref().is_none_or(is_newer) {
+                (region.rows, region.season, region.is_cut_short) = (Some(rows), season.id.to_string(), false);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Ranking for Merged {
+    async fn prepare(&self, season: &Season) -> Result<State, StoreError> {
+        if self.regions.lock().iter().any(|region| region.rows.is_none() && !region.is_lost()) {
+            return Err(StoreError::Unreachable("not all regions have been heard yet".into()));
+        }
+        if self.regions.lock().iter().any(Region::is_lost) {
+            self.recall(season).await?;
+        }
+        let states: Vec<State> = self
+            .regions
+            .lock()
+            .iter()
+            .map(|region| if region.is_lost() { State::Stale } else { region.state })
+            .collect();
+        let all_among = |allowed: &[State]| states.iter().all(|state| allowed.contains(state));
+        Ok(match () {
+            () if all_among(&[State::Stale]) => State::Stale,
+            () if all_among(&[State::Final]) => State::Final,
+            () if all_among(&[State::Frozen, State::Final]) => State::Frozen,
+            () => State::Live,
+        })
+    }
+
+    fn stale_regions(&self, season: &Season) -> Vec<String> {
+        let mut names = Vec::new();
+        for (region, name) in self.regions.lock().iter().zip(&self.rules.regions) {
+            let is_stale = region.is_lost() || !self.is_in(region, season);
+            names.extend(if is_stale { vec![name.clone()] } else { region.stale_regions.clone() });
+        }
+        names
+    }
+
+    async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
+        // A frame does not give an infinite score's sign, but its place in the region does.
+        let mut all: Vec<(Ordering, Arc<Row>, bool)> = Vec::new();
+        for region in self.regions.lock().iter().filter(|region| self.is_in(region, season)) {
+            let rows = region.rows.as_deref().unwrap_or_default();
+            let first_finite = rows.iter().position(|row| row.score.finite().is_some()).unwrap_or(rows.len());
+            let end = |at: usize, row: &Row| row.score.finite().map_or(at.cmp(&first_finite), |_| Ordering::Equal);
+            all.extend(
+                rows.iter()
+                    .enumerate()
+                    .map(|(at, row)| (end(at, row), row.clone(), region.is_cut_short && at + 1 == rows.len())),
+            );
+        }
+        all.sort_by(|(a_end, a, _), (b_end, b, _)| a_end.cmp(b_end).then_with(|| self.compare(a, b)));
+        // After the last row of a region that has more, any row might be one of those.
+        let known = all.iter().position(|(.., is_last_known)| *is_last_known).map_or(all.len(), |at| at + 1);
+        let mut seen = HashSet::new();
+        let distinct = all[..known].iter().map(|(_, row, _)| row).filter(|row| seen.insert(&row.player_id));
+        Ok(distinct.skip(offset).take(count).cloned().collect())
+    }
+}
