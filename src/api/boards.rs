@@ -1,25 +1,31 @@
 //! `GET /v2/boards` and `/v2/boards/{game}/{mode}`: which boards and seasons there are. `/v2/clock`: their time.
 
+use std::sync::Arc;
+
 use axum::{
     Json,
     extract::State,
-    http::{StatusCode, Uri, header},
-    response::IntoResponse,
+    http::{HeaderMap, HeaderValue, StatusCode, Uri, header},
+    response::{IntoResponse, Response},
 };
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
     Problem, Shared,
+    openapi::JSON,
+    representation::Representation,
     request::{DELAY, Parameter, Query, TOKEN},
 };
 use crate::{
     board::{BoardId, SeasonId},
-    gateway::clock,
+    gateway::clock::{self, Millis},
     store::ranking::Source,
 };
 
 pub const QUERY: &[Parameter] = &[DELAY, TOKEN];
+const LONGEST_KEPT_MS: usize = 1000;
 const SEASONS_IN_THE_LIST: usize = 8;
 const SEASONS_OF_ONE_BOARD: usize = 60;
 
@@ -45,9 +51,25 @@ fn summary(Source { id, rules, .. }: &Source, at_ms: u64, most_seasons: usize) -
     Summary { id: id.clone(), title: rules.title.clone(), seasons: rules.seasons(at_ms, most_seasons) }
 }
 
-pub async fn list(State(shared): State<Shared>) -> Json<Listing> {
-    let listed = shared.gateway.boards().into_iter().filter(|source| !source.rules.is_unlisted);
-    Json(Listing { boards: listed.map(|source| summary(&source, clock::unix_ms(), SEASONS_IN_THE_LIST)).collect() })
+/// The list of boards as it was last written, and until when that is served.
+pub type Listed = Mutex<Option<(Millis, Arc<Representation>)>>;
+
+pub async fn list(State(shared): State<Shared>, request: HeaderMap) -> Response {
+    let mut listed = shared.listed.lock();
+    listed.take_if(|(until, _)| *until <= clock::now());
+    let (_, listing) = listed.get_or_insert_with(|| {
+        let shown = shared.gateway.boards().into_iter().filter(|source| !source.rules.is_unlisted);
+        let boards: Vec<_> = shown.map(|source| summary(&source, clock::unix_ms(), SEASONS_IN_THE_LIST)).collect();
+        // A short list costs nothing to write again.
+        let until = clock::now() + boards.len().min(LONGEST_KEPT_MS) as Millis;
+        (
+            until,
+            Arc::new(Representation::of_file(JSON, serde_json::to_vec(&Listing { boards }).expect("it is plain data"))),
+        )
+    });
+    let listing = listing.clone();
+    drop(listed);
+    listing.respond(&request, HeaderValue::from_static("no-cache"))
 }
 
 pub async fn describe(State(shared): State<Shared>, board: BoardId, uri: Uri) -> Result<impl IntoResponse, Problem> {

@@ -72,6 +72,7 @@ struct Public {
     gateway: Arc<Gateway>,
     policy: Policy,
     polls: polls::Cache,
+    listed: boards::Listed,
 }
 
 type Shared = Arc<Public>;
@@ -119,7 +120,7 @@ pub fn public_site(
         .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, header::IF_NONE_MATCH])
         .expose_headers([header::ETAG, header::RETRY_AFTER])
         .max_age(Duration::from_hours(2));
-    let shared = Arc::new(Public { gateway, policy, polls: polls::Cache::default() });
+    let shared = Arc::new(Public { gateway, policy, polls: polls::Cache::default(), listed: Default::default() });
     let routes = scores::routes(spectator_routes(probes(readiness)), desk)
         .finish("Grandstand", schemes())
         .merge(pages::routes());

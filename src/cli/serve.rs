@@ -209,6 +209,7 @@ async fn start_publishers(
         );
     }
     for book in books.own.values() {
+        book.lift_cuts().await.with_context(|| format!("board {}", book.id))?;
         tasks.spawn(Keeper::new(book.clone()).run(config.tick.min(KEEP_EVERY), config.reconcile_every));
     }
 

@@ -96,6 +96,11 @@ fn quota(rate: NonZeroU32, seconds: u32) -> Quota {
     Quota::per_second(rate).allow_burst(rate.saturating_mul(NonZeroU32::new(seconds).unwrap_or(NonZeroU32::MIN)))
 }
 
+/// A limiter never allows more at once than it can save up.
+fn at_most(weight: u32, rate: u32) -> NonZeroU32 {
+    NonZeroU32::new(weight.min(rate)).unwrap_or(NonZeroU32::MIN)
+}
+
 impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
     pub fn new(limits: Limits, clock: C) -> Self {
         Self {
@@ -111,14 +116,14 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
         }
     }
 
-    fn address_allows(&self, limiter: &Keyed<IpAddr, C>, address: IpAddr) -> bool {
+    fn address_allows(&self, limiter: &Keyed<IpAddr, C>, address: IpAddr, count: NonZeroU32) -> bool {
         // One IPv6 subscriber has a whole /64.
         let subscriber = match address {
             IpAddr::V4(_) => address,
             IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
         };
         self.limits.exempt_addresses.iter().any(|range| range.contains(&address))
-            || limiter.check_key(&subscriber).is_ok()
+            || limiter.check_key_n(&subscriber, count).is_ok_and(|allowed| allowed.is_ok())
     }
 
     /// Lets a newcomer in, with a pass if it has a token.
@@ -151,25 +156,33 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
 
     /// The address comes first, so that one address cannot use up everyone's rate.
     fn connect(&self, address: IpAddr) -> Result<(), Busy> {
-        if !self.address_allows(&self.address_connects, address) {
+        if !self.address_allows(&self.address_connects, address, NonZeroU32::MIN) {
             return Err(Busy::AddressRate);
         }
         self.connects.check().map_err(|_| Busy::ConnectRate)
     }
 
     /// Whether a read of `player`, or of a page, is spared from shedding. It counts against the token or the address.
-    pub fn read(&self, caller: &Caller, player: Option<&str>) -> Result<bool, Refusal> {
+    pub fn read(&self, caller: &Caller, player: Option<&str>, weight: u32) -> Result<bool, Refusal> {
         match caller.holder.as_ref().filter(|holder| holder.role == Role::Overlay || Some(&*holder.subject) == player) {
-            Some(holder) => self.token_reads.check_key(holder).map(|()| true).map_err(|_| Refusal::TooOften("token")),
-            None if self.address_allows(&self.address_reads, caller.address) => Ok(false),
+            Some(holder) => {
+                let allowed = self.token_reads.check_key_n(holder, at_most(weight, self.limits.token_read_rate.get()));
+                if allowed.is_ok_and(|allowed| allowed.is_ok()) { Ok(true) } else { Err(Refusal::TooOften("token")) }
+            }
+            None if self.address_allows(
+                &self.address_reads,
+                caller.address,
+                at_most(weight, self.limits.address_read_rate.get()),
+            ) =>
+            {
+                Ok(false)
+            }
             None => Err(Refusal::TooOften("address")),
         }
     }
 
     pub fn budget_allows_reads(&self, count: u32) -> bool {
-        self.store_reads
-            .check_n(NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN).min(self.limits.read_budget))
-            .is_ok_and(|allowed| allowed.is_ok())
+        self.store_reads.check_n(at_most(count, self.limits.read_budget.get())).is_ok_and(|allowed| allowed.is_ok())
     }
 
     pub fn retry_ms(&self, busy: Busy) -> u64 {

@@ -113,7 +113,9 @@ impl Board {
 
     /// An attached board that is frozen has only its top 100, since its sorted set moves on.
     pub fn is_held(&self, moment: &Moment) -> bool {
-        [moment.state, moment.snapshot.header.state].contains(&State::Frozen)
+        let header = &moment.snapshot.header;
+        header.regions.is_empty()
+            && [moment.state, header.state].contains(&State::Frozen)
             && self.source.read().rules.grace.is_none()
     }
 

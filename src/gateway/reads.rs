@@ -76,7 +76,7 @@ impl Gateway {
         count: usize,
     ) -> Result<Excerpt, Refusal> {
         let (board, moment) = self.current(target).await?;
-        let is_spared = self.admission.read(caller, None).inspect_err(|_| METRICS.count_read("limited"))?;
+        let is_spared = self.admission.read(caller, None, 1).inspect_err(|_| METRICS.count_read("limited"))?;
         Ok(Excerpt::from_store(
             &moment,
             &mut self.ask(&board, &moment, Question::Page { offset, count }, is_spared).await?,
@@ -92,7 +92,8 @@ impl Gateway {
         radius: usize,
     ) -> Result<(Excerpt, Nearby), Refusal> {
         let (board, moment) = self.current(target).await?;
-        let is_spared = self.admission.read(caller, Some(player_id)).inspect_err(|_| METRICS.count_read("limited"))?;
+        let is_spared =
+            self.admission.read(caller, Some(player_id), 1).inspect_err(|_| METRICS.count_read("limited"))?;
         if let Some((excerpt, index)) = Excerpt::around_in(&moment, player_id, radius) {
             self.check_not_shed(is_spared)?;
             METRICS.count_read("memory");
@@ -118,10 +119,13 @@ impl Gateway {
         ids: &[String],
     ) -> Result<(Excerpt, Vec<Placed>), Refusal> {
         let (board, moment) = self.current(target).await?;
+        let question = Question::Friends(ids.to_vec());
         let own = caller.holder.as_ref().map(|holder| &holder.subject).filter(|subject| ids.contains(subject));
-        let is_spared =
-            self.admission.read(caller, own.map(String::as_str)).inspect_err(|_| METRICS.count_read("limited"))?;
-        let mut answer = self.ask(&board, &moment, Question::Friends(ids.to_vec()), is_spared).await?;
+        let is_spared = self
+            .admission
+            .read(caller, own.map(String::as_str), question.weight())
+            .inspect_err(|_| METRICS.count_read("limited"))?;
+        let mut answer = self.ask(&board, &moment, question, is_spared).await?;
         Ok((Excerpt::from_store(&moment, &mut answer), answer.placed))
     }
 
@@ -140,7 +144,7 @@ impl Gateway {
         revision: Option<u32>,
     ) -> Result<Option<(Excerpt, Arc<Certificate>)>, Refusal> {
         let (board, moment) = self.current(target).await?;
-        let is_spared = self.admission.read(caller, None)? || revision.is_none();
+        let is_spared = self.admission.read(caller, None, 1)? || revision.is_none();
         let mut answer = self.ask(&board, &moment, Question::Certificate(revision), is_spared).await?;
         Ok(answer.certificate.take().map(|certificate| (Excerpt::from_store(&moment, &mut answer), certificate)))
     }

@@ -1,4 +1,4 @@
-//! Counts a closed season again from its results alone, and signs the outcome once it has settled.
+//! Has a closed season counted again, and signs the outcome once it has settled.
 //!
 //! The counting holds no lock. Its outcome is stored only if the season has not changed meanwhile and nobody else was
 //! quicker, so any number of processes make one certificate.
@@ -6,25 +6,24 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
 
 use super::{
     Book, Fault, Verdict,
     draft::Draft,
     head::Head,
     keys::{Kind, last_id},
-    record::{Player, Record, time},
-    session::{Session, damaged, decode},
+    record::time,
+    session::{Session, damaged, encode},
 };
 use crate::{
-    board::{Season, SeasonId, Tally},
-    certificate::{CERTIFIED_TOP, Certificate, Difference, FORMAT, Line, Scored, Shortlist, Standings, Status, Terms},
-    frame::Row,
+    board::{Season, SeasonId},
+    certificate::{Certificate, Difference, FORMAT, Line, Standings, Status, Terms},
     metrics::METRICS,
-    store::{StoreError, ledger::Key, ranking::Ranking},
+    store::StoreError,
 };
 
-const DIFFERENCES_LISTED: usize = 100;
+/// Each has its best in memory while the results are read.
+const SEASONS_AT_ONCE: usize = 64;
 
 /// A season whose standings are not those of a final certificate.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -34,14 +33,25 @@ pub struct Uncertified {
     counted_at: Option<u64>,
     /// An admin has cut its settling period short.
     is_settled: bool,
+    /// Some process has the key, so one without it leaves the season waiting.
+    has_signer: bool,
+}
+
+impl Uncertified {
+    pub fn is_counted(self) -> bool {
+        self.counted_at == Some(self.changed_at)
+    }
+}
+
+/// A season that is being counted.
+struct Pending {
+    season: Season,
+    seen: Uncertified,
+    terms: Terms,
 }
 
 fn parse(json: &[u8]) -> Result<Certificate, StoreError> {
     serde_json::from_slice(json).map_err(damaged)
-}
-
-async fn read(session: &mut Session, key: Key) -> Result<Option<Certificate>, StoreError> {
-    session.bytes(&key).await?.map(parse).transpose()
 }
 
 impl Book {
@@ -58,22 +68,37 @@ impl Book {
         Ok(certificate.filter(|found| revision.is_none_or(|revision| revision == found.summary.revision)).map(Arc::new))
     }
 
-    pub(super) async fn certify_seasons(&self, head: &Head) -> Result<(), StoreError> {
-        let (rules, now_ms) = (&self.rules, self.now_ms());
-        for (id, &seen) in &head.uncertified {
-            let Some(season) = rules.find_season(id) else { continue };
-            if head.is_closed(&season, rules, now_ms) && !head.may_withhold(&season, rules, now_ms) {
-                let is_due = self.has_settled(head, &season, seen)
-                    && self.has_no_holds(&mut self.snapshot().await?.0, head, &season).await?;
-                if seen.counted_at != Some(seen.changed_at)
-                    || is_due
-                    || self.certificate_key.is_none() && !head.open.contains_key(id)
-                {
-                    self.certify(&season, head, seen).await?;
-                }
+    /// Says whether there was any to do.
+    pub(super) async fn certify_seasons(&self, head: &Head) -> Result<bool, StoreError> {
+        let (rules, now_ms, mut pending, mut shown) = (&self.rules, self.now_ms(), Vec::new(), Vec::new());
+        // The newest first, since somebody is waiting for it.
+        for (id, &seen) in head.uncertified.iter().rev() {
+            let Some(season) = rules.find_season(id).filter(|_| pending.len() < SEASONS_AT_ONCE) else { continue };
+            if !head.is_closed(&season, rules, now_ms) || head.may_withhold(&season, rules, now_ms) {
+                continue;
+            }
+            let is_due = self.has_settled(head, &season, seen)
+                && self.has_no_holds(&mut self.snapshot().await?.0, head, &season).await?;
+            if !seen.is_counted() || is_due || self.is_to_be_parked(head, id, seen) {
+                shown.push(self.shown(&season).await?);
+                pending.push(Pending {
+                    terms: Terms::new(rules, season.start, time(head.end_ms(&season))),
+                    season,
+                    seen,
+                });
             }
         }
-        Ok(())
+        let counted = self.recount(&pending.iter().map(|pending| &pending.terms).collect::<Vec<_>>()).await?;
+        let was_any = !pending.is_empty();
+        for ((pending, shown), entries) in pending.into_iter().zip(shown).zip(counted) {
+            self.certify(pending, head.mark.position, shown.differences(&entries), entries).await?;
+        }
+        Ok(was_any)
+    }
+
+    /// Without a key it would stay in the head for ever, which each commit writes.
+    fn is_to_be_parked(&self, head: &Head, id: &SeasonId, seen: Uncertified) -> bool {
+        self.certificate_key.is_none() && !seen.has_signer && !seen.is_settled && !head.open.contains_key(id)
     }
 
     fn has_settled(&self, head: &Head, season: &Season, seen: Uncertified) -> bool {
@@ -91,69 +116,14 @@ impl Book {
         Ok(is_clear)
     }
 
-    async fn recount(&self, terms: &Terms) -> Result<Vec<Line>, StoreError> {
-        let (mut range, mut shortlist, mut current) =
-            (self.keys.all(Kind::Result), Shortlist::default(), None::<(String, Tally)>);
-        loop {
-            let (began, (mut session, _)) = (Instant::now(), self.snapshot().await?);
-            let Some(rows) = session.next_rows(&mut range).await? else { break };
-            let mut results = Vec::new();
-            for (key, value) in rows {
-                let record: Record = decode(&value)?;
-                results.extend(terms.covers(record.outcome.ended_at_ms).then(|| (self.keys.ids_of(&key), record)));
-            }
-            session.load(results.iter().map(|((player_id, _), _)| self.keys.player(player_id)).collect()).await?;
-            for ((player_id, match_id), record) in results {
-                let player: Player = session.get(&self.keys.player(&player_id)).await?.unwrap_or_default();
-                if record.is_public(&player) {
-                    let mut tally = record.tally(&match_id, &player);
-                    match current.take() {
-                        Some((same, sum)) if same == player_id => tally = sum.plus(tally, &self.rules),
-                        Some((other, sum)) => shortlist.offer(&self.rules, sum.standing(&other)),
-                        None => {}
-                    }
-                    current = Some((player_id, tally));
-                }
-            }
-            drop(session);
-            // Results for other seasons go on meanwhile.
-            sleep(began.elapsed() / 2).await;
-        }
-        current.into_iter().for_each(|(player_id, sum)| shortlist.offer(&self.rules, sum.standing(&player_id)));
-        Ok(shortlist.lines(&self.rules))
-    }
-
-    async fn differences(&self, season: &Season, head: &Head, lines: &[Line]) -> Result<Vec<Difference>, StoreError> {
-        self.prepare(season).await?;
-        let shown = self
-            .rules
-            .exact_top
-            .filter(|_| head.open.contains_key(&season.id))
-            .map_or(CERTIFIED_TOP, |top| top.min(CERTIFIED_TOP));
-        let rows = self.rows(season, 0, shown).await?;
-        let certified = |line: &Line| Scored {
-            player_id: line.player_id.clone(),
-            score: line.score,
-            subscores: line.subscores.clone(),
-        };
-        let live = |row: &Arc<Row>| Scored {
-            player_id: row.player_id.to_string(),
-            score: row.score,
-            subscores: row.subscores.to_vec(),
-        };
-        let pairs = (0..shown).map(|at| Difference {
-            rank: at + 1,
-            certified: lines.get(at).map(certified),
-            live: rows.get(at).map(live),
-        });
-        Ok(pairs.filter(|pair| pair.certified != pair.live).take(DIFFERENCES_LISTED).collect())
-    }
-
-    async fn certify(&self, season: &Season, head: &Head, seen: Uncertified) -> Result<(), StoreError> {
-        let terms = Terms::new(&self.rules, season.start, time(head.end_ms(season)));
-        let entries = self.recount(&terms).await?;
-        let differences = self.differences(season, head, &entries).await?;
-
+    async fn certify(
+        &self,
+        Pending { season, seen, terms }: Pending,
+        ledger_position: u64,
+        mut differences: Vec<Difference>,
+        entries: Vec<Line>,
+    ) -> Result<(), StoreError> {
+        let (season, count) = (&season, differences.len());
         let mut draft = self.draft().await?;
         if draft.head.uncertified.get(&season.id) != Some(&seen)
             || draft.head.may_withhold(season, &self.rules, draft.now_ms)
@@ -165,13 +135,16 @@ impl Book {
         let says_the_same = |last: &&Certificate| {
             serde_json::from_str(&last.file).is_ok_and(|old: Standings| old.entries == entries && old.terms == terms)
         };
-        let (certificate, count) = match last.as_ref().filter(says_the_same) {
-            Some(last) => (last.clone(), 0),
+        let certificate = match last.as_ref().filter(says_the_same) {
+            Some(last) => last.clone(),
             None => {
+                let standing = draft.session.bytes(&self.keys.certified(&season.id)).await?.map(parse).transpose()?;
                 // A final certificate that is known to be wrong does not wait for its successor.
-                let is_correction = read(&mut draft.session, self.keys.certified(&season.id))
-                    .await?
-                    .is_some_and(|standing| standing.summary.status == Status::Final);
+                let is_correction = standing.as_ref().is_some_and(|standing| standing.summary.status == Status::Final);
+                // The ranking that viewers saw has gone with the close.
+                if let Some(standing) = standing.filter(|_| !is_correction && differences.is_empty()) {
+                    differences = standing.summary.differences;
+                }
                 let is_due = self.has_settled(&draft.head, season, seen)
                     && self.has_no_holds(&mut draft.session, &draft.head, season).await?;
                 let key = self.certificate_key.as_deref().filter(|_| is_correction || is_due);
@@ -183,14 +156,13 @@ impl Book {
                     revision: key.map_or(0, |_| last.as_ref().map_or(1, |last| last.summary.revision + 1)),
                     previous_sha256: last.map(|last| last.summary.sha256),
                     issued_at: time(draft.now_ms),
-                    ledger_position: head.mark.position,
+                    ledger_position,
                     terms,
                     key_id: None,
                     entries,
                     seal: None,
                 };
-                let count = differences.len();
-                (Certificate::new(standings, key, differences), count)
+                Certificate::new(standings, key, differences)
             }
         };
         draft.put_certificate(&certificate, seen);
@@ -212,7 +184,7 @@ impl Book {
         }
         let mut draft = self.draft().await?;
         for (key, _) in draft.session.scan(all.clone(), u32::MAX as usize).await? {
-            draft.head.uncertified.entry(last_id(&key).parse().map_err(damaged)?).or_default();
+            draft.head.uncertified.entry(last_id(&key).parse().map_err(damaged)?).or_default().has_signer = true;
         }
         draft.session.flush(vec![all]).await?;
         draft.commit().await.map(drop)
@@ -227,19 +199,21 @@ impl Draft<'_> {
         self.head.uncertified.remove(id);
         if certificate.summary.status == Status::Final {
             self.session.set(keys.revision(id, certificate.summary.revision), Some(json));
-        } else if self.book.certificate_key.is_none() && !self.head.open.contains_key(id) {
-            // Out of the head, which each commit writes.
-            self.session.set(keys.unsigned(id), Some(Vec::new()));
+        } else if self.book.is_to_be_parked(&self.head, id, seen) {
+            self.session.set(keys.unsigned(id), Some(encode(&())));
         } else {
             self.head.uncertified.insert(id.clone(), Uncertified { counted_at: Some(seen.changed_at), ..seen });
         }
     }
 
     /// Ends a closed season's settling period now.
-    pub fn end_settling(&mut self, name: &mut String) -> Result<Verdict, Fault> {
+    pub async fn end_settling(&mut self, name: &mut String) -> Result<Verdict, Fault> {
         let season = self.begun_season(name)?;
         if !self.is_closed(&season) {
             return Err(Fault::Conflict(format!("the season {name} has not closed; finish it first")));
+        }
+        if self.session.bytes(&self.book.keys.unsigned(&season.id)).await?.is_some() {
+            self.head.uncertified.entry(season.id.clone()).or_default();
         }
         let was_settled =
             self.head.uncertified.get_mut(&season.id).is_none_or(|seen| std::mem::replace(&mut seen.is_settled, true));

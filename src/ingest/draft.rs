@@ -47,6 +47,8 @@ pub struct Draft<'a> {
     pub reopened: Vec<SeasonId>,
     pub changes: BTreeMap<SeasonId, Vec<Change>>,
     pub moves: Moves,
+    /// Seasons in which more than a name has changed.
+    rescored: Vec<SeasonId>,
     amendments: BTreeMap<SeasonId, (Arc<Season>, Vec<Amendment>)>,
     /// The season that each series last gave, since working one out is slow.
     recent_seasons: Vec<Arc<Season>>,
@@ -67,7 +69,7 @@ impl Book {
             self.rules.calendars().map(|calendar| Arc::new(calendar.current(now_ms.cast_unsigned()))).collect();
         let starts = recent_seasons.iter().map(|season| season.start.as_millisecond());
         let turned_at_ms = starts.filter(|&start_ms| start_ms <= now_ms).max().unwrap_or(0);
-        let (reopened, changes, moves, amendments) = Default::default();
+        let (reopened, changes, moves, rescored, amendments) = Default::default();
         Ok(Draft {
             book: self,
             session,
@@ -78,6 +80,7 @@ impl Book {
             reopened,
             changes,
             moves,
+            rescored,
             amendments,
             recent_seasons,
         })
@@ -217,6 +220,11 @@ impl Draft<'_> {
         if old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.looks_like(new)) {
             return;
         }
+        let counted =
+            |tally: &Option<Tally>| tally.as_ref().map(|tally| (tally.outcome.clone(), tally.match_id.clone()));
+        if !self.rescored.contains(&season.id) && counted(&old) != counted(&new) {
+            self.rescored.push(season.id.clone());
+        }
         if season.end.as_millisecond() <= self.now_ms {
             self.head.amended.insert(season.id.clone(), self.now_ms);
         }
@@ -283,13 +291,12 @@ impl Draft<'_> {
     }
 
     pub async fn commit(mut self) -> Result<(Commit, Head), StoreError> {
-        let (position, mut changed) = (self.head.mark.position + 1, Vec::new());
         for (season, amendments) in std::mem::take(&mut self.amendments).into_values() {
             self.amend_archive(&season, amendments).await?;
-            changed.push(season.id.clone());
         }
-        changed.extend(self.head.open.iter().filter(|(_, open)| open.changed_at == position).map(|(id, _)| id.clone()));
-        changed.into_iter().for_each(|id| self.head.uncertified.entry(id).or_default().changed_at = position);
+        for id in self.rescored.drain(..) {
+            self.head.uncertified.entry(id).or_default().changed_at = self.head.mark.position + 1;
+        }
         self.tend_tiers().await?;
         let Self { book, mut session, mut head, changes, reopened, is_upheaval, now_ms, .. } = self;
         head.amended.retain(|_, at_ms| now_ms - *at_ms <= MAX_DELAY.as_millis() as i64);

@@ -70,7 +70,7 @@ impl Draft<'_> {
                 Ok(Verdict { took_effect: verdict.took_effect || was_in_log, ..verdict })
             }
             Action::Finish => self.finish(ruling.season.as_mut().expect("it has been checked")),
-            Action::Certify => self.end_settling(ruling.season.as_mut().expect("it has been checked")),
+            Action::Certify => self.end_settling(ruling.season.as_mut().expect("it has been checked")).await,
             Action::Clear => self.clear().await,
             Action::Freeze => self.freeze(ruling.at),
             Action::Unschedule => self.unschedule(),

@@ -25,7 +25,7 @@ impl Keeper {
     /// Each job has its own turn, so that a long one delays no other.
     pub async fn run(mut self, every: Duration, reconcile_every: Duration) {
         let (book, mut trim_up_to) = (&*self.book.clone(), 0);
-        let (mut mending, mut closing, mut trimming, mut checking) = Default::default();
+        let (mut mending, mut closing, mut trimming, mut resuming, mut checking) = Default::default();
         tokio::join!(
             async {
                 loop {
@@ -34,9 +34,6 @@ impl Keeper {
                 }
             },
             async {
-                while book.resume_certifying().await.is_err() {
-                    sleep(every).await;
-                }
                 loop {
                     Job::report(&mut closing, book, "close a season", book.close_seasons().await);
                     sleep(every).await;
@@ -46,6 +43,7 @@ impl Keeper {
                 loop {
                     let trimmed = book.trim(trim_up_to).await.map(|position| trim_up_to = position);
                     Job::report(&mut trimming, book, "trim the log of commits", trimmed);
+                    Job::report(&mut resuming, book, "take up unsigned standings", book.resume_certifying().await);
                     sleep(TRIM_EVERY).await;
                 }
             },
@@ -93,22 +91,26 @@ impl Job {
 impl Book {
     /// Archives and certifies closed seasons, and spends up to a second on tiers that the settings have changed.
     pub async fn close_seasons(&self) -> Result<(), StoreError> {
-        let mut head = self.head().await?;
+        let (mut head, began) = (self.head().await?, Instant::now());
+        while began.elapsed() < SORT_FOR && self.sort_a_little(&head).await? {
+            head = self.head().await?;
+        }
+        // Before the archive, so that the count is compared with the ranking that viewers saw.
+        if self.certify_seasons(&head).await? {
+            head = self.head().await?;
+        }
+        let open_before = head.open.len();
         for season in self.open_seasons(&head) {
+            let is_counted = head.uncertified.get(&season.id).is_none_or(|seen| seen.is_counted());
             if let Some(&open) =
-                head.open.get(&season.id).filter(|_| head.is_closed(&season, &self.rules, self.now_ms()))
+                head.open.get(&season.id).filter(|_| is_counted && head.is_closed(&season, &self.rules, self.now_ms()))
             {
                 self.archive(&season, open).await?;
                 head = self.head().await?;
                 self.nudge(&season, &head).await?;
             }
         }
-        let certified = self.certify_seasons(&head).await;
-        let began = Instant::now();
-        while began.elapsed() < SORT_FOR && self.sort_a_little(&head).await? {
-            head = self.head().await?;
-        }
-        certified
+        if head.open.len() < open_before { self.certify_seasons(&head).await.map(drop) } else { Ok(()) }
     }
 
     /// Removes the commits up to a position, a few at a time so that results do not wait. Returns the newest position.

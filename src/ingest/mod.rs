@@ -22,6 +22,7 @@ mod overview;
 mod reads;
 mod reconcile;
 mod record;
+mod recount;
 mod replace;
 mod ruling;
 mod session;

@@ -8,8 +8,9 @@ use tokio::time::timeout;
 use super::{
     Book,
     follow::{Progress, Reached},
+    head::Head,
     keys::Kind,
-    session::decode,
+    session::{Session, decode},
 };
 use crate::{
     board::{Entry, Histogram, Rules, Season},
@@ -44,6 +45,20 @@ impl Book {
         timeout(ARCHIVE_WAIT, in_turn).await.map_err(|_| too_slow())?
     }
 
+    /// Reads the head, a histogram's counts and some standings in one call.
+    async fn snapshot_for(
+        &self,
+        histogram: Kind,
+        season: &Season,
+        players: &[&str],
+    ) -> Result<(Session, Head), StoreError> {
+        let (mut session, [counts, _]) =
+            (Session::new(self.ledger.read().await?), self.keys.histogram(histogram, &season.id));
+        let standings = players.iter().map(|player_id| self.keys.standing(&season.id, player_id));
+        session.load(standings.chain([counts, self.keys.head()]).collect()).await?;
+        self.begin(session).await
+    }
+
     /// With how many of the best the answer is good for: an archive has everyone.
     async fn ask_anywhere(
         &self,
@@ -63,7 +78,8 @@ impl Book {
             return Ok((reply, self.rules.exact_top));
         }
         let from_archive = async {
-            let (mut session, head) = self.snapshot().await?;
+            let players = if let Question::Players(players) = question { players } else { &[] };
+            let (mut session, head) = self.snapshot_for(Kind::Directory, season, players).await?;
             if !head.is_archived(season, &self.rules, self.now_ms()) {
                 return Err(not_whole());
             }
@@ -87,14 +103,10 @@ impl Book {
         season: &Season,
         players: &[&str],
     ) -> Result<Option<(Vec<Option<Entry>>, Histogram)>, StoreError> {
-        let (mut session, head) = self.snapshot().await?;
+        let (mut session, head) = self.snapshot_for(Kind::Histogram, season, players).await?;
         if !head.is_sorted(&season.id) {
             return Ok(None);
         }
-        let [counts, _] = self.keys.histogram(Kind::Histogram, &season.id);
-        session
-            .load(players.iter().map(|player_id| self.keys.standing(&season.id, player_id)).chain([counts]).collect())
-            .await?;
         let entries = self.entries_of(&mut session, &season.id, players).await?;
         Ok(Some((entries, self.histogram(&mut session, Kind::Histogram, &season.id).await?.0)))
     }
@@ -153,10 +165,8 @@ impl Answering for Book {
         match question {
             Question::Range { .. } => reply.found.retain(|found| found.as_ref().is_none_or(is_exact)),
             Question::Players(_) => reply.found.iter_mut().for_each(|found| *found = found.take().filter(is_exact)),
-            Question::Total if reply.count >= top => {
-                reply.count = self.count_players(season).await?.unwrap_or(reply.count)
-            }
-            Question::Total | Question::Ahead(_) => {}
+            Question::Total => reply.count = self.count_players(season).await?.unwrap_or(reply.count),
+            Question::Ahead(_) => {}
         }
         Ok(reply)
     }

@@ -42,6 +42,9 @@ impl Session {
     /// Reads ahead, in one call and in the store's order.
     pub async fn load(&mut self, mut keys: Vec<Key>) -> Result<(), StoreError> {
         keys.retain(|key| !self.known.contains_key(key));
+        if keys.is_empty() {
+            return Ok(());
+        }
         keys.sort_unstable();
         keys.dedup();
         let values = self.transaction.get(keys.clone()).await?;

@@ -89,6 +89,23 @@ impl Book {
         self.entries(rows).map(Some)
     }
 
+    /// Before a publisher without `exact_top` announces the board: reads would take a ranking with a cut for everyone.
+    pub async fn lift_cuts(&self) -> Result<(), StoreError> {
+        let has_cut = |tier: &Tier| self.rules.exact_top.is_none() && tier.cut.is_some();
+        if self.head().await?.tiers.values().any(has_cut) {
+            let mut draft = self.draft().await?;
+            for (id, tier) in draft.head.tiers.iter_mut().filter(|(_, tier)| has_cut(tier)) {
+                (tier.stage, tier.cut) = (Stage::Dismantling, None);
+                draft.reopened.push(id.clone());
+            }
+            let (commit, head) = draft.commit().await?;
+            for season in commit.reopened.iter().filter_map(|id| self.rules.find_season(id)) {
+                self.nudge(&season, &head).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Takes one step toward the tiers that the settings ask for. Says whether there was one to take.
     pub(super) async fn sort_a_little(&self, head: &Head) -> Result<bool, StoreError> {
         let wanted = |head: &Head, id: &SeasonId| self.rules.exact_top.filter(|_| head.open.contains_key(id));

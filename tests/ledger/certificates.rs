@@ -91,13 +91,14 @@ async fn the_order_of_arrival_does_not_matter_and_only_the_best_thousand_are_lis
 #[tokio::test]
 async fn a_live_board_that_was_tampered_with_is_reported_and_not_believed() {
     let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
-    let (mut desk, id) = (stores.desk("g/m", "review = { score_limit = 50 }", &clock).await, "all".parse().unwrap());
-    desk.submit_all(&[result(1, "a", 3), result(1, "b", 2), result(1, "held", 99)]).await;
+    let (mut desk, id) = (stores.desk("g/m", "settling = '0s'", &clock).await, "all".parse().unwrap());
+    desk.submit_all(&[result(1, "a", 3), result(1, "b", 2)]).await;
     desk.rule(json!({ "action": "finish", "season": "all" })).await.unwrap();
     let label = desk.index.ask(&id, Question::Total).await.unwrap().0;
     desk.index.apply(&id, &label, &label, &[Change::Remove("a".into())]).await.unwrap();
+    clock.set(clock.now() + 1);
     desk.keep().await;
-    assert_eq!(stands(&desk).await.unwrap().2, "ab");
+    assert_eq!(stands(&desk).await, Some((Status::Final, 1, "ab".into())));
     let differences = serde_json::to_value(certificate(&desk, None).await.unwrap().summary.differences).unwrap();
     assert_eq!([&differences[0]["live"]["player_id"], &differences[1]["live"]], [&json!("b"), &Value::Null]);
 }
@@ -145,6 +146,8 @@ async fn the_manuals_checks_accept_a_certificate_and_refuse_a_changed_byte_or_re
     has(&site, "final").await;
     let said = run(&example(manual, "sh", 1)).unwrap();
     assert!(said.contains("The signature is good") && said.contains("Verified OK"), "{said}");
+    site.send(with(result(1, "secret", 9), json!({ "ended_at": "2020-01-01T00:00:00Z" }))).await;
+    site.rule(json!({ "action": "ban", "player_id": "secret-too" })).await;
     site.command("export all.jsonl").unwrap();
     assert!(run(&example(manual, "sh", 2)).unwrap().contains("give the same standings"));
 

@@ -101,6 +101,7 @@ async fn a_tier_can_be_set_changed_and_removed_over_stored_results(stores: Store
             stores.desk("g/m", &format!("keep = 'latest'\nseasons = ['daily']\n{tier}"), &clock).await,
             if top > 0 { top } else { usize::MAX },
         );
+        keeper.book.lift_cuts().await.unwrap();
         let playing = async {
             for _ in 0..10 {
                 play(

@@ -104,7 +104,7 @@ async fn pseudonyms_cross_the_border_in_place_of_ids_and_a_region_in_another_ord
             &settings,
         )
     };
-    let _regions = [region("eu", own), region("us", other)];
+    let regions = [region("eu", own), region("us", other)];
     let merge = [(own, "game/abroad"), (other, "game/abroad"), (own, "g/laps")]
         .map(|(port, id)| format!("'http://127.0.0.1:{port}/watch/{id}'"));
     let global = Service::start("--tick 100ms", &format!("[[board]]\nid = 'g1/m03'\nmerge = [{}]", merge.join(",")));
@@ -116,6 +116,17 @@ async fn pseudonyms_cross_the_border_in_place_of_ids_and_a_region_in_another_ord
     assert!(shown.entries.iter().all(|entry| entry.row.player_id.len() == 20));
     assert_eq!(shown.stale_regions, [format!("127.0.0.1:{own} (3)")]);
     global.logs("it has another order").await;
+
+    drop(regions);
+    redis.run("SET eu broken");
+    let relay = region("eu", own);
+    global.spectator("g1/m03/current").await.until("all are lost", |board| board.state == State::Stale).await;
+    eventually("the relay gives up on its region", async || {
+        relay.get("/v2/games/game/modes/abroad/seasons/all/top").await.status == 200
+    })
+    .await;
+    tokio::time::sleep(std::time::Duration::from_millis(1500)).await;
+    assert_eq!(global.spectator("g1/m03/current").await.boards()[0].entries, shown.entries);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -85,8 +85,9 @@ impl Merged {
             (region.rows, region.state) = (Some(Vec::new()), State::Stale);
             return Err(objection);
         }
-        // One of its gateways that has lost its own store may be behind the last.
-        if board.state != State::Stale || board.version >= region.version {
+        // A gateway that has lost its store may be behind, and a relay that restarts without its region has nothing.
+        let is_whole = !rows.is_empty() && region.rows.as_ref().is_none_or(|known| rows.len() >= known.len());
+        if board.state != State::Stale || board.version >= region.version && is_whole {
             (region.is_cut_short, region.version) = (rows.len() >= board.limit, board.version);
             (region.rows, region.season) = (Some(rows), board.board.rsplit(':').next().unwrap_or_default().to_owned());
         }

@@ -41,13 +41,12 @@ fn interrupted() -> StoreError {
     StoreError::Unreachable("the ledger's transaction was interrupted".into())
 }
 
-/// A turn on the connection.
-struct Turn(Option<OwnedMutexGuard<Tables>>);
+/// A turn on the connection, with the statement that begins it. That waits for the first work, to save a change of threads.
+struct Turn(Option<OwnedMutexGuard<Tables>>, Option<&'static str>);
 
 impl Turn {
-    async fn begin(tables: &Arc<Mutex<Tables>>, statement: &'static str) -> Result<Self, StoreError> {
-        let mut turn = Self(Some(tables.clone().lock_owned().await));
-        turn.run(|tables| tables.begin(statement)).await.map(|()| turn)
+    async fn begin(tables: &Arc<Mutex<Tables>>, statement: &'static str) -> Self {
+        Self(Some(tables.clone().lock_owned().await), Some(statement))
     }
 
     /// If the caller stops waiting, the turn still ends when the work is done.
@@ -55,7 +54,10 @@ impl Turn {
         &mut self,
         work: impl FnOnce(&mut Tables) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let mut turn = Self(self.0.take());
+        let (mut turn, statement) = (Self(self.0.take(), None), self.1.take());
+        let work = move |tables: &mut Tables| {
+            statement.map_or(Ok(()), |statement| tables.begin(statement)).and_then(|()| work(tables))
+        };
         let (outcome, turn) =
             spawn_blocking(move || (turn.0.as_deref_mut().map(work), turn)).await.map_err(|_| interrupted())?;
         // After some errors SQLite has rolled back by itself, and the next statement would stand alone.
@@ -124,7 +126,8 @@ impl SqliteLedger {
 async fn keep_settling(tables: Weak<Mutex<Tables>>) {
     let (mut quiet_steps, mut last_row) = (0, 0);
     while let Some(tables) = tables.upgrade() {
-        let mut turn = Turn(Some(tables.lock_owned().await));
+        let mut turn = Turn::begin(&tables, "BEGIN IMMEDIATE").await;
+        drop(tables);
         let Some((waiting, newest_row)) = turn.0.as_ref().and_then(|tables| tables.unsettled()) else {
             drop(turn);
             sleep(IDLE_CHECK_EVERY).await;
@@ -133,7 +136,6 @@ async fn keep_settling(tables: Weak<Mutex<Tables>>) {
         quiet_steps = if std::mem::replace(&mut last_row, newest_row) == newest_row { quiet_steps + 1 } else { 0 };
         let least = if quiet_steps > QUIET_STEPS { PER_QUIET_STEP } else { LEAST_PER_STEP };
         let settle = move |tables: &mut Tables| {
-            tables.begin("BEGIN IMMEDIATE")?;
             tables.settle(least.max(waiting / STEPS_PER_PASS))?;
             tables.commit()
         };
@@ -172,7 +174,7 @@ impl Ledger for SqliteLedger {
     }
 
     async fn read(&self) -> Result<Box<dyn Transaction>, StoreError> {
-        Ok(Box::new(Turn::begin(&self.tables, "BEGIN").await?))
+        Ok(Box::new(Turn::begin(&self.tables, "BEGIN").await))
     }
 
     async fn write(&self, _: &BoardId) -> Result<Box<dyn Transaction>, StoreError> {
@@ -182,7 +184,7 @@ impl Ledger for SqliteLedger {
                 drop(tokio::spawn(keep_checkpointing(Arc::downgrade(&self.tables), side.clone())))
             });
         });
-        Ok(Box::new(Turn::begin(&self.tables, "BEGIN IMMEDIATE").await?))
+        Ok(Box::new(Turn::begin(&self.tables, "BEGIN IMMEDIATE").await))
     }
 }
 

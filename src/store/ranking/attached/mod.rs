@@ -13,7 +13,7 @@ pub use key_pattern::KeyPattern;
 use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue, cmd};
 
-use shards::Member;
+use shards::{FROM_THE_TOP, Member};
 
 use super::{Located, Placed, Ranking, source::READS_AT_ONCE};
 use crate::{
@@ -223,6 +223,13 @@ impl Ranking for AttachedRanking {
         let mut found: Vec<_> = found.into_iter().flatten().collect();
         // By the scores that are shown, even if the set moved while it was read.
         found.sort_by(|(a, a_index), (b, b_index)| self.compare(a, b).then(a_index.cmp(b_index)));
+        // Near the top, a member that is in two sets counts once.
+        if keys.len() > 1 && found.first().is_some_and(|(_, index)| *index < keys.len() * FROM_THE_TOP) {
+            let top = self.members(&keys, 0, FROM_THE_TOP).await?;
+            for ((member, ..), index) in &mut found {
+                *index = top.iter().position(|(other, ..)| other == member).unwrap_or(*index);
+            }
+        }
         let (members, indexes): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let (rows, _) = self.with_profiles(season, &members).await?;
         Ok(indexes.into_iter().zip(rows).map(|(index, row)| Placed::exactly(index, row)).collect())

@@ -9,7 +9,7 @@ use super::AttachedRanking;
 use crate::{board::Order, store::StoreError};
 
 /// Up to here a window is merged from the very top, which also drops a member that is in two sets.
-const FROM_THE_TOP: usize = 256;
+pub const FROM_THE_TOP: usize = 256;
 /// How close to a deeper window the search comes.
 const NEAR: usize = 48;
 const MOST_PROBES: usize = 200;

@@ -1,0 +1,79 @@
+//! A whole ledger as JSON Lines: for backups, for moving between stores, and for counting again under new rules.
+//!
+//! It holds results, rulings and final certificates. Standings and archives are derived again.
+
+mod export;
+mod import;
+mod recount;
+
+use std::{collections::BTreeMap, io::BufRead};
+
+use anyhow::{Context, bail, ensure};
+pub use export::export;
+pub use import::{Imported, check, import};
+use jiff::Timestamp;
+pub use recount::recount;
+use serde::{Deserialize, Serialize};
+
+use super::{Listed, Recorded, Submission};
+use crate::{
+    board::{BoardId, SeasonId},
+    certificate::Certificate,
+};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line {
+    /// The first line, with the format's version.
+    GrandstandLedger(u32),
+    /// The lines up to the next of these are its own.
+    Board {
+        id: BoardId,
+        finished: BTreeMap<SeasonId, Timestamp>,
+        frozen_at: Option<Timestamp>,
+        #[serde(default)]
+        delay_s: u32,
+    },
+    /// Before all results.
+    Player {
+        player_id: String,
+        banned: bool,
+        name: Option<String>,
+    },
+    Result(Box<Listed>),
+    Ruling(Box<Recorded>),
+    Certificate(Box<Certificate>),
+    /// The last line, with the number of those before it.
+    End(u64),
+}
+
+/// Each line with its number. It ends with an error if the file is not whole.
+fn lines(file: impl BufRead) -> impl Iterator<Item = anyhow::Result<(u64, Line)>> {
+    let (mut texts, mut number) =
+        (file.lines().filter(|line| !line.as_ref().is_ok_and(|line| line.trim().is_empty())), 0);
+    let mut next = move || {
+        let text = texts.next().context("it has no last line, so it was cut short")??;
+        let line = Submission::parse(text.trim_start_matches('\u{FEFF}').as_bytes());
+        number += 1;
+        match (number, line) {
+            (1, Ok(Line::GrandstandLedger(format))) if format > FORMAT => {
+                bail!("it has format {format}; import it with a newer release")
+            }
+            (1, Ok(line @ Line::GrandstandLedger(_))) => Ok(Some((number, line))),
+            (1, _) => {
+                bail!("it is not what `grandstand export` writes; for a file of results, use `grandstand submit`")
+            }
+            (_, Ok(Line::End(count))) => {
+                ensure!(
+                    count + 1 == number && texts.next().is_none(),
+                    "its last line counts {count} before it, so lines were lost or added"
+                );
+                Ok(None)
+            }
+            (_, line) => Ok(Some((number, line.with_context(|| format!("line {number}"))?))),
+        }
+    };
+    std::iter::from_fn(move || next().transpose())
+}
