@@ -235,7 +235,11 @@ pub fn verify(file: &[u8], public_pem: &[u8]) -> anyhow::Result<Standings> {
     let text = text.context(
         "it is not certified standings as they were served; download entries_url again, and do not edit or convert it",
     )?;
-    let (signed, rest) = text.rsplit_once(SEAL).context("it has no seal: it is provisional, or has been changed")?;
+    ensure!(
+        !text.contains(",\"status\":\"provisional\","),
+        "these standings are provisional, and are signed only once they have settled"
+    );
+    let (signed, rest) = text.rsplit_once(SEAL).context("it has no seal, so it has been changed")?;
     let seal = rest
         .strip_suffix(END)
         .and_then(|seal| BASE64.decode(seal.as_bytes()).ok())

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    Boards, Desk, Problem, Readiness, Site, fleet, openapi::Operation, pages, policy::bearer, probes, rulings,
+    Boards, Desk, Problem, Readiness, Site, fleet, openapi::Operation, pages, policy::bearer, probes, rulings, tokens,
     with_problems,
 };
 use crate::{
@@ -54,7 +54,7 @@ impl Admin {
                 guarded(Method::GET, "/admin/fleet", "fleet", "Every process and board").answers::<fleet::Fleet>(),
                 fleet::fleet,
             )
-            .add(token.takes::<fleet::TokenOrder>().answers::<fleet::Token>(), fleet::overlay_token)
+            .add(token.takes::<tokens::TokenOrder>().answers::<tokens::Token>(), tokens::overlay_token)
             .finish("Grandstand admin", json!({ "admin": { "type": "http", "scheme": "bearer" } }))
             .merge(pages::console_routes());
         let router = with_problems(router)

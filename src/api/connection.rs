@@ -4,11 +4,19 @@ use std::{
     convert::Infallible,
     io::{self, Read},
     net::IpAddr,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
-use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{
+    Request,
+    body::{Body, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
@@ -104,7 +112,7 @@ async fn converse(
 ) -> io::Result<()> {
     let (handovers, handed_over) = flume::bounded(1);
     let peer = Peer { address, ticket: ticket.clone(), handovers };
-    let peer = &peer;
+    let (peer, had_body) = (&peer, &AtomicBool::new(false));
     let service = service_fn(move |mut request: Request<Incoming>| {
         Box::pin(async move {
             if let Some(public) = &site.public
@@ -112,6 +120,7 @@ async fn converse(
             {
                 return Ok(response);
             }
+            had_body.store(!request.body().is_end_stream(), Ordering::Relaxed);
             request.extensions_mut().insert(peer.clone());
             site.router.clone().call(request).await
         })
@@ -125,7 +134,8 @@ async fn converse(
         .serve_connection(TokioIo::new(transport), service);
     let handover = tokio::select! {
         biased;
-        _ = &mut http => return Ok(()),
+        // A client that is refused while it is still sending must get to read why.
+        _ = &mut http => if had_body.load(Ordering::Relaxed) { Handover::Farewell(Vec::new()) } else { return Ok(()) },
         Ok(handover) = handed_over.recv_async() => handover,
     };
 

@@ -1,8 +1,8 @@
-//! `GET /admin/fleet`: how every process and every board is doing. `POST /admin/tokens`.
+//! `GET /admin/fleet`: how every process and every board is doing.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use axum::{Json, body::Bytes, extract::State};
+use axum::{Json, extract::State};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,10 +11,8 @@ use super::{Admin, Problem};
 use crate::{
     board::BoardId,
     frame::{Head, State as BoardState, WHOLE_EVERY},
-    gateway::{Gateway, clock},
-    ingest::Submission,
+    gateway::Gateway,
     store::{StoreError, frame_log::FrameLog, ranking::Source},
-    token::{Holder, issue},
 };
 
 /// Those after these are listed without their age.
@@ -118,27 +116,4 @@ async fn health(admin: &Admin, source: Source, is_measured: bool) -> Result<Boar
         );
     }
     Ok(health)
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TokenOrder {
-    /// How long it lasts.
-    #[schemars(range(min = 1, max = 365))]
-    days: u16,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Token {
-    token: String,
-}
-
-pub async fn overlay_token(State(admin): State<Arc<Admin>>, body: Bytes) -> Result<Json<Token>, Problem> {
-    let TokenOrder { days } = Submission::parse(&body)?;
-    let secret = admin.token_secret.as_ref().ok_or_else(|| Problem::bad_request("set token_secret to make tokens"))?;
-    if !(1..=365).contains(&days) {
-        return Err(Problem::bad_request("days must be from 1 to 365"));
-    }
-    let expires_s = clock::unix_ms() / 1000 + Duration::from_hours(24 * u64::from(days)).as_secs();
-    Ok(Json(Token { token: issue(secret, Holder::new_overlay(), expires_s).map_err(Problem::unavailable)? }))
 }

@@ -26,6 +26,7 @@ mod scores;
 mod socket;
 mod stream;
 mod tls;
+mod tokens;
 
 use std::{
     sync::{

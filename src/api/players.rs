@@ -18,7 +18,7 @@ use crate::{
     board::Ties,
     frame::Row,
     gateway::{Caller, Excerpt, Nearby, Target},
-    ingest::Submission,
+    ingest::parse_json,
     store::ranking::{Estimate, Placed},
 };
 
@@ -192,7 +192,7 @@ pub async fn friends_by_post(
     request: Request,
 ) -> Result<Response, Problem> {
     let (request, body) = request.into_parts();
-    let Ids { ids } = Submission::parse(&body::read(body, MAX_FRIENDS_BYTES).await?)?;
+    let Ids { ids } = parse_json(&body::read(body, MAX_FRIENDS_BYTES).await?)?;
     friends(&shared, &target, &shared.policy.caller(&request, &Query::parse(&request.uri, RANK_QUERY)?, false)?, ids)
         .await
 }

@@ -22,7 +22,7 @@ use crate::{
     board::BoardId,
     gateway::clock,
     ingest::{
-        Book, Controlled, Fault, Listed, Overview, Page, PlayerFile, Recorded, Ruled, Ruling, Submission,
+        Book, Controlled, Fault, Listed, Overview, Page, PlayerFile, Recorded, Ruled, Ruling, Submission, parse_json,
         sheet::{Mark, Reading},
     },
     store::ranking::Source,
@@ -148,7 +148,7 @@ async fn log(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri) -> Resul
 async fn rule(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri, body: Body) -> Result<Json<Ruled>, Problem> {
     // `?dry_run=true` must not be taken for a ruling in earnest.
     Query::parse(&uri, &[])?;
-    let (judge, ruling) = (admin.judge(&board)?, Submission::parse(&body::read(body, MAX_RULING_BYTES).await?)?);
+    let (judge, ruling) = (admin.judge(&board)?, parse_json(&body::read(body, MAX_RULING_BYTES).await?)?);
     answer(match judge {
         Judge::Ledger(book) => book.rule(ruling).await,
         Judge::Attached(attached) => attached.rule(ruling).await.map(Ruled::from),

@@ -23,6 +23,7 @@ use crate::{
     board::BoardId,
     ingest::{
         Fault, Intake, MAX_BATCH, MAX_BATCH_BYTES, Receipt, SIGNATURE_HEADER, SignatureError, SigningKeys, Submission,
+        parse_json,
     },
     metrics::METRICS,
 };
@@ -117,7 +118,6 @@ impl Desk {
         is_batch: bool,
     ) -> Result<Vec<Result<Receipt, Fault>>, Problem> {
         let ((intake, allowed), (head, body)) = (self.board(board)?, request.into_parts());
-        // Read first, since closing on a client that is still sending would destroy the refusal.
         let body = body::read(body, if is_batch { MAX_BATCH_BYTES } else { MAX_RESULT_BYTES }).await?;
         let marks_repeats = head.uri.query().is_some() && Query::parse(&head.uri, &[REPEATS])?.is_switched(&REPEATS);
         let claim = self.keys.claim(head.headers.get(SIGNATURE_HEADER).map_or(&[], |value| value.as_bytes()))?;
@@ -128,7 +128,7 @@ impl Desk {
         }
         head.extensions.get::<Peer>().expect("every connection adds it").ticket.claim(Claim::Proven);
 
-        let texts: Vec<&RawValue> = if is_batch { Submission::parse(&body)? } else { vec![Submission::parse(&body)?] };
+        let texts: Vec<&RawValue> = if is_batch { parse_json(&body)? } else { vec![parse_json(&body)?] };
         if texts.len() > MAX_BATCH {
             return Err(Problem::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
@@ -138,7 +138,7 @@ impl Desk {
         claim.spend(texts.len())?;
         let (now_ms, mut accepted) = (intake.book.now_ms(), Vec::with_capacity(texts.len()));
         let check = |(text, followers): (&&RawValue, usize)| {
-            let submission: Submission = Submission::parse(text.get().as_bytes())?;
+            let submission: Submission = parse_json(text.get().as_bytes())?;
             submission.signed_by(key_id, &intake.book.rules, now_ms, followers).map(|incoming| accepted.push(incoming))
         };
         let checks: Vec<Result<(), Fault>> = texts.iter().zip((0..texts.len()).rev()).map(check).collect();

@@ -168,7 +168,7 @@ impl Catalog {
         let id = next.board.id.clone();
         if self.known.get(&id).is_none_or(|known| (&known.board, known.objection) != (&next.board, next.objection)) {
             if next.objection == Some(DISPUTED) && next.board.zset.is_some() {
-                tracing::error!(board = %id, "{DISPUTED}");
+                tracing::warn!(board = %id, "{DISPUTED}; after a restart with new settings, that takes a few seconds");
             }
             // A ledger refuses rules that would misread it, and its rankings lapse with their publishers.
             let source = match next.board.has_ledger() {

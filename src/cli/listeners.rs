@@ -1,14 +1,14 @@
 //! The sockets that `serve` listens on. They are bound first, so that a taken port fails before anything else starts.
 
-use std::{net::TcpListener, sync::Arc};
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    sync::Arc,
+};
 
+use anyhow::Context;
 use tokio::task::JoinSet;
 
-use super::{
-    canary,
-    config::Config,
-    node::{bind, origin},
-};
+use super::{canary, config::Config};
 use crate::{
     api::{Certificates, Site},
     gateway::{Gateway, platform::Listener},
@@ -91,4 +91,24 @@ impl Listeners {
         }
         self.public.into_iter().map(|(listener, tls)| Ok(public.clone().serve(Listener::new(listener)?, tls))).collect()
     }
+}
+
+/// `others` are the process's other addresses, with which an IPv6 one must share its port.
+pub fn bind(address: SocketAddr, others: &[SocketAddr], flag: &str) -> anyhow::Result<TcpListener> {
+    let is_only_v6 = others.iter().any(|other| other.is_ipv4() && other.port() == address.port());
+    crate::api::bind(address, is_only_v6)
+        .with_context(|| format!("cannot listen on {address}; set another with {flag}"))
+}
+
+/// An address that a browser on this machine can open.
+pub fn origin(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    address
+}
+
+/// Lets the process open as many files as it is allowed to, and returns that number. Each viewer takes one.
+pub fn raise_descriptor_limit() -> anyhow::Result<u64> {
+    rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")
 }

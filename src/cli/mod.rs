@@ -23,7 +23,8 @@ mod watch;
 use std::{io::IsTerminal, time::Duration};
 
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
-pub use node::{Node, Setup, raise_descriptor_limit};
+pub use listeners::raise_descriptor_limit;
+pub use node::{Node, Setup};
 pub use redact::redacted;
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 

@@ -2,15 +2,15 @@
 
 use std::{
     io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    net::{Ipv4Addr, SocketAddr, TcpListener},
     sync::Arc,
     time::Duration,
 };
 
-use anyhow::Context;
 use axum::Router;
 use tokio::task::JoinSet;
 
+use super::listeners::bind;
 use crate::{
     api::{self, Certificates, Desk, Policy, Readiness, Site},
     gateway::{Gateway, Limits, platform::Listener},
@@ -116,23 +116,4 @@ impl Node {
         (self.gateway, self.front) = self.setup.gateway(&self.listener)?;
         Ok(())
     }
-}
-
-/// `others` are the process's other addresses, with which an IPv6 one must share its port.
-pub fn bind(address: SocketAddr, others: &[SocketAddr], flag: &str) -> anyhow::Result<TcpListener> {
-    let is_only_v6 = others.iter().any(|other| other.is_ipv4() && other.port() == address.port());
-    api::bind(address, is_only_v6).with_context(|| format!("cannot listen on {address}; set another with {flag}"))
-}
-
-/// An address that a browser on this machine can open.
-pub fn origin(mut address: SocketAddr) -> SocketAddr {
-    if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
-    }
-    address
-}
-
-/// Lets the process open as many files as it is allowed to, and returns that number. Each viewer takes one.
-pub fn raise_descriptor_limit() -> anyhow::Result<u64> {
-    rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")
 }

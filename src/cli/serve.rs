@@ -1,6 +1,6 @@
 //! `grandstand serve`: connects to the stores, fails early on what can be seen to be wrong, and starts each role.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use futures_util::{StreamExt, stream};
@@ -13,7 +13,7 @@ use super::{
     books::Books,
     canary,
     catalog::{self, Catalog},
-    config::{BoardConfig, Config, LedgerPlace},
+    config::{BoardConfig, Config},
     directory::Directory,
     listeners::{Listeners, counted},
     raise_descriptor_limit, regions,
@@ -44,14 +44,10 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let listeners = Listeners::bind(&config)?;
     let log: Arc<dyn FrameLog> = match &config.redis {
         Some(url) => Arc::new(RedisLog::connect(url, &config.key_prefix).await.context("redis")?),
-        None => {
-            let folder =
-                if let LedgerPlace::Folder(folder) = &config.ledger { folder } else { Path::new("grandstand-data") };
-            Arc::new(
-                MemoryLog::keeping_orders_in(folder.join(ORDERS_FILE))
-                    .with_context(|| format!("data: cannot read {ORDERS_FILE}"))?,
-            )
-        }
+        None => Arc::new(
+            MemoryLog::keeping_orders_in(config.data.join(ORDERS_FILE))
+                .with_context(|| format!("data: cannot read {ORDERS_FILE}"))?,
+        ),
     };
     let (mut tasks, books, descriptors) = (JoinSet::new(), Books::open(&config).await?, raise_descriptor_limit()?);
     let (directory, mut report) = (

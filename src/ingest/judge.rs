@@ -18,7 +18,7 @@ impl Book {
         let mut draft = self.draft().await?;
         let ruled = match (ruling.action, ruling.results.take()) {
             (Action::Enter, Some(sheet)) => draft.enter(sheet).await?,
-            (_, Some(sheet)) => draft.replace(sheet, ruling.season.as_mut()).await?,
+            (_, Some(sheet)) => draft.replace(sheet, ruling.season.as_mut(), ruling.round.as_deref()).await?,
             (_, None) => draft.carry_out(&mut ruling).await?.into(),
         };
         if ruling.expect.take().is_some_and(|expected| expected != ruled.verdict) {

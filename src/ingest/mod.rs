@@ -49,7 +49,7 @@ use parking_lot::Mutex;
 pub use ruling::{Action, Recorded, Ruled, Ruling, Verdict};
 use session::Session;
 pub use signature::{SIGNATURE_HEADER, SignatureError, SigningKey, SigningKeys};
-pub use submission::{Incoming, MAX_BATCH, MAX_BATCH_BYTES, Number, Submission};
+pub use submission::{Incoming, MAX_BATCH, MAX_BATCH_BYTES, Number, Submission, parse_json};
 use tokio::sync::Semaphore;
 
 use crate::{

@@ -47,10 +47,11 @@ impl Draft<'_> {
 
     /// The one season that a sheet is for. `None` leaves it to the times of its rows.
     fn season_of(&self, sheet: &[Submission], name: Option<&mut String>) -> Result<Option<Season>, Fault> {
-        let mut seasons = self.book.rules.calendar.backwards(self.now_ms.cast_unsigned());
+        let mut seasons = self.book.rules.calendar.backwards(self.now_ms.cast_unsigned()).take(2).collect::<Vec<_>>();
         match name {
             Some(name) => self.begun_season(name).map(Some),
-            None if sheet.iter().all(|result| result.ended_at.is_some()) || seasons.nth(1).is_none() => Ok(None),
+            None if sheet.iter().all(|result| result.ended_at.is_some()) => Ok(None),
+            None if seasons.len() == 1 => Ok(seasons.pop()),
             None => {
                 Err(Fault::Impossible("some rows have no ended_at, so name the season that the sheet replaces".into()))
             }
@@ -65,7 +66,12 @@ impl Draft<'_> {
         Ok(())
     }
 
-    pub async fn replace(&mut self, sheet: Vec<Submission>, season: Option<&mut String>) -> Result<Ruled, Fault> {
+    pub async fn replace(
+        &mut self,
+        sheet: Vec<Submission>,
+        season: Option<&mut String>,
+        round: Option<&str>,
+    ) -> Result<Ruled, Fault> {
         let season = self.season_of(&sheet, season)?;
         let span = season.as_ref().map(|season| season.start.as_millisecond()..self.head.end_ms(season));
         let last_ms = span.as_ref().map_or(self.now_ms, |span| self.now_ms.min(span.end - 1));
@@ -136,7 +142,10 @@ impl Draft<'_> {
                         .first()
                         .is_some_and(|season| covered.contains(&season.id)),
                 };
-                lacking.extend((is_covered && !old.is_void).then(|| (keys.ids_of(&key), old)));
+                let is_of_round = |((_, match_id), _): &((String, String), _)| {
+                    round.is_none_or(|round| match_id.split_once('/').is_some_and(|(own, _)| own == round))
+                };
+                lacking.extend((is_covered && !old.is_void).then(|| (keys.ids_of(&key), old)).filter(is_of_round));
             }
             self.session.load(lacking.iter().map(|((player_id, _), _)| keys.player(player_id)).collect()).await?;
             for ((player_id, match_id), old) in lacking {

@@ -52,6 +52,9 @@ pub struct Ruling {
     pub name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub season: Option<String>,
+    /// With `replace`: only results whose `match_id` starts with this and a slash can be voided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub round: Option<String>,
     /// When a freeze begins, if not now.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
@@ -136,8 +139,24 @@ pub struct Recorded {
 
 impl Ruling {
     pub fn new(action: Action) -> Self {
-        Submission::parse(serde_json::json!({ "action": action }).to_string().as_bytes())
-            .expect("no other field is required")
+        let (player_id, match_id, score, subscores, name, season, round) = Default::default();
+        let (at, seconds, results, expect, note, dry_run) = Default::default();
+        Self {
+            action,
+            player_id,
+            match_id,
+            score,
+            subscores,
+            name,
+            season,
+            round,
+            at,
+            seconds,
+            results,
+            expect,
+            note,
+            dry_run,
+        }
     }
 
     pub(super) fn check(&self) -> Result<(), Fault> {
@@ -149,7 +168,7 @@ impl Ruling {
             Action::Finish | Action::Certify => (&["season"], &[]),
             Action::Clear | Action::Unschedule | Action::Step | Action::Reveal => (&[], &[]),
             Action::Enter => (&["results"], &[]),
-            Action::Replace => (&["results"], &["season"]),
+            Action::Replace => (&["results"], &["season", "round"]),
             Action::Freeze => (&[], &["at"]),
             Action::Delay => (&["seconds"], &[]),
             Action::Release | Action::Import => {
@@ -163,6 +182,7 @@ impl Ruling {
             ("subscores", self.subscores.is_some()),
             ("name", self.name.is_some()),
             ("season", self.season.is_some()),
+            ("round", self.round.is_some()),
             ("at", self.at.is_some()),
             ("seconds", self.seconds.is_some()),
             ("results", self.results.is_some()),

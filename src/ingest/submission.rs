@@ -117,15 +117,15 @@ pub fn subscores(given: &[Number], rules: &Rules) -> Result<Vec<i64>, Fault> {
     given.iter().map(|subscore| subscore.units("subscore", 0)).collect()
 }
 
-impl Submission {
-    /// An error names the field.
-    pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Fault> {
-        serde_json::from_slice(json).map_err(|plain| {
-            let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json));
-            Fault::Malformed(format!("{:.300}", traced.err().map_or(plain.to_string(), |error| error.to_string())))
-        })
-    }
+/// An error names the field.
+pub fn parse_json<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Fault> {
+    serde_json::from_slice(json).map_err(|plain| {
+        let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json));
+        Fault::Malformed(format!("{:.300}", traced.err().map_or(plain.to_string(), |error| error.to_string())))
+    })
+}
 
+impl Submission {
     /// For one that came with a valid signature of this key. `followers` is how many come after it in its request.
     pub fn signed_by(self, key_id: &str, rules: &Rules, now_ms: i64, followers: usize) -> Result<Incoming, Fault> {
         let signed_at = self.signed_at.ok_or_else(|| Fault::Malformed("missing field `signed_at`".into()))?;

@@ -234,3 +234,23 @@ async fn a_second_ledger_cannot_publish_the_same_board_and_tls_is_checked() {
     run(format!("export a.jsonl --postgres {url}?sslrootcert={}", postgres.folder.path().join("cert.pem").display()))
         .unwrap();
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn connections_that_only_read_are_replaced_and_abandoned_queries_do_not_pile_up() {
+    let site = Site::start(Stores::scaled_out(), "").await;
+    let (postgres, _) = site.stores.servers.as_ref().unwrap();
+    postgres.run("ALTER DATABASE postgres SET default_transaction_read_only = on; SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE application_name = 'grandstand'");
+    for _ in 0..3 {
+        assert_eq!(try_send(site.api(), &result(1, "a", 1)).await.unwrap().0, 503);
+    }
+    postgres
+        .run("SET default_transaction_read_only = off; ALTER DATABASE postgres RESET default_transaction_read_only");
+    eventually("results are taken again", async || try_send(site.api(), &result(1, "a", 1)).await.unwrap().0 == 200)
+        .await;
+
+    // The division fails if the publisher has left more behind than its pool holds.
+    postgres.run(
+        "BEGIN; LOCK TABLE grandstand_ledger; SELECT pg_sleep(9);
+         SELECT 1 / (count(*) <= 9)::int FROM pg_stat_activity WHERE wait_event_type = 'Lock'; COMMIT",
+    );
+}

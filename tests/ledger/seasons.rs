@@ -58,7 +58,7 @@ async fn seasons_that_ended_during_downtime_close_once_but_not_over_a_held_resul
     for _ in 0..2 {
         tokio::join!(first.keep(), second.keep());
     }
-    assert_eq!(position().await, start + 2, "one archive and one certificate");
+    assert_eq!(position().await, start + 3, "one count, one archive and one signature");
     assert_eq!(
         [first.season("2027-03-02").await, first.season("2027-03-03").await, first.season("2027-03-04").await],
         ["final a", "live", "final"]

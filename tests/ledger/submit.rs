@@ -30,9 +30,10 @@ async fn a_file_counts_once_and_replace_makes_the_board_equal_its_correction() {
 
     site.file("sheet.csv", "player_id,score,name\nc,2.5\na,5,Orca\nb,7\n");
     let shown = viewer.boards().len();
-    assert_eq!(
-        site.command(&format!("{SUBMIT} --replace --dry-run")).unwrap(),
-        "Results that would be 1 added, 1 corrected, 4 voided.\n"
+    let preview = site.command(&format!("{SUBMIT} --replace --dry-run")).unwrap();
+    assert!(
+        preview.starts_with("Results that would be 1 added, 1 corrected, 4 voided.\n")
+            && preview.contains("d: 1 -> nothing")
     );
     for said in ["Results: 1 added, 1 corrected, 4 voided.\n", "Results: 0 added, 0 corrected, 0 voided.\n"] {
         assert_eq!(site.command(&format!("{SUBMIT} --replace")).unwrap(), said);
@@ -105,4 +106,23 @@ async fn a_sheet_without_times_replaces_only_the_season_that_it_names_and_a_roun
     site.command(&format!("{SUBMIT} --replace --season d1 --round d1")).unwrap();
     site.spectator("d1").await.shows(&board("a10")).await;
     site.spectator("d2").await.shows(&board("a20")).await;
+    site.file("sheet.csv", "player_id,score\na,15\n");
+    site.command(&format!("{SUBMIT} --replace --season d2 --round 2")).unwrap();
+    site.spectator("d2").await.shows(&board("a25")).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_finished_board_takes_a_corrected_sheet_and_a_large_one_is_told_of_a_wrong_token() {
+    let mut site = Site::start(Stores::embedded(), "").await;
+    site.rule(json!({ "action": "finish", "season": "all" })).await;
+    site.file("sheet.csv", "player_id,score\na,1\n");
+    assert!(site.command(&format!("{SUBMIT} --replace")).unwrap().contains("1 added"));
+    site.file(
+        "sheet.csv",
+        &(0..40_000).fold("player_id,score,name\n".to_owned(), |text, number| {
+            text + &format!("{number},1,{:200}\n", "x".repeat(200))
+        }),
+    );
+    site.settings = site.settings.replace(ADMIN_TOKEN, &ADMIN_TOKEN.to_uppercase());
+    assert!(site.command(&format!("{SUBMIT} --replace")).unwrap_err().contains("401"));
 }

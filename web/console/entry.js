@@ -36,7 +36,13 @@ export function wireEntry(chosen) {
     const { results, unused_columns } = await desk.request(`sheet?${query}`, "POST", file);
     const isUndated = results.some((/** @type {{ended_at?: string}} */ result) => !result.ended_at);
     const season = action === "replace" && isUndated ? desk.overview.season : undefined;
-    const ruling = { action, results, season, note: file.name.slice(0, 100) };
+    const ruling = {
+      action,
+      results,
+      season,
+      round: (action === "replace" && round.trim()) || undefined,
+      note: file.name.slice(0, 100),
+    };
     /** @type {import("./api.js").Ruled} */
     const {
       took_effect,

@@ -16,6 +16,8 @@ use crate::{
     store::ledger::PostgresUrl,
 };
 
+pub const DEFAULT_DATA: &str = "grandstand-data";
+
 #[derive(clap::Args)]
 pub struct LedgerFlags {
     /// The folder of the ledger, in SQLite [default: grandstand-data, beside the configuration file]
@@ -43,7 +45,7 @@ impl LedgerFlags {
             (_, Some(Secret(url))) => {
                 Ok(LedgerPlace::Postgres(PostgresUrl::parse(&url).context("postgres is not a usable URL")?.into()))
             }
-            (data, None) => Ok(LedgerPlace::Folder(data.unwrap_or_else(|| folder.join("grandstand-data")))),
+            (data, None) => Ok(LedgerPlace::Folder(data.unwrap_or_else(|| folder.join(DEFAULT_DATA)))),
         }
     }
 }

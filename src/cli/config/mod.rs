@@ -122,6 +122,8 @@ pub struct Config {
     /// It has the role, and a board to take results for.
     pub is_api: bool,
     pub ledger: LedgerPlace,
+    /// The ledger's folder, or where it would be.
+    pub data: PathBuf,
     pub signing_keys: Vec<SigningKey>,
     pub reconcile_every: Duration,
     pub tick: Duration,
@@ -255,6 +257,11 @@ impl Config {
             is_publisher: has(Role::Publisher),
             is_gateway: has(Role::Gateway),
             is_api,
+            data: if let LedgerPlace::Folder(data) = &ledger {
+                data.clone()
+            } else {
+                folder.join(ledger::DEFAULT_DATA)
+            },
             ledger,
             signing_keys,
             reconcile_every: time_or("reconcile_every", file.reconcile_every, 600, 24)?,

@@ -11,7 +11,7 @@ use crate::{
     board::{BoardId, Review, Rules, Standing},
     certificate::Key,
     cli::config::BoardConfig,
-    ingest::{Book, Intake, Keeper, SigningKey, SigningKeys, Submission},
+    ingest::{Book, Intake, Keeper, SigningKey, SigningKeys, Submission, parse_json},
     store::{index::MemoryIndex, ledger::SqliteLedger},
 };
 
@@ -47,7 +47,7 @@ pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
             10 * (round as i64 * 4 + random.i64(300..500))
         };
         let result = serde_json::json!({ "match_id": format!("round-{round}"), "player_id": player_id, "name": name, "meta": meta, "score": score });
-        let result: Submission = Submission::parse(result.to_string().as_bytes())?;
+        let result: Submission = parse_json(result.to_string().as_bytes())?;
         intake.submit(vec![result.check(&intake.book.rules, intake.book.now_ms(), 0)?]).await
     };
     for round in 0..=PLAYERS {

@@ -21,7 +21,7 @@ use super::{
     Node, Setup,
     directory::Directory,
     init::random_text,
-    node::{bind, origin},
+    listeners::{bind, origin},
     parse_tick, raise_descriptor_limit,
 };
 use crate::{

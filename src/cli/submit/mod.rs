@@ -17,7 +17,7 @@ use crate::{
     board::BoardId,
     frame::printable,
     ingest::{
-        Action, MAX_BATCH, MAX_BATCH_BYTES, Ruling, SIGNATURE_HEADER, SigningKey, Submission, Verdict,
+        Action, MAX_BATCH, MAX_BATCH_BYTES, Ruling, SIGNATURE_HEADER, SigningKey, Submission,
         sheet::{Mark, Reading, Row},
     },
 };
@@ -46,7 +46,7 @@ pub struct Options {
     /// The season that --replace makes equal to it [default: those of the rows' times]
     #[arg(long, value_name = "ID", requires = "replace")]
     season: Option<String>,
-    /// Count rows that have no match_id apart from equal ones in other files
+    /// Count rows that have no match_id apart from equal ones in other files; --replace then voids only this round's
     #[arg(long, value_name = "NAME")]
     round: Option<String>,
     /// Where --replace finds /admin [default: the file's admin_listen]
@@ -204,6 +204,22 @@ fn report_repeats(repeats: &[&Row]) {
     }
 }
 
+#[derive(Deserialize)]
+struct Outcome {
+    added: usize,
+    changed: usize,
+    voided: usize,
+    #[serde(default)]
+    changes: Vec<Change>,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    player_id: String,
+    before: Option<serde_json::Number>,
+    after: Option<serde_json::Number>,
+}
+
 async fn replace(options: &Options, settings: &Settings, rows: Vec<Row>) -> anyhow::Result<()> {
     let token = settings.admin_token()?.context("--replace needs admin_token, or GRANDSTAND_ADMIN_TOKEN")?;
     let sender = Sender::new(options.admin_url.clone(), settings.file.admin_listen.first().copied(), "--admin-url")?;
@@ -211,12 +227,18 @@ async fn replace(options: &Options, settings: &Settings, rows: Vec<Row>) -> anyh
     let body = serde_json::to_vec(&Ruling {
         results,
         season: options.season.clone(),
+        round: options.round.clone(),
         dry_run: options.dry_run,
         ..Ruling::new(Action::Replace)
     })?;
     let request = || (("authorization", format!("Bearer {token}")), body.clone());
-    let Verdict { added, changed, voided, .. } =
+    let Outcome { added, changed, voided, changes } =
         sender.post(&format!("/admin/boards/{}/rulings", options.board), request).await?;
+    for Change { player_id, before, after } in changes {
+        let [before, after] =
+            [before, after].map(|score| score.map_or("nothing".to_owned(), |score| score.to_string()));
+        eprintln!("  {}: {before} -> {after}", printable(&player_id));
+    }
     println!(
         "{} {added} added, {changed} corrected, {voided} voided.",
         if options.dry_run { "Results that would be" } else { "Results:" }

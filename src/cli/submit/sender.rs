@@ -15,7 +15,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
-use crate::{cli::node::origin, frame::printable};
+use crate::{cli::listeners::origin, frame::printable};
 
 const ANSWER_WAIT: Duration = Duration::from_mins(5);
 const PATIENCE: Duration = Duration::from_mins(1);

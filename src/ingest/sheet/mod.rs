@@ -10,7 +10,7 @@ use csv::StringRecord;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::value::RawValue;
 
-use super::{Number, Submission};
+use super::{Number, Submission, parse_json};
 use crate::{
     board::{Format, Meta, Rules, units},
     frame::printable,
@@ -33,7 +33,7 @@ pub struct Reading<'a> {
     pub rules: &'a Rules,
     pub mark: Option<Mark>,
     pub zone: Option<TimeZone>,
-    /// Tells rows without a `match_id` from equal ones in other sheets.
+    /// Derived match ids start with it and a slash, which tells the rows from equal ones in other sheets.
     pub round: Option<String>,
 }
 
@@ -56,6 +56,10 @@ impl Reading<'_> {
             anyhow!("line {line} is not UTF-8 text; save the file as \"CSV UTF-8\"")
         })?;
         let text = &text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n");
+        ensure!(
+            self.round.as_ref().is_none_or(|round| (1..=64).contains(&round.len()) && !round.contains(['/', '\n'])),
+            "a round's name has 1 to 64 bytes, and no slash"
+        );
         let mut unused = Vec::new();
         let rows = if text.trim_start().starts_with('{') { json_lines(text)? } else { self.table(text, &mut unused)? };
         ensure!(!rows.is_empty(), "it has no results");
@@ -123,6 +127,16 @@ impl Reading<'_> {
                 ensure!(
                     !columns.values().filter_map(|&at| record.get(at)).any(|cell| cell.contains('\n')),
                     "a cell runs over several lines; is a quote not closed?"
+                );
+                // In any column, a quote that is not closed swallows the rows after it.
+                let is_a_row = |line: &str| {
+                    line.split(char::from(delimiter))
+                        .nth(columns["score"])
+                        .is_some_and(|cell| numbers::is_numeric(cell.trim()))
+                };
+                ensure!(
+                    !record.iter().flat_map(|cell| cell.lines().skip(1)).any(is_a_row),
+                    "a cell has rows in it; is a quote not closed?"
                 );
                 self.result(|name| record.get(*columns.get(name)?).filter(|cell| !cell.is_empty()), &subscores, &marks)
             };
@@ -194,15 +208,11 @@ impl Reading<'_> {
                 .map_err(|fault| anyhow!("{place}: {}", printable(&fault.to_string())))?
                 .claim();
             if is_unnamed {
-                let text = [&result.player_id, &claim]
-                    .into_iter()
-                    .chain(&self.round)
-                    .map(String::as_str)
-                    .collect::<Vec<_>>()
-                    .join("\n");
+                let text = format!("{}\n{claim}", result.player_id);
+                let round = self.round.as_ref().map(|round| format!("{round}/")).unwrap_or_default();
                 let hash = data_encoding::HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..8]);
                 result.match_id =
-                    format!("row-{hash}-{}", repeats.entry(text).and_modify(|count| *count += 1).or_insert(1));
+                    format!("{round}row-{hash}-{}", repeats.entry(text).and_modify(|count| *count += 1).or_insert(1));
             } else if let Some((first, earlier)) =
                 seen.insert((result.player_id.clone(), result.match_id.clone()), (place.clone(), claim.clone()))
             {
@@ -224,9 +234,9 @@ fn json_lines(text: &str) -> anyhow::Result<Vec<Row>> {
     let row = |(line, number): (&str, usize)| {
         let place = format!("line {number}");
         let parse = || {
-            let mut fields: HashMap<String, Box<RawValue>> = Submission::parse(line.as_bytes())?;
+            let mut fields: HashMap<String, Box<RawValue>> = parse_json(line.as_bytes())?;
             fields.entry("match_id".into()).or_insert(RawValue::from_string("\"\"".into())?);
-            anyhow::Ok(Submission::parse(&serde_json::to_vec(&fields)?)?)
+            anyhow::Ok(parse_json(&serde_json::to_vec(&fields)?)?)
         };
         // Its own "at line 1" would mislead.
         let cause =
@@ -298,6 +308,7 @@ mod tests {
             ("player_id,score\np,1.23E+11", "rounded by a spreadsheet"),
             ("player_id,score\n7.65612E+16,1", "format its column as text"),
             ("player_id,score,name\np,1,\"Orca\nq,2,Kite", "is a quote not closed"),
+            ("player_id,score,notes\np,1,\"great game\nq,2,\nr,3,fine", "line 2: a cell has rows in it"),
             ("player_id,score,Score\np,1,2", "two columns"),
             ("player_id,score,subscore1\np,1,2", "has 0 subscores"),
             ("player_id,score,ended_at\np,1,01/02/2026", "line 2: ended_at: \"01/02/2026\" is not a time"),

@@ -74,6 +74,11 @@ pub fn number(cell: &str, marks: &[Mark]) -> anyhow::Result<String> {
     readings.pop().with_context(|| format!("{cell:?} is not a number"))
 }
 
+/// Whether it could be a score of any kind.
+pub fn is_numeric(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
+}
+
 /// As in `7.65612E+16`.
 pub fn is_scientific(cell: &str) -> bool {
     cell.split_once("E+")

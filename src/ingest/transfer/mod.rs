@@ -15,7 +15,7 @@ use jiff::Timestamp;
 pub use recount::recount;
 use serde::{Deserialize, Serialize};
 
-use super::{Listed, Recorded, Submission};
+use super::{Listed, Recorded, parse_json};
 use crate::{
     board::{BoardId, SeasonId},
     certificate::Certificate,
@@ -55,7 +55,7 @@ fn lines(file: impl BufRead) -> impl Iterator<Item = anyhow::Result<(u64, Line)>
         (file.lines().filter(|line| !line.as_ref().is_ok_and(|line| line.trim().is_empty())), 0);
     let mut next = move || {
         let text = texts.next().context("it has no last line, so it was cut short")??;
-        let line = Submission::parse(text.trim_start_matches('\u{FEFF}').as_bytes());
+        let line = parse_json(text.trim_start_matches('\u{FEFF}').as_bytes());
         number += 1;
         match (number, line) {
             (1, Ok(Line::GrandstandLedger(format))) if format > FORMAT => {

@@ -1,4 +1,6 @@
 //! Counts standings from an export, with no ledger at hand.
+//!
+//! The ledger's own count relies on its order of results. This one must trust nothing, so the two are apart on purpose.
 
 use std::{
     collections::{BTreeMap, HashSet},

@@ -1,6 +1,12 @@
 //! The ledger in PostgreSQL, for many processes. An advisory lock lets one of them write to a board at a time.
 
-use std::{error::Error, ops::Range, path::Path, time::Duration};
+use std::{
+    error::Error,
+    ops::Range,
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
@@ -8,7 +14,7 @@ use deadpool_postgres::{Manager, Object, Pool, Runtime};
 use tokio::time::timeout;
 use tokio_postgres::{
     Config, Row,
-    config::{Host, SslMode},
+    config::{Host, SslMode, TargetSessionAttrs},
     types::{ToSql, Type},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -20,7 +26,8 @@ const MIGRATIONS: &[&str] = &["
     CREATE TABLE grandstand_version AS SELECT 0::bigint AS version;
     CREATE TABLE grandstand_ledger (key bytea PRIMARY KEY, value bytea NOT NULL) WITH (fillfactor = 85);"];
 const CONNECTIONS: usize = 8;
-const CONNECT_WAIT: Duration = Duration::from_secs(3);
+/// For each host of the URL.
+const CONNECT_WAIT: Duration = Duration::from_secs(2);
 /// Long enough to clear a large board. A dead network is noticed sooner, by the socket.
 const STATEMENT_WAIT: Duration = Duration::from_mins(5);
 const SILENCE: Duration = Duration::from_secs(5);
@@ -28,7 +35,7 @@ const SILENCE: Duration = Duration::from_secs(5);
 const LOCKS: i32 = 0x4753_4C47;
 /// A writer that is paused must not keep its lock, and a server's `synchronous_commit = off` must not lose results.
 const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL idle_in_transaction_session_timeout = '10s';
+    SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL tcp_user_timeout = '10s';
     SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
 
 /// A plan is kept for as long as its connection, and one that suited an empty table would go on reading all of it.
@@ -63,7 +70,12 @@ impl PostgresUrl {
             // A server on this machine usually offers a certificate that nobody has signed.
             config.ssl_mode(SslMode::Disable);
         }
+        if config.get_hosts().len() > 1 && !query.contains("target_session_attrs=") {
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        }
+        let wait = config.get_connect_timeout().copied().unwrap_or(CONNECT_WAIT);
         config
+            .connect_timeout(wait)
             .application_name("grandstand")
             .tcp_user_timeout(SILENCE)
             .keepalives_idle(SILENCE)
@@ -74,7 +86,9 @@ impl PostgresUrl {
 
 fn failure(error: &(dyn Error + 'static)) -> StoreError {
     let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string();
-    let hint = if cause.contains("certificate") {
+    let hint = if cause.contains("CaUsedAsEndEntity") {
+        "; the server's own certificate needs CA:FALSE and a subjectAltName"
+    } else if cause.contains("certificate") {
         "; name its authority with sslrootcert=FILE, or use sslmode=disable"
     } else {
         ""
@@ -83,22 +97,19 @@ fn failure(error: &(dyn Error + 'static)) -> StoreError {
     StoreError::Refused(format!("PostgreSQL: {}{hint}", cause.lines().next().unwrap_or_default()))
 }
 
-async fn in_time<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, StoreError> {
-    timeout(STATEMENT_WAIT, work).await.map_err(|error| failure(&error))?.map_err(|error| failure(&error))
-}
-
 fn slices(keys: &[Key]) -> Vec<&[u8]> {
     keys.iter().map(|key| &key[..]).collect()
 }
 
-pub struct PostgresLedger(Pool);
+pub struct PostgresLedger(Pool, MakeRustlsConnect);
 
 impl PostgresLedger {
     /// Connects only when it is used.
     pub fn new(url: &PostgresUrl) -> anyhow::Result<Self> {
         let tls = crate::tls::client_settings(url.authority.as_deref().map(Path::new)).context("sslrootcert")?;
-        let pool = Pool::builder(Manager::new(url.config.clone(), MakeRustlsConnect::new(tls))).max_size(CONNECTIONS);
-        Ok(Self(pool.runtime(Runtime::Tokio1).create_timeout(Some(CONNECT_WAIT)).build()?))
+        let (tls, wait) = (MakeRustlsConnect::new(tls), CONNECT_WAIT * (url.config.get_hosts().len() as u32 + 1));
+        let pool = Pool::builder(Manager::new(url.config.clone(), tls.clone())).max_size(CONNECTIONS);
+        Ok(Self(pool.runtime(Runtime::Tokio1).create_timeout(Some(wait)).build()?, tls))
     }
 
     pub async fn migrate(&self) -> Result<(), StoreError> {
@@ -107,48 +118,74 @@ impl PostgresLedger {
         let version =
             if exists { session.query("SELECT max(version) FROM grandstand_version", &[]).await?[0].get(0) } else { 0 };
         for (step, version) in pending(MIGRATIONS, version)?.iter().zip(version + 1..) {
-            in_time(
-                session.client().batch_execute(&format!("{step} UPDATE grandstand_version SET version = {version}")),
-            )
-            .await?;
+            session
+                .in_time(
+                    session
+                        .client()
+                        .batch_execute(&format!("{step} UPDATE grandstand_version SET version = {version}")),
+                )
+                .await?;
         }
         Box::new(session).commit(Writes::default()).await
     }
 
     async fn session(&self) -> Result<Session, StoreError> {
-        Ok(Session(Some(self.0.get().await.map_err(|error| failure(&error))?)))
+        Ok(Session {
+            client: Some(self.0.get().await.map_err(|error| failure(&error))?),
+            tls: self.1.clone(),
+            has_failed: false.into(),
+        })
     }
 
     async fn begin(&self, statements: &str) -> Result<Session, StoreError> {
         let session = self.session().await?;
-        in_time(session.client().batch_execute(&format!("{statements}; {USE_THE_INDEX}"))).await?;
+        session.in_time(session.client().batch_execute(&format!("{statements}; {USE_THE_INDEX}"))).await?;
         Ok(session)
     }
 }
 
 /// Holds a connection that may be in a transaction.
-struct Session(Option<Object>);
+struct Session {
+    client: Option<Object>,
+    tls: MakeRustlsConnect,
+    has_failed: AtomicBool,
+}
 
 impl Session {
     fn client(&self) -> &Object {
-        self.0.as_ref().expect("it is there until the session ends")
+        self.client.as_ref().expect("it is there until the session ends")
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, StoreError> {
+        let outcome = timeout(STATEMENT_WAIT, work).await.map_err(|error| failure(&error))?;
+        self.has_failed.fetch_or(outcome.is_err(), Ordering::Relaxed);
+        outcome.map_err(|error| failure(&error))
     }
 
     async fn query(&self, sql: &str, parameters: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, StoreError> {
-        in_time(async { self.client().query(&self.client().prepare_cached(sql).await?, parameters).await }).await
+        self.in_time(async { self.client().query(&self.client().prepare_cached(sql).await?, parameters).await }).await
     }
 
     /// Gives the connection back, with nothing to undo.
     fn end(mut self) {
-        self.0.take();
+        self.client.take();
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        let Some((client, runtime)) = self.0.take().zip(tokio::runtime::Handle::try_current().ok()) else { return };
+        let Some((client, runtime)) = self.client.take().zip(tokio::runtime::Handle::try_current().ok()) else {
+            return;
+        };
+        // After a failover it may lead to a server that only reads, and would go on failing.
+        if *self.has_failed.get_mut() {
+            return drop(Object::take(client));
+        }
+        let tls = self.tls.clone();
         runtime.spawn(async move {
             if !matches!(timeout(CONNECT_WAIT, client.batch_execute("ROLLBACK")).await, Ok(Ok(()))) {
+                // A server that waits for a lock does not notice a closed socket.
+                timeout(CONNECT_WAIT, client.cancel_token().cancel_query(tls)).await.ok();
                 drop(Object::take(client));
             }
         });
@@ -161,7 +198,7 @@ impl Ledger for PostgresLedger {
         let session = self.session().await?;
         // Planned anew each time, since it is in no transaction.
         let sql = "SELECT value FROM grandstand_ledger WHERE key = $1";
-        let rows = in_time(session.client().query_typed(sql, &[(&&key[..], Type::BYTEA)])).await?;
+        let rows = session.in_time(session.client().query_typed(sql, &[(&&key[..], Type::BYTEA)])).await?;
         session.end();
         Ok(rows.first().map(|row| row.get(0)))
     }
@@ -209,7 +246,7 @@ impl Transaction for Session {
     async fn commit(mut self: Box<Self>, last: Writes) -> Result<(), StoreError> {
         self.write(last).await?;
         // COMMIT alone reports success for a transaction that has failed.
-        in_time(self.client().batch_execute("SELECT; COMMIT")).await?;
+        self.in_time(self.client().batch_execute("SELECT; COMMIT")).await?;
         self.end();
         Ok(())
     }

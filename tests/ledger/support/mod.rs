@@ -9,7 +9,7 @@ use std::sync::{
 use grandstand::{
     certificate::Key,
     cli::config::File,
-    ingest::{Book, Fault, Intake, Keeper, Receipt, Submission, Verdict},
+    ingest::{Book, Fault, Intake, Keeper, Receipt, Submission, Verdict, parse_json},
     store::{
         index::{Index, MemoryIndex, RedisIndex},
         ledger::{Ledger, PostgresLedger, PostgresUrl, SqliteLedger},
@@ -120,7 +120,7 @@ pub struct Desk {
 impl Desk {
     pub async fn submit_all(&self, results: &[Value]) -> Vec<Result<Receipt, Fault>> {
         let check = |(result, followers): (&Value, usize)| {
-            Submission::parse::<Submission>(result.to_string().as_bytes())
+            parse_json::<Submission>(result.to_string().as_bytes())
                 .unwrap()
                 .check(&self.book.rules, self.book.now_ms(), followers)
                 .unwrap()
@@ -133,7 +133,7 @@ impl Desk {
     }
 
     pub async fn rule(&self, ruling: Value) -> Result<Verdict, Fault> {
-        self.book.rule(Submission::parse(ruling.to_string().as_bytes())?).await.map(|ruled| ruled.verdict)
+        self.book.rule(parse_json(ruling.to_string().as_bytes())?).await.map(|ruled| ruled.verdict)
     }
 
     /// What publishers do each second.
