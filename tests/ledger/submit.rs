@@ -104,7 +104,7 @@ async fn a_sheet_without_times_replaces_only_the_season_that_it_names_and_a_roun
         assert!(site.command(&format!("{SUBMIT} --replace{flags}")).unwrap_err().contains(cause));
     }
     site.command(&format!("{SUBMIT} --replace --season d1 --round d1")).unwrap();
-    site.spectator("d1").await.shows(&board("a10")).await;
+    site.spectator("d1").await.shows(&board("a10 x1")).await;
     site.spectator("d2").await.shows(&board("a20")).await;
     site.file("sheet.csv", "player_id,score\na,15\n");
     site.command(&format!("{SUBMIT} --replace --season d2 --round 2")).unwrap();

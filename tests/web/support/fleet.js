@@ -15,7 +15,7 @@ const PROXIES = {
     );
     const settings = `daemon off; master_process off; pid ${folder}/pid; events { worker_connections 4000; }
       http { access_log off; ${paths.join(" ")}
-        upstream gateways { ${upstreams.map((upstream) => `server 127.0.0.1:${upstream} fail_timeout=1s;`).join(" ")} }
+        upstream gateways { ${upstreams.map((upstream) => `server 127.0.0.1:${upstream} max_fails=0;`).join(" ")} }
         server { listen 127.0.0.1:${port}; location / { proxy_pass http://gateways; ${isStock ? "" : upgrade} } } }`;
     return [settings, "-e", join(folder, "log"), "-c"];
   },
