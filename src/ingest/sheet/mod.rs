@@ -19,6 +19,7 @@ pub use numbers::Mark;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const LINES_ABOVE_HEADER: usize = 100;
+const TOTALS: [&str; 6] = ["total", "totals", "grandtotal", "sum", "summe", "gesamt"];
 const COLUMNS: [&str; 7] = ["player_id", "score", "match_id", "name", "ended_at", "match_duration_s", "server_id"];
 
 pub struct Row {
@@ -62,7 +63,9 @@ impl Reading<'_> {
         );
         let mut unused = Vec::new();
         let rows = if text.trim_start().starts_with('{') { json_lines(text)? } else { self.table(text, &mut unused)? };
-        ensure!(!rows.is_empty(), "it has no results");
+        let last = rows.last().context("it has no results")?;
+        let is_a_total = rows.len() > 1 && TOTALS.contains(&&*plain(&last.result.player_id));
+        ensure!(!is_a_total, "{} looks like a total; remove it, or if that is a player, move it up", last.place);
         Ok((self.identify_and_check(rows)?, unused))
     }
 
@@ -309,6 +312,7 @@ mod tests {
             ("player_id,score\n7.65612E+16,1", "format its column as text"),
             ("player_id,score,name\np,1,\"Orca\nq,2,Kite", "is a quote not closed"),
             ("player_id,score,notes\np,1,\"great game\nq,2,\nr,3,fine", "line 2: a cell has rows in it"),
+            ("player_id,score\np,1\nq,2\nTotal:,3", "line 4 looks like a total"),
             ("player_id,score,Score\np,1,2", "two columns"),
             ("player_id,score,subscore1\np,1,2", "has 0 subscores"),
             ("player_id,score,ended_at\np,1,01/02/2026", "line 2: ended_at: \"01/02/2026\" is not a time"),

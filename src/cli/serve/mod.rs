@@ -1,0 +1,158 @@
+//! `grandstand serve`: connects to the stores, fails early on what can be seen to be wrong, and starts each role.
+
+mod gateway;
+mod publishers;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use gateway::start_gateway;
+use publishers::{own_sources, start_publishers};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+
+use super::{
+    books::Books,
+    config::Config,
+    directory::Directory,
+    listeners::Listeners,
+    raise_descriptor_limit,
+    shutdown::{Signals, Stop},
+};
+use crate::{
+    api::{self, Admin, Desk, Readiness, Report},
+    gateway::Limits,
+    ingest::{Intake, SigningKeys},
+    metrics::METRICS,
+    store::{
+        frame_log::{FrameLog, MemoryLog, RedisLog},
+        redis::{Link, RedisUrl, Wanted},
+    },
+};
+
+/// For results that were taken just before the listener closed.
+const LAST_ANSWERS: Duration = Duration::from_secs(1);
+const REPORT_EVERY: Duration = Duration::from_secs(1);
+const ORDERS_FILE: &str = "orders.json";
+
+pub async fn run(config: Config) -> anyhow::Result<()> {
+    let mut signals = Signals::listen()?;
+    let listeners = Listeners::bind(&config)?;
+    let log: Arc<dyn FrameLog> = match &config.redis {
+        Some(url) => Arc::new(RedisLog::connect(url, &config.key_prefix).await.context("redis")?),
+        None => Arc::new(
+            MemoryLog::keeping_orders_in(config.data.join(ORDERS_FILE))
+                .with_context(|| format!("data: cannot read {ORDERS_FILE}"))?,
+        ),
+    };
+    let (mut tasks, books, descriptors) = (JoinSet::new(), Books::open(&config).await?, raise_descriptor_limit()?);
+    let (directory, mut report) = (
+        Directory::new(log.clone()),
+        Report { name: listeners.process_name(), takes_results: config.is_api, ..Report::default() },
+    );
+    let sources = if config.is_publisher || config.is_api {
+        own_sources(&config, &log, &books, &directory, &mut tasks).await?
+    } else {
+        Vec::new()
+    };
+    if config.is_publisher {
+        (report.publishes, report.publishers) =
+            (sources.len(), start_publishers(&config, &log, &books, sources, &mut tasks).await?);
+    }
+    let gateway = if config.is_gateway {
+        Some(start_gateway(&config, &log, &books, &directory, &mut tasks).await?)
+    } else {
+        None
+    };
+
+    let (readiness, desk) = (Readiness::default(), Arc::new(desk(&config, &books)));
+    let public = match &gateway {
+        Some(gateway) => {
+            api::public_site(gateway.clone(), &desk, config.policy.clone(), readiness.clone(), axum::Router::new())
+        }
+        None => api::desk_site(&desk, readiness.clone(), Limits::for_descriptors(descriptors).viewers),
+    };
+    let admin = Admin {
+        token: config.admin_token.clone(),
+        log: log.clone(),
+        gateway: gateway.clone(),
+        desk,
+        boards: directory,
+        site: config
+            .canary
+            .first()
+            .filter(|url| url.scheme().starts_with("http"))
+            .map(|url| url.origin().ascii_serialization())
+            .or(listeners.site().filter(|_| config.is_gateway)),
+        token_secret: config.token_secret.clone(),
+    };
+    let admin = admin.site(readiness.clone());
+    listeners.print_links(gateway.as_deref(), config.is_api)?;
+    let accepting = listeners.serve(&public, &admin, &mut tasks)?;
+
+    let reporting = async {
+        loop {
+            report.send(&*log, gateway.as_deref()).await;
+            sleep(REPORT_EVERY).await;
+        }
+    };
+    let stop = tokio::select! {
+        stop = signals.next() => stop,
+        never = reporting => never,
+    };
+    report.is_stopping = true;
+    timeout(REPORT_EVERY / 4, report.send(&*log, gateway.as_deref())).await.ok();
+    if !matches!(stop, Stop::Gracefully) || !(config.is_gateway || config.is_api) {
+        return Ok(());
+    }
+    let drain = async {
+        readiness.fail();
+        tracing::info!(
+            viewers = gateway.as_ref().map(|gateway| gateway.viewers()),
+            "draining; a second signal stops at once"
+        );
+        // A load balancer goes on sending newcomers until it has seen the probe fail.
+        sleep(config.drain_delay).await;
+        // Refused, a proxy tries another gateway at once.
+        drop(accepting);
+        match &gateway {
+            Some(gateway) => gateway.drain(config.drain_window).await,
+            None => sleep(LAST_ANSWERS).await,
+        }
+    };
+    tokio::select! {
+        () = drain => {}
+        _ = signals.next() => {}
+    }
+    Ok(())
+}
+
+fn desk(config: &Config, books: &Books) -> Desk {
+    if !config.is_api {
+        return Desk::default();
+    }
+    if config.signing_keys.is_empty() {
+        tracing::warn!("no result will be accepted, since signing_keys is empty");
+    }
+    // A counter that first appears with a burst has no rate, and would raise no alert.
+    METRICS.count_results("failed", 0);
+    let boards = config.boards.iter().filter_map(|board| {
+        Some((board.id.clone(), (Intake::start(books.own.get(&board.id)?.clone()), board.keys.clone())))
+    });
+    Desk { keys: SigningKeys::new(config.signing_keys.clone(), config.limits.result_rate()), boards: boards.collect() }
+}
+
+/// Where the sorted sets are, with the name of that setting.
+fn sets_url(config: &Config) -> Option<(&'static str, &RedisUrl)> {
+    config.source_redis.as_ref().map(|url| ("source_redis", url)).or(config.redis.as_ref().map(|url| ("redis", url)))
+}
+
+/// Each role has a connection of its own, so that a flood of reads cannot hold up a tick.
+async fn link_to_sets(config: &Config, purpose: &'static str) -> anyhow::Result<Link> {
+    let (setting, url) = sets_url(config).context("no Redis is set")?;
+    let link = Link::open(purpose, url, Wanted::Primary);
+    link.check().await.context(setting)?;
+    Ok(link)
+}
