@@ -1,12 +1,13 @@
 // Runs deploy/compose/compose.yaml as local processes. Each service gets a loopback address in place of its container.
 
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { generateKeyPairSync, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chownSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { parse } from "yaml";
+import { spawnOwned } from "../web/support/children.js";
 import { freePort, temporaryFolder } from "../web/support/redis.js";
 import { binary, eventually } from "../web/support/server.js";
 
@@ -91,7 +92,7 @@ export async function startTopology(t, proxy) {
     const env = { ...process.env, GRANDSTAND_DRAIN_DELAY: "3s", GRANDSTAND_DRAIN_WINDOW: "2s" };
     for (const [variable, value] of Object.entries(environment)) env[variable] = localized(value, name);
     // In a group of its own, so that nginx's workers end with it.
-    const child = spawn(program, flags, {
+    const child = spawnOwned(program, flags, {
       ...(name === "postgres" && unprivileged),
       cwd: folder,
       env,

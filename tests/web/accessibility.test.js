@@ -6,8 +6,8 @@ import { OVERLAY, PAGE, control, startDemo } from "./support/server.js";
 
 test("axe-core finds nothing serious or critical on any page, light or dark", async (t) => {
   const [demo, browser] = [await startDemo({ tick: "200ms" }), await launch("chromium")];
-  const page = await openPage(t, browser, demo.origin);
   t.after(() => Promise.all([browser.close(), demo.stop()]));
+  const page = await openPage(t, browser, demo.origin);
   const findings = [];
   const audit = async (path, ready, width, act = () => {}) => {
     for (const theme of ["dark", "light"]) {

@@ -36,6 +36,7 @@ test("an organiser runs a final", async (t) => {
     [signing_keys]\nk = "${SECRET}"\n[[board]]\nid = "demo/finals"\nkeep = "sum"\nreview = { score_limit = 500 }`;
   writeFileSync(join(folder, "grandstand.toml"), settings);
   const server = await startGrandstand(["serve", "--config", join(folder, "grandstand.toml")]);
+  t.after(() => Promise.all([browser.close(), server.stop()]));
   const send = async (match_id, scores) => {
     const path = "/v2/games/demo/modes/finals/scores/batch";
     const results = Object.entries(scores).map(([name, score]) => ({
@@ -55,7 +56,6 @@ test("an organiser runs a final", async (t) => {
     await openPage(t, browser, `${server.origin}/watch/demo/finals`),
     await openPage(t, browser, `http://${admin}/`),
   ];
-  t.after(() => Promise.all([browser.close(), server.stop()]));
   await desk.setViewport({ width: 1300, height: 1500 });
   const shows = (text) =>
     untilRows(
@@ -162,12 +162,12 @@ test("an organiser runs a final", async (t) => {
 
 test("the demo's link opens its console, which notices the loss of each publisher", async (t) => {
   const [demo, browser] = [await startDemo({ tick: "200ms" }), await launch("chromium")];
+  t.after(() => Promise.all([browser.close(), demo.stop()]));
   const desk = await openPage(
     t,
     browser,
     await eventually("it is printed", () => /console: (\S+)\n/.exec(demo.printed())?.[1]),
   );
-  t.after(() => Promise.all([browser.close(), demo.stop()]));
   await untilText(desk, "#review", /Over the limit/);
   assert.equal(new URL(desk.url()).hash, "#demo/open");
   await control(demo, { publishers: [true, false] });

@@ -11,6 +11,7 @@ import { PAGE, binary, eventually, startGrandstand } from "./support/server.js";
 
 test("a share below the tier, pins among themselves, and a lost region", async (t) => {
   const [folder, port, browser] = [temporaryFolder(t), await freePort(), await launch("chromium")];
+  t.after(() => browser.close());
   const serve = async (name, settings) => {
     writeFileSync(join(folder, name), `tick = "100ms"\n${settings}`);
     const server = await startGrandstand(["serve", "--config", join(folder, name)]);
@@ -33,7 +34,6 @@ test("a share below the tier, pins among themselves, and a lost region", async (
     await openPage(t, browser, `${region.origin}${PAGE}?pin=p450`),
     await openPage(t, browser, `${world.origin}${PAGE}?pin=p450`),
   ];
-  t.after(() => browser.close());
 
   await untilText(page, "#pinned .gs-rows", /^top (49\.9|50\.0|50\.2)%.*p450/);
   await page.locator("#standings li:nth-child(3) .pin").click();

@@ -38,7 +38,7 @@ export async function openPage(t, browser, url, prepare = () => {}) {
   // Firefox reports a refused socket in the same way as an exception.
   page.on("pageerror", (error) => /establish a connection/.test(error.message) || errors.push(error));
   t.after(async () => {
-    await context.close();
+    if (browser.connected) await context.close();
     if (errors.length > 0) throw errors[0];
   });
   await prepare(page);

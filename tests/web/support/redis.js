@@ -1,9 +1,9 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { spawnOwned } from "./children.js";
 import { eventually, startGrandstand } from "./server.js";
 
 // Below the ports that the kernel hands out, so that a restarted server finds its own still free.
@@ -21,7 +21,7 @@ export async function freePort() {
 }
 
 export async function startServer(t, port, program, ...flags) {
-  const child = spawn(program, flags, { stdio: "ignore" });
+  const child = spawnOwned(program, flags, { stdio: "ignore" });
   t.after(() => child.kill("SIGKILL"));
   return eventually(`${program} listens`, () => {
     const socket = connect(port, "127.0.0.1").on("error", () => {});

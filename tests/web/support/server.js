@@ -1,16 +1,19 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import { spawnOwned } from "./children.js";
 
 export const STREAM = "/v2/boards/demo/finals/current";
 export const OVERLAY = "/overlay/demo/finals";
 export const PAGE = "/watch/demo/finals";
 export const TOP = "/v2/games/demo/modes/finals/seasons/current/top";
 
-export const binary =
-  process.env.GRANDSTAND_BINARY ?? fileURLToPath(new URL("../../../target/debug/grandstand", import.meta.url));
+// Absolute, since some tests run it in another folder.
+export const binary = resolve(
+  process.env.GRANDSTAND_BINARY ?? fileURLToPath(new URL("../../../target/debug/grandstand", import.meta.url)),
+);
 
 /** Starts the real demo. */
 export function startDemo({ tick = "50ms", port = 0 } = {}) {
@@ -21,7 +24,7 @@ export function startDemo({ tick = "50ms", port = 0 } = {}) {
 export async function startGrandstand(flags, { openFiles } = {}) {
   const limited = openFiles ? ["sh", "-c", `ulimit -n ${openFiles} && exec "$0" "$@"`] : [];
   const [program, ...rest] = [...limited, binary, ...flags];
-  const child = spawn(program, rest, {
+  const child = spawnOwned(program, rest, {
     stdio: ["ignore", "pipe", "inherit"],
     env: { ...process.env, GRANDSTAND_LOG: "error" },
   });
