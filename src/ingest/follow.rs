@@ -114,7 +114,10 @@ impl Book {
             drop(session);
             let (next, changes) = step.unwrap_or_default();
             let was_lost = label.is_empty();
-            label = self.index.apply(&season.id, &label, &next, &changes).await?;
+            label = match decode(&next) {
+                Ok(Progress { building: Some(_), .. }) => self.index.build(&season.id, &label, &next, &changes).await?,
+                _ => self.index.apply(&season.id, &label, &next, &changes).await?,
+            };
             if is_archived && label.is_empty() {
                 self.followed.lock().remove(&season.id);
                 return Ok(Reached::Archive);

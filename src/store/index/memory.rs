@@ -1,6 +1,9 @@
 //! Rankings in this process's memory.
 
-use std::{collections::HashMap, hash::BuildHasher};
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::BuildHasher,
+};
 
 use async_trait::async_trait;
 use hashbrown::HashTable;
@@ -14,6 +17,8 @@ use crate::{
 
 /// One table for millions would stop every reader for a second when it grows.
 const TABLES: usize = 64;
+/// Into millions, this many in order go four times as fast as one by one, and take well under a tick.
+const MOST_STAGED: usize = 100_000;
 
 /// The entry's first bytes come before it, so that most comparisons follow no pointer.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,9 +32,10 @@ impl Slot {
     }
 }
 
-/// One season. Both collections always hold the same entries.
+/// One season. Each entry is in `by_player`, and in one of the sets.
 pub struct Tree {
     in_order: indexset::BTreeSet<Slot>,
+    staged: BTreeSet<Slot>,
     by_player: [HashTable<Entry>; TABLES],
     hasher: foldhash::quality::RandomState,
 }
@@ -38,6 +44,7 @@ impl Default for Tree {
     fn default() -> Self {
         Self {
             in_order: Default::default(),
+            staged: BTreeSet::new(),
             by_player: std::array::from_fn(|_| HashTable::new()),
             hasher: Default::default(),
         }
@@ -51,18 +58,29 @@ impl Tree {
         ((hash >> 40) as usize % TABLES, hash)
     }
 
-    pub fn apply(&mut self, change: &Change) {
+    pub fn apply(&mut self, changes: &[Change]) {
+        changes.iter().for_each(|change| self.stage(change));
+        for slot in std::mem::take(&mut self.staged) {
+            self.in_order.insert(slot);
+        }
+    }
+
+    /// Answers lack the change until the next `apply`.
+    fn stage(&mut self, change: &Change) {
         let player_id = match change {
             Change::Put(entry) => entry.player_id(),
             Change::Remove(player_id) => player_id.as_bytes(),
         };
         let (table, hash) = self.place(player_id);
         if let Ok(old) = self.by_player[table].find_entry(hash, |entry| entry.player_id() == player_id) {
-            self.in_order.remove(&Slot::new(old.remove().0));
+            let old = Slot::new(old.remove().0);
+            if !self.in_order.remove(&old) {
+                self.staged.remove(&old);
+            }
         }
         if let Change::Put(entry) = change {
             self.by_player[table].insert_unique(hash, entry.clone(), |entry| self.hasher.hash_one(entry.player_id()));
-            self.in_order.insert(Slot::new(entry.clone()));
+            self.staged.insert(Slot::new(entry.clone()));
         }
     }
 
@@ -100,6 +118,26 @@ impl Tree {
 #[derive(Default)]
 pub struct MemoryIndex(RwLock<HashMap<SeasonId, (Label, Tree)>>);
 
+impl MemoryIndex {
+    fn update(&self, season: &SeasonId, expected: &[u8], next: &[u8], change: impl FnOnce(&mut Tree)) -> Label {
+        let mut seasons = self.0.write();
+        let label = seasons.get(season).map_or(&[][..], |(label, _)| label);
+        if label != expected {
+            return label.to_vec();
+        }
+        if next.is_empty() {
+            let dropped = seasons.remove(season);
+            // Freeing millions of entries takes longer than a tick.
+            tokio::task::spawn_blocking(|| drop(dropped));
+        } else {
+            let (label, tree) = seasons.entry(season.clone()).or_default();
+            *label = next.to_vec();
+            change(tree);
+        }
+        next.to_vec()
+    }
+}
+
 #[async_trait]
 impl Index for MemoryIndex {
     async fn ask(&self, season: &SeasonId, question: Question<'_>) -> Result<(Label, Reply), StoreError> {
@@ -113,20 +151,50 @@ impl Index for MemoryIndex {
         next: &[u8],
         changes: &[Change],
     ) -> Result<Label, StoreError> {
-        let mut seasons = self.0.write();
-        let label = seasons.get(season).map_or(&[][..], |(label, _)| label);
-        if label != expected {
-            return Ok(label.to_vec());
+        Ok(self.update(season, expected, next, |tree| tree.apply(changes)))
+    }
+
+    async fn build(
+        &self,
+        season: &SeasonId,
+        expected: &[u8],
+        next: &[u8],
+        changes: &[Change],
+    ) -> Result<Label, StoreError> {
+        Ok(self.update(season, expected, next, |tree| match tree.staged.len() < MOST_STAGED {
+            true => changes.iter().for_each(|change| tree.stage(change)),
+            false => tree.apply(changes),
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::board::{Rules, Standing};
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(128))]
+
+        #[test]
+        fn staged_changes_give_the_same_order_as_applied_ones(
+            steps in prop::collection::vec((0..6u8, prop::option::of(0..4i64), any::<bool>()), 0..40),
+        ) {
+            let (mut tree, mut model) = (Tree::default(), HashMap::new());
+            for (player, score, is_staged) in steps {
+                let player_id = player.to_string();
+                let standing = |score| Standing { player_id: player_id.clone(), score, ..Standing::default() };
+                let entry = score.map(|score| Entry::new(&Rules::default(), &standing(score)));
+                model.insert(player, entry.clone());
+                let change = entry.map_or(Change::Remove(player_id), Change::Put);
+                if is_staged { tree.stage(&change) } else { tree.apply(&[change]) }
+            }
+            tree.apply(&[]);
+            let expected: BTreeSet<_> = model.into_values().flatten().collect();
+            let found: Vec<_> = expected.into_iter().enumerate().map(Some).collect();
+            prop_assert_eq!(tree.answer(Question::Range { offset: 0, count: 9 }), Reply { count: found.len(), found });
         }
-        if next.is_empty() {
-            let dropped = seasons.remove(season);
-            // Freeing millions of entries takes longer than a tick.
-            tokio::task::spawn_blocking(|| drop(dropped));
-        } else {
-            let (label, tree) = seasons.entry(season.clone()).or_default();
-            *label = next.to_vec();
-            changes.iter().for_each(|change| tree.apply(change));
-        }
-        Ok(next.to_vec())
     }
 }

@@ -56,4 +56,15 @@ pub trait Index: Send + Sync {
         next: &[u8],
         changes: &[Change],
     ) -> Result<Label, StoreError>;
+
+    /// The same for a ranking that is not whole yet. Answers may lack these changes until the next `apply`.
+    async fn build(
+        &self,
+        season: &SeasonId,
+        expected: &[u8],
+        next: &[u8],
+        changes: &[Change],
+    ) -> Result<Label, StoreError> {
+        self.apply(season, expected, next, changes).await
+    }
 }

@@ -24,12 +24,12 @@ impl MemoryRanking {
 
     /// Replaces these players' standings. Readers see all of the batch or none of it.
     pub fn set(&self, standings: impl IntoIterator<Item = Standing>) {
-        let mut tree = self.tree.write();
-        standings.into_iter().for_each(|standing| tree.apply(&Change::Put(Entry::new(&self.rules, &standing))));
+        let put = |standing| Change::Put(Entry::new(&self.rules, &standing));
+        self.tree.write().apply(&standings.into_iter().map(put).collect::<Vec<_>>());
     }
 
     pub fn remove(&self, player_id: &str) {
-        self.tree.write().apply(&Change::Remove(player_id.to_owned()));
+        self.tree.write().apply(&[Change::Remove(player_id.to_owned())]);
     }
 }
 
