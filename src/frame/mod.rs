@@ -10,6 +10,6 @@ mod snapshot;
 pub use diff::{Diff, InvalidDiff};
 pub use entry::{BrokenEntry, Head, MAX_DELAY, Position, Record, Tick, WHOLE_EVERY};
 pub use message::{Bye, DiffFrame, Frame, FullFrame, State, StatusFrame};
-pub use row::{RankedRow, Row, Rows, mark_ties, printable, ranked};
+pub use row::{MAX_NAME_CHARS, RankedRow, Row, Rows, mark_ties, printable, ranked, usable_name};
 pub use score::Score;
 pub use snapshot::{Header, Snapshot, TOP, Version};

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Score;
 use crate::board::{Entry, Meta, Rules, Standing};
 
+/// Above the longest names of universities and their teams.
+pub const MAX_NAME_CHARS: usize = 200;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Row {
     pub player_id: Box<str>,
@@ -48,6 +51,15 @@ impl Row {
         let row = Self::new(player_id, Score::from_units(score, rules.decimals));
         Some(Self { name: name.map(Into::into), subscores: subscores.into(), meta, ..row })
     }
+}
+
+/// `None` for a blank name. A long one is cut, since it is no reason to lose a row.
+pub fn usable_name(name: &str) -> Option<String> {
+    let name: String = match name.chars().nth(MAX_NAME_CHARS) {
+        Some(_) => name.chars().take(MAX_NAME_CHARS - 1).chain(['…']).collect(),
+        None => name.into(),
+    };
+    (!name.trim().is_empty()).then_some(name)
 }
 
 /// Text that cannot command a terminal, break its line or reverse the rest of it.

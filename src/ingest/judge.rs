@@ -7,9 +7,9 @@ use super::{
     keys::{Kind, last_id},
     record::{Player, Record, time},
     session::{damaged, decode, encode},
-    submission::{check_id, shortened, subscores},
+    submission::{check_id, subscores},
 };
-use crate::{board::Season, store::StoreError};
+use crate::{board::Season, frame::usable_name, store::StoreError};
 
 impl Book {
     pub async fn rule(&self, mut ruling: Ruling) -> Result<Ruled, Fault> {
@@ -56,7 +56,7 @@ impl Draft<'_> {
                 self.rule_on_result(ruling, &player_id, &player).await
             }
             Action::Rename => {
-                let name = ruling.name.as_deref().and_then(shortened);
+                let name = ruling.name.as_deref().and_then(usable_name);
                 self.change_player(&player_id, &player, Some(Player { name, is_banned: player.is_banned })).await
             }
             Action::Ban | Action::Unban => {

@@ -11,12 +11,14 @@ use super::{
     Fault,
     record::{Record, time},
 };
-use crate::board::{Meta, Outcome, Rules, units};
+use crate::{
+    board::{Meta, Outcome, Rules, units},
+    frame::usable_name,
+};
 
 pub const MAX_BATCH: usize = 1000;
 pub const MAX_BATCH_BYTES: usize = 2 << 20;
 const MAX_ID_BYTES: usize = 128;
-const MAX_NAME_CHARACTERS: usize = 200;
 const SIGNATURE_LIFE_MS: i64 = 300_000;
 /// For a game server whose clock is a little ahead.
 const CLOCK_SKEW_MS: i64 = 60_000;
@@ -101,11 +103,6 @@ pub fn check_id(field: &str, id: &str) -> Result<(), Fault> {
     )))
 }
 
-/// A long name is no reason to lose a result.
-pub fn shortened(name: &str) -> Option<String> {
-    Some(name.chars().take(MAX_NAME_CHARACTERS).collect()).filter(|name: &String| !name.trim().is_empty())
-}
-
 pub fn subscores(given: &[Number], rules: &Rules) -> Result<Vec<i64>, Fault> {
     if given.len() != rules.subscores.len() {
         return Err(Fault::Impossible(format!(
@@ -163,7 +160,7 @@ impl Submission {
             subscores: subscores(&self.subscores, rules)?,
             ended_at_ms,
         };
-        let name = self.name.as_deref().and_then(shortened);
+        let name = self.name.as_deref().and_then(usable_name);
         let record = Record { outcome, name, meta, duration_s, server_id, received_at_ms: now_ms, ..Record::default() };
         Ok(Incoming { match_id, player_id, record, is_undated: self.ended_at.is_none() })
     }

@@ -162,7 +162,7 @@ test("names stay text, stay apart and stay in their column, on a phone and in ev
     "Same",
     "صقر الجزيرة",
     "\u2069\u202Eabc",
-    "W".repeat(64),
+    "W".repeat(200),
     `Z${"\u0301".repeat(60)}`,
     " ",
   ];

@@ -4,10 +4,9 @@ use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::BASE64URL_NOPAD;
 use serde_json::Value;
 
-use crate::frame::{Row, Score};
+use crate::frame::{MAX_NAME_CHARS, Row, Score, usable_name};
 
 const MAX_ID_BYTES: usize = 256;
-const MAX_NAME_CHARS: usize = 64;
 const MAX_LABEL_BYTES: usize = 512;
 const ENCODED: &str = "~b64:";
 const HASHED: &str = "~sha256:";
@@ -55,7 +54,7 @@ pub fn row(member: &[u8], score: Score, profile: Option<&[u8]>, labels: &[String
         let start = &member[..member.len().min(4 * MAX_NAME_CHARS + 4)];
         (row.player_id.as_bytes() != member).then(|| String::from_utf8_lossy(start).into_owned())
     };
-    row.name = name.filter(|name| !name.is_empty()).or_else(readable_member).map(|name| shortened(&name));
+    row.name = name.as_deref().and_then(usable_name).or_else(|| usable_name(&readable_member()?)).map(Into::into);
     row
 }
 
@@ -64,13 +63,6 @@ fn text(value: &Value) -> Option<String> {
         Value::String(text) => Some(text.clone()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
         _ => None,
-    }
-}
-
-fn shortened(name: &str) -> Box<str> {
-    match name.chars().nth(MAX_NAME_CHARS) {
-        Some(_) => name.chars().take(MAX_NAME_CHARS - 1).chain(['…']).collect(),
-        None => name.into(),
     }
 }
 
@@ -103,7 +95,7 @@ mod tests {
         let huge = "é".repeat(1 << 19);
         for profile in [String::new(), huge.clone(), format!(r#"{{"name":"{huge}","team":"{huge}"}}"#)] {
             let json = shown(huge.as_bytes(), profile.as_bytes());
-            assert!(json.len() < 250 && json.contains("é…"), "{}", json.len());
+            assert!(json.len() < 500 && json.contains("é…"), "{}", json.len());
         }
     }
 
