@@ -9,7 +9,7 @@ use anyhow::Context;
 use gateway::start_gateway;
 use publishers::{own_sources, start_publishers};
 use tokio::{
-    task::JoinSet,
+    task::{JoinSet, spawn_blocking},
     time::{sleep, timeout},
 };
 
@@ -35,6 +35,7 @@ use crate::{
 /// For results that were taken just before the listener closed.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
 const REPORT_EVERY: Duration = Duration::from_secs(1);
+const RETURN_MEMORY_EVERY: Duration = Duration::from_secs(2);
 const ORDERS_FILE: &str = "orders.json";
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
@@ -92,6 +93,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     listeners.print_links(gateway.as_deref(), config.is_api)?;
     let accepting = listeners.serve(&public, &admin, &mut tasks)?;
 
+    tasks.spawn(keep_returning_memory());
     let reporting = async {
         loop {
             report.send(&*log, gateway.as_deref()).await;
@@ -127,6 +129,14 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         _ = signals.next() => {}
     }
     Ok(())
+}
+
+/// By itself the allocator gives pages back only as others are freed, so a quiet process would stay at its peak.
+async fn keep_returning_memory() {
+    loop {
+        sleep(RETURN_MEMORY_EVERY).await;
+        spawn_blocking(|| mimalloc::collect(false)).await.ok();
+    }
 }
 
 fn desk(config: &Config, books: &Books) -> Desk {
