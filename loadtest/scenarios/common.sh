@@ -66,10 +66,11 @@ memory_kb() {
   awk '/RssAnon/ { print $2 }' "/proc/$1/status"
 }
 
-# rank_reads SEASON PLAYERS LUA SECONDS: random players' ranks, from wrk.
+# rank_reads SEASON PLAYERS LUA SECONDS: random players' ranks, from wrk. Fails if one is refused.
 rank_reads() {
   echo "request = function() return wrk.format(nil, '/${1#http://*/}/players/load-' .. math.random(0, $2 - 1) .. '/rank') end $3" >ranks.lua
   wrk -t1 -c64 -d"$4s" --latency -s ranks.lua "$1" | tee ranks | grep -E 'Requests/sec|99%|Non-2xx'
+  ! grep -q Non-2xx ranks
 }
 
 # cpu_ms PID: user and kernel time so far.

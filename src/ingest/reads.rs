@@ -65,8 +65,9 @@ impl Book {
         season: &Season,
         question: Question<'_>,
     ) -> Result<(Reply, Option<usize>), StoreError> {
-        let (label, reply) = self.index.ask(&season.id, question).await?;
+        // Before the question, or a commit that overtakes the reply would make it look rolled back.
         let mut floor = self.followed.lock().get(&season.id).map_or(0, |followed| followed.floor);
+        let (label, reply) = self.index.ask(&season.id, question).await?;
         // A Redis that went back may have a ranking from before the archive.
         if let Some(head) =
             self.seen.lock().as_ref().filter(|head| head.is_archived(season, &self.rules, self.now_ms()))

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::support::*;
@@ -141,6 +142,20 @@ async fn flushes_evictions_and_rollbacks_under_load_never_show_a_partial_board()
             .all(|pair| pair[1].len() == 100 && pair[0].iter().zip(&pair[1]).all(|(old, new)| old.1 <= new.1))
     );
     assert!(site.metric("ranking_builds_total").await >= 5.0);
+}
+
+/// On one thread, so that the reply cannot come before the commit.
+#[tokio::test]
+async fn a_read_that_a_commit_overtakes_is_not_taken_for_a_rollback() {
+    let stores = Stores::scaled_out();
+    let desk = stores.desk("g/m", "", &Clock::at(&now())).await;
+    desk.submit(result(1, "a", 1)).await.unwrap();
+    assert_eq!(desk.season("all").await, "live a");
+    let (source, season) = (desk.book.source(), desk.book.rules.calendar.current(0));
+    let mut read = std::pin::pin!(source.page(&season, 0, 1));
+    assert!(read.as_mut().now_or_never().is_none());
+    desk.submit(result(1, "b", 2)).await.unwrap();
+    assert_eq!(&*read.await.unwrap().rows[0].player_id, "a");
 }
 
 #[tokio::test(flavor = "multi_thread")]
