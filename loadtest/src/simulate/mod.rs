@@ -191,7 +191,7 @@ impl fmt::Display for Answers {
         writeln!(out, "egress     {gbit_per_s:.2} Gbit/s, or {gb_per_hour:.0} GB an hour, with packet headers")?;
         writeln!(
             out,
-            "the loss   {} gateways with {} viewers; the rest then send for {after:.0}% of a tick",
+            "the loss   {} of the gateways, with {} viewers; the rest then send for {after:.0}% of a tick",
             recovery.gateways_lost,
             grouped(recovery.viewers_lost)
         )?;
