@@ -109,12 +109,13 @@ impl Publisher {
         }
 
         let season = self.season.clone().unwrap_or_else(|| self.source.rules.calendar.current(now_ms));
-        let state = self.source.ranking.prepare(&season).await?;
-        let stale_regions = self.source.ranking.stale_regions(&season);
-        if !stale_regions.is_empty() {
+        let mut state = self.source.ranking.prepare(&season).await?;
+        if !self.source.ranking.stale_regions(&season).is_empty() {
             // The other publisher may still hear them, and then it should win.
             tokio::time::sleep(self.tick / 4).await;
+            state = self.source.ranking.prepare(&season).await?;
         }
+        let stale_regions = self.source.ranking.stale_regions(&season);
         let rows = self.source.page(&season, 0, TOP).await?.rows;
         let header = Arc::new(Header {
             state,
