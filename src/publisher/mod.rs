@@ -92,7 +92,7 @@ impl Publisher {
         }
     }
 
-    /// Makes sure that this tick has an entry, and returns when the next tick starts.
+    /// Tries to give this tick an entry, and returns when to come again.
     async fn publish(&mut self) -> Result<Instant, StoreError> {
         let (now_ms, after) = self.catch_up().await?;
         let tick = Tick::new(now_ms, self.tick);
@@ -109,14 +109,17 @@ impl Publisher {
         }
 
         let season = self.season.clone().unwrap_or_else(|| self.source.rules.calendar.current(now_ms));
-        let mut state = self.source.ranking.prepare(&season).await?;
         if !self.source.ranking.stale_regions(&season).is_empty() {
             // The other publisher may still hear them, and then it should win.
             tokio::time::sleep(self.tick / 4).await;
-            state = self.source.ranking.prepare(&season).await?;
         }
         let stale_regions = self.source.ranking.stale_regions(&season);
+        let state = self.source.ranking.prepare(&season).await?;
         let rows = self.source.page(&season, 0, TOP).await?.rows;
+        if stale_regions != self.source.ranking.stale_regions(&season) {
+            // A region came or went between the reads, so they may disagree.
+            return Ok(Instant::now());
+        }
         let header = Arc::new(Header {
             state,
             stale_regions,

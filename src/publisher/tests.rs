@@ -6,7 +6,7 @@ use tokio::{task::JoinHandle, time::sleep};
 use super::*;
 use crate::{
     board::{BoardId, Rules, Season},
-    frame::{Record, Row, Rows},
+    frame::{Record, Row, Rows, State},
     store::{
         frame_log::MemoryLog,
         ranking::{Located, Ranking},
@@ -125,4 +125,45 @@ async fn the_log_is_trimmed_but_still_covers_the_longest_delay() {
     stage.publisher(0);
     sleep(TICK * 400 + TICK / 2).await;
     assert_eq!(stage.published().await, every_second(90..=400));
+}
+
+/// A merged board whose one region is lost, with a score of 0, until `back_at`. A read first waits its turn.
+struct Returning {
+    back_at: Instant,
+}
+
+#[async_trait]
+impl Ranking for Returning {
+    async fn prepare(&self, season: &Season) -> Result<State, StoreError> {
+        sleep(TICK / 20).await;
+        Ok(if self.stale_regions(season).is_empty() { State::Live } else { State::Stale })
+    }
+
+    fn stale_regions(&self, _: &Season) -> Vec<String> {
+        if Instant::now() < self.back_at { vec!["us".into()] } else { Vec::new() }
+    }
+
+    async fn rows(&self, season: &Season, _: usize, _: usize) -> Result<Rows, StoreError> {
+        sleep(TICK / 20).await;
+        Ok(rows(if self.stale_regions(season).is_empty() { "a1" } else { "a0" }))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn whenever_a_region_returns_its_rows_and_its_staleness_change_in_the_same_frame() {
+    for back_ms in (1000..2000).step_by(10) {
+        let stage = Stage::new();
+        let ranking = Arc::new(Returning { back_at: stage.start + Duration::from_millis(back_ms) });
+        let source = Source { id: stage.id.clone(), rules: Rules::default(), ranking };
+        let publisher = tokio::spawn(Publisher::new(source, stage.log.clone(), TICK).run());
+        sleep(TICK * 2 + TICK / 2).await;
+        publisher.abort();
+        let records = stage.log.tail(&stage.id, usize::MAX).await.unwrap().records;
+        assert_eq!(records.len(), 3, "back at {back_ms} ms");
+        for Head { snapshot, .. } in Head::replay(None, &records) {
+            let is_old = snapshot.rows == rows("a0");
+            let said = (!snapshot.header.stale_regions.is_empty(), snapshot.header.state == State::Stale);
+            assert_eq!(said, (is_old, is_old), "back at {back_ms} ms");
+        }
+    }
 }
