@@ -1,6 +1,8 @@
 //! Tokens that mark a caller as a player or an overlay: JWTs under a shared secret or a studio's key. No clock.
 
-use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, EncodingKey, Header, Validation, errors::ErrorKind};
+use jsonwebtoken::{
+    Algorithm, AlgorithmFamily, DecodingKey, EncodingKey, Header, Validation, errors::ErrorKind,
+};
 use serde::{Deserialize, Serialize};
 
 const MAX_SUBJECT_BYTES: usize = 512;
@@ -25,7 +27,10 @@ pub struct Holder {
 impl Holder {
     /// Limits are per subject, so each overlay gets its own.
     pub fn new_overlay() -> Self {
-        Self { role: Role::Overlay, subject: format!("overlay-{:08x}", fastrand::u32(..)) }
+        Self {
+            role: Role::Overlay,
+            subject: format!("overlay-{:08x}", fastrand::u32(..)),
+        }
     }
 }
 
@@ -69,7 +74,9 @@ pub enum TokenError {
         "the token needs sub (text of up to 512 bytes), role (\"player\" or \"overlay\") and exp; any nbf must be a number, and any aud text or a list of texts"
     )]
     Claims,
-    #[error("the token is for another service: its aud does not name this gateway's token_audience")]
+    #[error(
+        "the token is for another service: its aud does not name this gateway's token_audience"
+    )]
     Audience,
     #[error("the token is not valid yet: its nbf is in the future")]
     NotYetValid,
@@ -77,9 +84,23 @@ pub enum TokenError {
     Expired(Role),
 }
 
-pub fn issue(secret: &str, Holder { role, subject }: Holder, expires_s: u64) -> jsonwebtoken::errors::Result<String> {
-    let claims = Claims { sub: subject, role, exp: expires_s.into(), nbf: None, aud: None };
-    jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &EncodingKey::from_secret(secret.as_bytes())?)
+pub fn issue(
+    secret: &str,
+    Holder { role, subject }: Holder,
+    expires_s: u64,
+) -> jsonwebtoken::errors::Result<String> {
+    let claims = Claims {
+        sub: subject,
+        role,
+        exp: expires_s.into(),
+        nbf: None,
+        aud: None,
+    };
+    jsonwebtoken::encode(
+        &Header::new(Algorithm::HS256),
+        &claims,
+        &EncodingKey::from_secret(secret.as_bytes())?,
+    )
 }
 
 #[derive(Clone, Default)]
@@ -100,7 +121,8 @@ impl Keys {
             return Err(ErrorKind::InvalidKeyFormat.into());
         }
         let key = DecodingKey::from_rsa_pem(pem).or_else(|_| DecodingKey::from_ec_pem(pem));
-        key.or_else(|_| DecodingKey::from_ed_pem(pem)).map(|key| self.keys.push(key))
+        key.or_else(|_| DecodingKey::from_ed_pem(pem))
+            .map(|key| self.keys.push(key))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -108,7 +130,9 @@ impl Keys {
     }
 
     pub fn verify(&self, token: &str, now_s: u64) -> Result<Holder, TokenError> {
-        let algorithm = jsonwebtoken::decode_header(token).map_err(|_| TokenError::Malformed)?.alg;
+        let algorithm = jsonwebtoken::decode_header(token)
+            .map_err(|_| TokenError::Malformed)?
+            .alg;
         let mut signature_only = Validation::new(algorithm);
         (signature_only.validate_exp, signature_only.validate_aud) = (false, false);
         signature_only.required_spec_claims.clear();
@@ -116,10 +140,23 @@ impl Keys {
         let fits = |family: AlgorithmFamily| family.algorithms().contains(&algorithm);
         let mut keys = self.keys.iter().filter(|key| fits(key.family()));
         let signed = keys.find_map(|key| jsonwebtoken::decode(token, key, &signature_only).ok());
-        let claims = serde_json::from_value::<Claims>(signed.ok_or(TokenError::Signature)?.claims).ok();
-        let Claims { sub, role, exp, nbf, aud } =
-            claims.filter(|claims| claims.sub.len() <= MAX_SUBJECT_BYTES).ok_or(TokenError::Claims)?;
-        if aud.is_some_and(|aud| !self.audience.as_ref().is_some_and(|ours| aud.includes(ours))) {
+        let claims =
+            serde_json::from_value::<Claims>(signed.ok_or(TokenError::Signature)?.claims).ok();
+        let Claims {
+            sub,
+            role,
+            exp,
+            nbf,
+            aud,
+        } = claims
+            .filter(|claims| claims.sub.len() <= MAX_SUBJECT_BYTES)
+            .ok_or(TokenError::Claims)?;
+        if aud.is_some_and(|aud| {
+            !self
+                .audience
+                .as_ref()
+                .is_some_and(|ours| aud.includes(ours))
+        }) {
             return Err(TokenError::Audience);
         }
         if nbf.is_some_and(|nbf| nbf > (now_s + CLOCK_SKEW_S) as f64) {
@@ -148,22 +185,41 @@ mod tests {
     }
 
     fn signed(claims: serde_json::Value) -> String {
-        jsonwebtoken::encode(&Header::default(), &claims, &EncodingKey::from_secret(SECRET.as_bytes()).unwrap())
-            .unwrap()
+        jsonwebtoken::encode(
+            &Header::default(),
+            &claims,
+            &EncodingKey::from_secret(SECRET.as_bytes()).unwrap(),
+        )
+        .unwrap()
     }
 
     #[test]
     fn a_token_holds_until_the_second_that_it_expires() {
-        let holder = Holder { role: Role::Overlay, subject: "tower".into() };
-        assert_eq!(verify(&issue(SECRET, holder.clone(), 101).unwrap()), Ok(holder.clone()));
-        assert_eq!(verify(&issue(SECRET, holder.clone(), 100).unwrap()), Err(TokenError::Expired(Role::Overlay)));
-        assert_eq!(verify(&issue(&SECRET.to_uppercase(), holder, 1).unwrap()), Err(TokenError::Signature));
+        let holder = Holder {
+            role: Role::Overlay,
+            subject: "tower".into(),
+        };
+        assert_eq!(
+            verify(&issue(SECRET, holder.clone(), 101).unwrap()),
+            Ok(holder.clone())
+        );
+        assert_eq!(
+            verify(&issue(SECRET, holder.clone(), 100).unwrap()),
+            Err(TokenError::Expired(Role::Overlay))
+        );
+        assert_eq!(
+            verify(&issue(&SECRET.to_uppercase(), holder, 1).unwrap()),
+            Err(TokenError::Signature)
+        );
     }
 
     #[test]
     fn a_studios_other_claims_are_ignored_and_ours_are_required() {
         assert!(
-            verify(&signed(json!({"sub": "p1", "role": "player", "exp": 100.5, "iss": "game", "level": 3}))).is_ok()
+            verify(&signed(
+                json!({"sub": "p1", "role": "player", "exp": 100.5, "iss": "game", "level": 3})
+            ))
+            .is_ok()
         );
         for claims in [
             json!({"sub": "p1", "role": "player"}),
@@ -176,7 +232,11 @@ mod tests {
 
     #[test]
     fn a_token_holds_from_a_minute_before_its_nbf() {
-        let starting = |nbf| verify(&signed(json!({"sub": "p1", "role": "player", "exp": 200, "nbf": nbf})));
+        let starting = |nbf| {
+            verify(&signed(
+                json!({"sub": "p1", "role": "player", "exp": 200, "nbf": nbf}),
+            ))
+        };
         assert!(starting(160.0).is_ok());
         assert_eq!(starting(160.5), Err(TokenError::NotYetValid));
     }
@@ -186,7 +246,13 @@ mod tests {
         let part = |json: &str| data_encoding::BASE64URL_NOPAD.encode(json.as_bytes());
         let claims = part(r#"{"sub":"p1","role":"player","exp":200}"#);
         for algorithm in ["none", "HS256", "RS256"] {
-            assert!(verify(&format!("{}.{claims}.", part(&format!(r#"{{"alg":"{algorithm}"}}"#)))).is_err());
+            assert!(
+                verify(&format!(
+                    "{}.{claims}.",
+                    part(&format!(r#"{{"alg":"{algorithm}"}}"#))
+                ))
+                .is_err()
+            );
         }
     }
 }

@@ -7,7 +7,12 @@ use grandstand::{
 };
 use hyper::{HeaderMap, Version, header::HeaderValue};
 
-const NAMES: [&str; 4] = ["sec-websocket-extensions", "x-forwarded-for", "accept-encoding", "user-agent"];
+const NAMES: [&str; 4] = [
+    "sec-websocket-extensions",
+    "x-forwarded-for",
+    "accept-encoding",
+    "user-agent",
+];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     for prefix in [&b"PROXY "[..], b"\r\n\r\n\0\r\nQUIT\n"] {
@@ -17,15 +22,29 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
     }
     let mut headers = HeaderMap::new();
-    for (line, name) in input.split(|&byte| byte == b'\n').zip(NAMES.into_iter().cycle()) {
+    for (line, name) in input
+        .split(|&byte| byte == b'\n')
+        .zip(NAMES.into_iter().cycle())
+    {
         if let Ok(value) = HeaderValue::from_bytes(line) {
             headers.append(name, value);
         }
     }
-    let mut policy = Policy { trusted_proxies: vec!["0.0.0.0/1".parse().expect("a valid range")], ..Policy::default() };
+    let mut policy = Policy {
+        trusted_proxies: vec!["0.0.0.0/1".parse().expect("a valid range")],
+        ..Policy::default()
+    };
     policy.client_address([10, 0, 0, 1].into(), &headers);
-    policy.token_keys.add_secret("0123456789abcdef0123456789abcdef").expect("a valid secret");
-    assert!(policy.token_keys.verify(&String::from_utf8_lossy(input), 0).is_err());
+    policy
+        .token_keys
+        .add_secret("0123456789abcdef0123456789abcdef")
+        .expect("a valid secret");
+    assert!(
+        policy
+            .token_keys
+            .verify(&String::from_utf8_lossy(input), 0)
+            .is_err()
+    );
     Handshake::new(Version::HTTP_11, &headers, true).expect("any other request is SSE");
 
     let upgrade = [
@@ -38,5 +57,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     for (name, value) in upgrade {
         headers.insert(name, HeaderValue::from_static(value));
     }
-    assert!(Handshake::new(Version::HTTP_11, &headers, true).expect("a valid upgrade").greeting(0).bytes.len() < 300);
+    assert!(
+        Handshake::new(Version::HTTP_11, &headers, true)
+            .expect("a valid upgrade")
+            .greeting(0)
+            .bytes
+            .len()
+            < 300
+    );
 });

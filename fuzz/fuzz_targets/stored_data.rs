@@ -9,13 +9,26 @@ use grandstand::{
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut follower = Follower::default();
     for line in input.split(|&byte| byte == b'\n') {
-        let record = Record { position: Position { ms: u64::MAX, checksum: 0 }, bytes: line.to_vec().into() };
+        let record = Record {
+            position: Position {
+                ms: u64::MAX,
+                checksum: 0,
+            },
+            bytes: line.to_vec().into(),
+        };
         Head::read(None, &record).ok();
-        let Ok(frame) = serde_json::from_slice::<Frame>(line) else { continue };
-        assert_eq!(serde_json::from_slice::<Frame>(&frame.to_json()).expect("a frame reads back"), frame);
+        let Ok(frame) = serde_json::from_slice::<Frame>(line) else {
+            continue;
+        };
+        assert_eq!(
+            serde_json::from_slice::<Frame>(&frame.to_json()).expect("a frame reads back"),
+            frame
+        );
         follower.take(&frame).ok();
-        for (board, entry) in
-            follower.board().iter().flat_map(|board| board.entries.iter().map(move |entry| (board, entry)))
+        for (board, entry) in follower
+            .board()
+            .iter()
+            .flat_map(|board| board.entries.iter().map(move |entry| (board, entry)))
         {
             entry.row.score.display(board.format, board.decimals);
         }

@@ -25,7 +25,11 @@ pub enum Kind {
 }
 
 pub fn name(value: impl ValueEnum) -> String {
-    value.to_possible_value().expect("no value is skipped").get_name().to_owned()
+    value
+        .to_possible_value()
+        .expect("no value is skipped")
+        .get_name()
+        .to_owned()
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -59,7 +63,9 @@ pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
 impl Costs {
     /// `None` if that server was not measured in that mode.
     pub fn typical(all: &[Measurement], mode: Mode, server: Kind) -> Option<Self> {
-        let runs = all.iter().filter(|run| (run.mode, run.server) == (mode, server));
+        let runs = all
+            .iter()
+            .filter(|run| (run.mode, run.server) == (mode, server));
         let of = |figure: fn(&Self) -> f64| median(runs.clone().map(|run| figure(&run.costs)));
         Some(Self {
             cpu_us_per_frame: of(|costs| costs.cpu_us_per_frame)?,

@@ -37,7 +37,10 @@ pub struct Crowd {
 }
 
 async fn tell(orders: &mut ChildStdin, order: &impl Serialize) -> anyhow::Result<()> {
-    orders.write_all(&[serde_json::to_vec(order)?, b"\n".to_vec()].concat()).await.context("a worker has stopped")
+    orders
+        .write_all(&[serde_json::to_vec(order)?, b"\n".to_vec()].concat())
+        .await
+        .context("a worker has stopped")
 }
 
 impl Crowd {
@@ -45,7 +48,11 @@ impl Crowd {
         let (mut workers, mut notes) = (Vec::new(), SelectAll::new());
         for number in 0..worker_count {
             let mut command = Command::new(current_exe()?);
-            command.arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+            command
+                .arg("worker")
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .kill_on_drop(true);
             // Out of the terminal's reach, so that after Ctrl-C it still reports.
             #[cfg(unix)]
             command.process_group(0);
@@ -53,15 +60,40 @@ impl Crowd {
             command.creation_flags(0x200); // CREATE_NEW_PROCESS_GROUP
             let mut process = command.spawn().context("cannot start a worker process")?;
             let mut orders = process.stdin.take().expect("it is piped");
-            let viewers = plan.viewers * number / worker_count..plan.viewers * (number + 1) / worker_count;
-            tell(&mut orders, &Assignment { plan: plan.clone(), viewers }).await?;
+            let viewers =
+                plan.viewers * number / worker_count..plan.viewers * (number + 1) / worker_count;
+            tell(
+                &mut orders,
+                &Assignment {
+                    plan: plan.clone(),
+                    viewers,
+                },
+            )
+            .await?;
 
             let lines = BufReader::new(process.stdout.take().expect("it is piped")).lines();
-            let lines = stream::unfold(lines, async |mut lines| Some((Some(lines.next_line().await.ok()??), lines)));
-            notes.push(lines.chain(stream::iter([None])).map(move |line| (number, line)).boxed_local());
-            workers.push(Worker { orders: Some(orders), held: 0, process });
+            let lines = stream::unfold(lines, async |mut lines| {
+                Some((Some(lines.next_line().await.ok()??), lines))
+            });
+            notes.push(
+                lines
+                    .chain(stream::iter([None]))
+                    .map(move |line| (number, line))
+                    .boxed_local(),
+            );
+            workers.push(Worker {
+                orders: Some(orders),
+                held: 0,
+                process,
+            });
         }
-        Ok(Self { workers, notes, report: Report::new(plan), timeline: BTreeMap::new(), measuring_since: None })
+        Ok(Self {
+            workers,
+            notes,
+            report: Report::new(plan),
+            timeline: BTreeMap::new(),
+            measuring_since: None,
+        })
     }
 
     pub fn held(&self) -> usize {
@@ -82,12 +114,18 @@ impl Crowd {
     pub fn all_traffic(&self) -> (u64, u64) {
         self.timeline
             .values()
-            .fold((0, 0), |(frames, bytes), (_, tally)| (frames + tally.frames - tally.connects, bytes + tally.bytes))
+            .fold((0, 0), |(frames, bytes), (_, tally)| {
+                (frames + tally.frames - tally.connects, bytes + tally.bytes)
+            })
     }
 
     /// The newest second that every worker should have reported.
     pub fn latest(&self) -> Option<Second> {
-        self.timeline.iter().rev().nth(1).map(|(&second, (held, tally))| Second::new(second, *held, tally))
+        self.timeline
+            .iter()
+            .rev()
+            .nth(1)
+            .map(|(&second, (held, tally))| Second::new(second, *held, tally))
     }
 
     /// Adds what the leading process itself has counted.
@@ -102,29 +140,49 @@ impl Crowd {
         if phase == Phase::Measuring {
             self.report.measured_from = unix_ms() as f64 / 1000.0;
         }
-        for orders in self.workers.iter_mut().flat_map(|worker| &mut worker.orders) {
+        for orders in self
+            .workers
+            .iter_mut()
+            .flat_map(|worker| &mut worker.orders)
+        {
             tell(orders, &phase).await?;
         }
         Ok(())
     }
 
     fn stop_the_clock(&mut self) {
-        self.report.seconds += self.measuring_since.take().map_or(0.0, |since| since.elapsed().as_secs_f64());
+        self.report.seconds += self
+            .measuring_since
+            .take()
+            .map_or(0.0, |since| since.elapsed().as_secs_f64());
     }
 
     /// Takes the workers' notes for this long, or until `is_done`.
-    pub async fn follow(&mut self, time: Duration, is_done: impl Fn(&Self) -> bool) -> anyhow::Result<()> {
+    pub async fn follow(
+        &mut self,
+        time: Duration,
+        is_done: impl Fn(&Self) -> bool,
+    ) -> anyhow::Result<()> {
         let deadline = Instant::now() + time;
         while !is_done(self)
             && let Ok(Some((worker, line))) = timeout_at(deadline, self.notes.next()).await
         {
-            self.take(worker, &line.context("a worker has stopped; it may have run out of memory")?)?;
+            self.take(
+                worker,
+                &line.context("a worker has stopped; it may have run out of memory")?,
+            )?;
         }
         Ok(())
     }
 
     fn take(&mut self, worker: usize, line: &str) -> anyhow::Result<()> {
-        let Note { second, phase, held, behind, mut tally } = serde_json::from_str(line)?;
+        let Note {
+            second,
+            phase,
+            held,
+            behind,
+            mut tally,
+        } = serde_json::from_str(line)?;
         self.workers[worker].held = held;
         self.report.viewers_behind += behind;
         let all_held = self.held();
@@ -140,15 +198,27 @@ impl Crowd {
 
     pub async fn finish(mut self) -> anyhow::Result<Report> {
         self.stop_the_clock();
-        self.workers.iter_mut().for_each(|worker| worker.orders = None);
+        self.workers
+            .iter_mut()
+            .for_each(|worker| worker.orders = None);
         while let Some((worker, line)) = self.notes.next().await {
             line.map_or(Ok(()), |line| self.take(worker, &line))?;
         }
         self.report.viewers_held = self.held();
         for worker in &mut self.workers {
-            ensure!(worker.process.wait().await?.success(), "a worker has failed");
+            ensure!(
+                worker.process.wait().await?.success(),
+                "a worker has failed"
+            );
         }
-        let seconds = self.timeline.iter().map(|(&second, (held, tally))| Second::new(second, *held, tally));
-        Ok(Report { timeline: seconds.collect(), workers: self.workers.len(), ..self.report })
+        let seconds = self
+            .timeline
+            .iter()
+            .map(|(&second, (held, tally))| Second::new(second, *held, tally));
+        Ok(Report {
+            timeline: seconds.collect(),
+            workers: self.workers.len(),
+            ..self.report
+        })
     }
 }

@@ -20,19 +20,31 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(url: Url, address: SocketAddr) -> Self {
-        Self { url, address, clock_offset_ms: 0 }
+        Self {
+            url,
+            address,
+            clock_offset_ms: 0,
+        }
     }
 
     pub fn parameter(&self, wanted: &str) -> Option<String> {
-        self.url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned())
+        self.url
+            .query_pairs()
+            .find(|(name, _)| name == wanted)
+            .map(|(_, value)| value.into_owned())
     }
 
     pub fn has_only_full_frames(&self) -> bool {
-        self.parameter("frames").is_some_and(|frames| frames == "full")
+        self.parameter("frames")
+            .is_some_and(|frames| frames == "full")
     }
 
     pub fn delay(&self) -> Duration {
-        Duration::from_secs(self.parameter("delay").and_then(|seconds| seconds.parse().ok()).unwrap_or(0))
+        Duration::from_secs(
+            self.parameter("delay")
+                .and_then(|seconds| seconds.parse().ok())
+                .unwrap_or(0),
+        )
     }
 
     pub fn has_tls(&self) -> bool {
@@ -40,8 +52,13 @@ impl Endpoint {
     }
 
     pub fn server_name(&self) -> anyhow::Result<ServerName<'static>> {
-        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        ServerName::try_from(host.to_owned()).with_context(|| format!("{host} cannot be a name in a certificate"))
+        let host = self
+            .url
+            .host_str()
+            .unwrap_or_default()
+            .trim_matches(['[', ']']);
+        ServerName::try_from(host.to_owned())
+            .with_context(|| format!("{host} cannot be a name in a certificate"))
     }
 
     pub fn host(&self) -> &str {
@@ -60,7 +77,8 @@ impl Endpoint {
     /// What comes before `/v2/`, the game, the mode and the season.
     fn parts(&self) -> [&str; 4] {
         let mut segments = self.url.path().trim_end_matches('/').rsplitn(6, '/');
-        let [season, mode, game, _, _, prefix] = std::array::from_fn(|_| segments.next().unwrap_or_default());
+        let [season, mode, game, _, _, prefix] =
+            std::array::from_fn(|_| segments.next().unwrap_or_default());
         [prefix, game, mode, season]
     }
 
@@ -82,16 +100,23 @@ impl Endpoint {
     /// The same board with no diffs and no compression, to check rebuilt boards against.
     pub fn with_full_frames(&self) -> Self {
         let mut url = self.url.clone();
-        let kept =
-            self.url.query_pairs().filter(|(name, _)| !["frames", "compress", "player", "radius"].contains(&&**name));
-        url.query_pairs_mut().clear().extend_pairs(kept).append_pair("frames", "full").append_pair("compress", "off");
+        let kept = self
+            .url
+            .query_pairs()
+            .filter(|(name, _)| !["frames", "compress", "player", "radius"].contains(&&**name));
+        url.query_pairs_mut()
+            .clear()
+            .extend_pairs(kept)
+            .append_pair("frames", "full")
+            .append_pair("compress", "off");
         Self { url, ..*self }
     }
 
     pub fn with_wishes(&self, Wishes { delay, pin }: &Wishes) -> Self {
         let mut url = self.url.clone();
         if !delay.is_zero() {
-            url.query_pairs_mut().append_pair("delay", &delay.as_secs().to_string());
+            url.query_pairs_mut()
+                .append_pair("delay", &delay.as_secs().to_string());
         }
         if let Some(pin) = pin {
             url.query_pairs_mut().append_pair("player", pin);

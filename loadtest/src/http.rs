@@ -5,7 +5,9 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::{Request, Response, body::Incoming, client::conn::http1, header, http::request::Builder};
+use hyper::{
+    Request, Response, body::Incoming, client::conn::http1, header, http::request::Builder,
+};
 use hyper_util::rt::TokioIo;
 use rustls::{ClientConfig, client::Resumption};
 use tokio::{
@@ -23,7 +25,8 @@ const MAX_BODY: usize = 4 << 20;
 /// Trusts `authority`, or else what the system trusts. Every handshake is a full one, as a new viewer's is.
 pub fn tls_settings(authority: Option<&Path>) -> anyhow::Result<Arc<ClientConfig>> {
     let mut settings = grandstand::tls::client_settings(authority).context("--ca")?;
-    (settings.resumption, settings.alpn_protocols) = (Resumption::disabled(), vec![b"http/1.1".to_vec()]);
+    (settings.resumption, settings.alpn_protocols) =
+        (Resumption::disabled(), vec![b"http/1.1".to_vec()]);
     Ok(Arc::new(settings))
 }
 
@@ -35,12 +38,22 @@ pub struct Client {
 
 impl Client {
     pub fn new(endpoint: Endpoint, tls: Arc<ClientConfig>) -> Self {
-        Self { endpoint, tls, connection: None }
+        Self {
+            endpoint,
+            tls,
+            connection: None,
+        }
     }
 
     /// The answer's head. Its body may be a stream.
-    pub async fn send(&mut self, request: Builder, body: Bytes) -> anyhow::Result<Response<Incoming>> {
-        let request = request.header(header::HOST, self.endpoint.host()).body(Full::new(body))?;
+    pub async fn send(
+        &mut self,
+        request: Builder,
+        body: Bytes,
+    ) -> anyhow::Result<Response<Incoming>> {
+        let request = request
+            .header(header::HOST, self.endpoint.host())
+            .body(Full::new(body))?;
         let exchange = async {
             let mut kept = self.connection.take();
             let is_usable = match &mut kept {
@@ -55,13 +68,18 @@ impl Client {
             self.connection = Some(connection);
             Ok(response)
         };
-        timeout(ANSWER_WAIT, exchange).await.context("no answer came")?
+        timeout(ANSWER_WAIT, exchange)
+            .await
+            .context("no answer came")?
     }
 
     /// `None` unless the answer is a success in JSON.
     pub async fn get_json(&mut self, target: &str) -> anyhow::Result<Option<serde_json::Value>> {
         let response = self.send(Request::get(target), Bytes::new()).await?;
-        let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+        let is_json = response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|kind| kind == "application/json");
         if !(response.status().is_success() && is_json) {
             self.connection = None;
             return Ok(None);
@@ -83,12 +101,25 @@ impl Client {
         if !self.endpoint.has_tls() {
             return begin(socket).await;
         }
-        let secured = TlsConnector::from(self.tls.clone()).connect(self.endpoint.server_name()?, socket).await;
-        begin(secured.context("TLS failed; for a private certificate, give its authority with --ca")?).await
+        let secured = TlsConnector::from(self.tls.clone())
+            .connect(self.endpoint.server_name()?, socket)
+            .await;
+        begin(
+            secured
+                .context("TLS failed; for a private certificate, give its authority with --ca")?,
+        )
+        .await
     }
 }
 
 pub async fn read_body(response: Response<Incoming>) -> anyhow::Result<Bytes> {
-    let body = timeout(ANSWER_WAIT, Limited::new(response.into_body(), MAX_BODY).collect()).await;
-    Ok(body.context("an answer did not end")?.map_err(|error| anyhow!(error))?.to_bytes())
+    let body = timeout(
+        ANSWER_WAIT,
+        Limited::new(response.into_body(), MAX_BODY).collect(),
+    )
+    .await;
+    Ok(body
+        .context("an answer did not end")?
+        .map_err(|error| anyhow!(error))?
+        .to_bytes())
 }

@@ -42,7 +42,9 @@ enum Command {
     Simulate(simulate::Options),
     /// Measure the gateway beside its peers and a bare send() loop, on loopback.
     #[cfg(target_os = "linux")]
-    #[command(after_help = "Example:\n  grandstand-load bench --parts streams --servers grandstand --json costs.json")]
+    #[command(
+        after_help = "Example:\n  grandstand-load bench --parts streams --servers grandstand --json costs.json"
+    )]
     Bench(bench::Options),
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
@@ -83,15 +85,20 @@ fn write_json(path: &Path, value: &impl Serialize) -> anyhow::Result<()> {
 
 /// `kind` names the command that writes such a file.
 fn read_json<T: DeserializeOwned>(path: &Path, kind: &str) -> anyhow::Result<T> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     serde_json::from_str(text.trim_start_matches('\u{FEFF}'))
         .with_context(|| format!("{} is not what `{kind} --json` writes", path.display()))
 }
 
 /// `5%`, as a share from 0 to 1.
 fn parse_share(text: &str) -> Result<f64, String> {
-    let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
-    let share = percent.filter(|percent| (0.0..=100.0).contains(percent)).map(|percent| percent / 100.0);
+    let percent = text
+        .strip_suffix('%')
+        .and_then(|number| number.trim().parse::<f64>().ok());
+    let share = percent
+        .filter(|percent| (0.0..=100.0).contains(percent))
+        .map(|percent| percent / 100.0);
     share.ok_or_else(|| "expected a share from 0% to 100%, with its % sign".to_owned())
 }
 

@@ -37,8 +37,13 @@ impl Plan {
     }
 
     pub fn wishes_of(&self, viewer: usize) -> Wishes {
-        let pin = viewer.checked_rem(self.pins.len()).map(|turn| self.pins[turn].as_str().into());
-        Wishes { delay: Duration::from_secs(viewer as u64 % (self.longest_delay + 1)), pin }
+        let pin = viewer
+            .checked_rem(self.pins.len())
+            .map(|turn| self.pins[turn].as_str().into());
+        Wishes {
+            delay: Duration::from_secs(viewer as u64 % (self.longest_delay + 1)),
+            pin,
+        }
     }
 }
 

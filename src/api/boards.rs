@@ -48,7 +48,11 @@ pub struct Clock {
 }
 
 fn summary(Source { id, rules, .. }: &Source, at_ms: u64, most_seasons: usize) -> Summary {
-    Summary { id: id.clone(), title: rules.title.clone(), seasons: rules.seasons(at_ms, most_seasons) }
+    Summary {
+        id: id.clone(),
+        title: rules.title.clone(),
+        seasons: rules.seasons(at_ms, most_seasons),
+    }
 }
 
 /// The list of boards as it was last written, and until when that is served.
@@ -59,13 +63,22 @@ pub async fn list(State(shared): State<Shared>, request: HeaderMap) -> Response 
     listed.take_if(|(until, _)| *until <= clock::now());
     let (_, listing) = listed.get_or_insert_with(|| {
         let now_ms = shared.gateway.store_now_ms();
-        let shown = shared.gateway.boards().into_iter().filter(|source| !source.rules.is_unlisted);
-        let boards: Vec<_> = shown.map(|source| summary(&source, now_ms, SEASONS_IN_THE_LIST)).collect();
+        let shown = shared
+            .gateway
+            .boards()
+            .into_iter()
+            .filter(|source| !source.rules.is_unlisted);
+        let boards: Vec<_> = shown
+            .map(|source| summary(&source, now_ms, SEASONS_IN_THE_LIST))
+            .collect();
         // A short list costs nothing to write again.
         let until = clock::now() + boards.len().min(LONGEST_KEPT_MS) as Millis;
         (
             until,
-            Arc::new(Representation::of_file(JSON, serde_json::to_vec(&Listing { boards }).expect("it is plain data"))),
+            Arc::new(Representation::of_file(
+                JSON,
+                serde_json::to_vec(&Listing { boards }).expect("it is plain data"),
+            )),
         )
     });
     let listing = listing.clone();
@@ -73,14 +86,30 @@ pub async fn list(State(shared): State<Shared>, request: HeaderMap) -> Response 
     listing.respond(&request, HeaderValue::from_static("no-cache"))
 }
 
-pub async fn describe(State(shared): State<Shared>, board: BoardId, uri: Uri) -> Result<impl IntoResponse, Problem> {
-    let at_ms = shared.gateway.store_now_ms() - Query::parse(&uri, QUERY)?.delay().as_millis() as u64;
-    Ok(Json(summary(&*shared.gateway.source(&board)?, at_ms, SEASONS_OF_ONE_BOARD)))
+pub async fn describe(
+    State(shared): State<Shared>,
+    board: BoardId,
+    uri: Uri,
+) -> Result<impl IntoResponse, Problem> {
+    let at_ms =
+        shared.gateway.store_now_ms() - Query::parse(&uri, QUERY)?.delay().as_millis() as u64;
+    Ok(Json(summary(
+        &*shared.gateway.source(&board)?,
+        at_ms,
+        SEASONS_OF_ONE_BOARD,
+    )))
 }
 
 pub async fn clock(State(shared): State<Shared>) -> Result<impl IntoResponse, Problem> {
     let now_ms = shared.gateway.store_clock.now_ms().await;
-    let now_ms =
-        now_ms.ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the frame log's store does not answer"))?;
-    Ok(([(header::CACHE_CONTROL, "no-store")], Json(Clock { now_ms })))
+    let now_ms = now_ms.ok_or_else(|| {
+        Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the frame log's store does not answer",
+        )
+    })?;
+    Ok((
+        [(header::CACHE_CONTROL, "no-store")],
+        Json(Clock { now_ms }),
+    ))
 }

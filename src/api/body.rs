@@ -29,7 +29,10 @@ pub struct LimitedBody {
 }
 
 fn too_large(most_bytes: usize) -> Problem {
-    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("this request's body is limited to {most_bytes} bytes"))
+    Problem::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("this request's body is limited to {most_bytes} bytes"),
+    )
 }
 
 impl LimitedBody {
@@ -37,7 +40,10 @@ impl LimitedBody {
         if body.size_hint().lower() > most_bytes as u64 {
             return Err(too_large(most_bytes));
         }
-        let most_bytes = body.size_hint().exact().map_or(most_bytes, |declared| declared as usize);
+        let most_bytes = body
+            .size_hint()
+            .exact()
+            .map_or(most_bytes, |declared| declared as usize);
         Ok(Self { body, most_bytes })
     }
 
@@ -75,12 +81,17 @@ impl LimitedBody {
     }
 
     /// `account` is told the length and the capacity that the buffer is about to have.
-    async fn read(self, mut account: impl FnMut(usize, usize) -> Result<(), Problem>) -> Result<Vec<u8>, Problem> {
+    async fn read(
+        self,
+        mut account: impl FnMut(usize, usize) -> Result<(), Problem>,
+    ) -> Result<Vec<u8>, Problem> {
         let mut parts = self.body.into_data_stream();
         let mut bytes = Vec::new();
         let read = async {
             while let Some(part) = parts.next().await {
-                let part = part.map_err(|error| Problem::bad_request(format!("the body is broken: {error}")))?;
+                let part = part.map_err(|error| {
+                    Problem::bad_request(format!("the body is broken: {error}"))
+                })?;
                 let length = bytes.len() + part.len();
                 if length > self.most_bytes {
                     return Err(too_large(self.most_bytes));
@@ -92,8 +103,12 @@ impl LimitedBody {
             }
             Ok(())
         };
-        let late =
-            |_| Problem::new(StatusCode::REQUEST_TIMEOUT, format!("the body took more than {BODY_WAIT:?} to arrive"));
+        let late = |_| {
+            Problem::new(
+                StatusCode::REQUEST_TIMEOUT,
+                format!("the body took more than {BODY_WAIT:?} to arrive"),
+            )
+        };
         timeout(BODY_WAIT, read).await.map_err(late)??;
         Ok(bytes)
     }

@@ -11,23 +11,43 @@ pub fn bundle(path: &str, read: Read) -> String {
     let text = read(path);
     let mut joined = Vec::new();
     let own_lines = without_imports(path, &text, read, &mut joined);
-    if joined.is_empty() { text } else { joined.into_iter().map(|(_, text)| text).chain([own_lines]).collect() }
+    if joined.is_empty() {
+        text
+    } else {
+        joined
+            .into_iter()
+            .map(|(_, text)| text)
+            .chain([own_lines])
+            .collect()
+    }
 }
 
 /// Adds each import to `joined`, once and after its own. Comments and indentation are left out.
-fn without_imports(path: &str, text: &str, read: Read, joined: &mut Vec<(String, String)>) -> String {
+fn without_imports(
+    path: &str,
+    text: &str,
+    read: Read,
+    joined: &mut Vec<(String, String)>,
+) -> String {
     let (mut kept, mut is_in_comment) = (String::new(), false);
     let mut lines = text.lines().map(str::trim);
     while let Some(line) = lines.next() {
-        let is_comment_alone = line.starts_with("/*") && line.find("*/").is_none_or(|end| end + 2 == line.len());
+        let is_comment_alone =
+            line.starts_with("/*") && line.find("*/").is_none_or(|end| end + 2 == line.len());
         if is_in_comment || is_comment_alone {
             is_in_comment = !line.ends_with("*/");
         } else if line.starts_with("import ") || line.starts_with("@import ") {
-            let named = std::iter::once(line).chain(&mut lines).find_map(|line| line.split('"').nth(1));
+            let named = std::iter::once(line)
+                .chain(&mut lines)
+                .find_map(|line| line.split('"').nth(1));
             let imported = resolve(path, named.expect("an import names a file"));
             if joined.iter().all(|(other, _)| *other != imported) {
                 let text = without_imports(&imported, &read(&imported), read, joined);
-                let text = if imported.ends_with(".js") { scoped(&text) } else { text };
+                let text = if imported.ends_with(".js") {
+                    scoped(&text)
+                } else {
+                    text
+                };
                 joined.push((imported, text));
             }
         } else if !line.is_empty() && !line.starts_with("//") {
@@ -39,11 +59,20 @@ fn without_imports(path: &str, text: &str, read: Read, joined: &mut Vec<(String,
 
 /// Keeps a module's other names to itself.
 fn scoped(module: &str) -> String {
-    let declarations = module.lines().filter_map(|line| line.strip_prefix("export "));
-    let names = declarations.filter_map(|line| line.trim_start_matches("async ").split([' ', '(']).nth(1));
+    let declarations = module
+        .lines()
+        .filter_map(|line| line.strip_prefix("export "));
+    let names =
+        declarations.filter_map(|line| line.trim_start_matches("async ").split([' ', '(']).nth(1));
     let names = names.collect::<Vec<_>>().join(", ");
-    let body: Vec<_> = module.lines().map(|line| line.trim_start_matches("export ")).collect();
-    format!("const {{ {names} }} = (() => {{\n{}\nreturn {{ {names} }};\n}})();\n", body.join("\n"))
+    let body: Vec<_> = module
+        .lines()
+        .map(|line| line.trim_start_matches("export "))
+        .collect();
+    format!(
+        "const {{ {names} }} = (() => {{\n{}\nreturn {{ {names} }};\n}})();\n",
+        body.join("\n")
+    )
 }
 
 fn resolve(importer: &str, relative: &str) -> String {

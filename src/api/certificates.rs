@@ -47,9 +47,13 @@ async fn find(
     revision: Option<u32>,
     request: &Parts,
 ) -> Result<(Excerpt, Arc<Certificate>), Problem> {
-    let caller = shared.policy.caller(request, &Query::parse(&request.uri, QUERY)?, false)?;
+    let caller = shared
+        .policy
+        .caller(request, &Query::parse(&request.uri, QUERY)?, false)?;
     let missing = match revision {
-        Some(_) => "this season has no such revision; revision 0 lasts only while the standings are provisional",
+        Some(_) => {
+            "this season has no such revision; revision 0 lasts only while the standings are provisional"
+        }
         None => {
             "this season has no certified standings; they come once a season with results has closed and nothing in it is frozen"
         }
@@ -61,16 +65,30 @@ async fn find(
         .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, missing))
 }
 
-pub async fn summary(State(shared): State<Shared>, target: Target, request: Parts) -> Result<Response, Problem> {
+pub async fn summary(
+    State(shared): State<Shared>,
+    target: Target,
+    request: Parts,
+) -> Result<Response, Problem> {
     let (excerpt, certificate) = find(&shared, &target, None, &request).await?;
-    let (board, Certificate { season, summary, .. }) = (&target.board, &*certificate);
+    let (
+        board,
+        Certificate {
+            season, summary, ..
+        },
+    ) = (&target.board, &*certificate);
     let entries_url = format!(
         "/v2/games/{}/modes/{}/seasons/{season}/standings/certified/{}",
         board.game(),
         board.mode(),
         summary.revision
     );
-    let answer = Certified { label: Label::of(&excerpt), summary, entries_url, algorithm: ALGORITHM };
+    let answer = Certified {
+        label: Label::of(&excerpt),
+        summary,
+        entries_url,
+        algorithm: ALGORITHM,
+    };
     Ok(([(header::CACHE_CONTROL, "no-cache")], Json(answer)).into_response())
 }
 
@@ -93,6 +111,11 @@ pub async fn file(
 
 pub async fn key(State(shared): State<Shared>) -> Result<Response, Problem> {
     let pem = shared.gateway.certificate_key.lock().clone();
-    let pem = pem.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "the publishers have no certificate_key"))?;
+    let pem = pem.ok_or_else(|| {
+        Problem::new(
+            StatusCode::NOT_FOUND,
+            "the publishers have no certificate_key",
+        )
+    })?;
     Ok(([(header::CONTENT_TYPE, HeaderValue::from_static(PEM))], pem).into_response())
 }

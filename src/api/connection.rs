@@ -47,7 +47,11 @@ const MAX_REQUEST_HEAD: usize = 32 << 10;
 const FAREWELL_WAIT: Duration = Duration::from_secs(2);
 
 pub enum Handover {
-    Park { seat: Seat, encoding: Encoding, greeting: Greeting },
+    Park {
+        seat: Seat,
+        encoding: Encoding,
+        greeting: Greeting,
+    },
     Farewell(Vec<u8>),
 }
 
@@ -63,11 +67,16 @@ impl Origin {
     /// Returns the client that a balancer names, or else the balancer. `None` if the connection should end.
     async fn resolve(self, socket: &mut LazySocket) -> Option<Self> {
         match proxy_protocol::read_client(socket).await {
-            Ok(client) => Some(client.map_or(self, |address| Self { address, is_balancer: false })),
+            Ok(client) => Some(client.map_or(self, |address| Self {
+                address,
+                is_balancer: false,
+            })),
             Err(error) => {
                 static WARNED: Once = Once::new();
                 if error.kind() == io::ErrorKind::InvalidData {
-                    WARNED.call_once(|| tracing::warn!("{} sent an invalid PROXY header", self.address));
+                    WARNED.call_once(|| {
+                        tracing::warn!("{} sent an invalid PROXY header", self.address)
+                    });
                 }
                 None
             }
@@ -129,21 +138,40 @@ pub async fn run(
     site: Arc<Site>,
 ) {
     let mut socket = LazySocket::new(socket, ticket.clone());
-    let patience = site.gateway().map_or(Limits::REQUEST_TIME, |gateway| gateway.limits().request_time);
+    let patience = site.gateway().map_or(Limits::REQUEST_TIME, |gateway| {
+        gateway.limits().request_time
+    });
     // Until its first byte a connection costs only this small task. What follows is boxed to keep it small.
-    let Ok(Ok(())) = timeout(patience, socket.first_byte()).await else { return };
+    let Ok(Ok(())) = timeout(patience, socket.first_byte()).await else {
+        return;
+    };
     let origin = if origin.is_balancer {
-        let Ok(Some(client)) = Box::pin(timeout(patience, origin.resolve(&mut socket))).await else { return };
+        let Ok(Some(client)) = Box::pin(timeout(patience, origin.resolve(&mut socket))).await
+        else {
+            return;
+        };
         client
     } else {
         origin
     };
     match tls {
-        None => Box::pin(converse(socket, origin, ticket, &site, patience)).await.ok(),
+        None => Box::pin(converse(socket, origin, ticket, &site, patience))
+            .await
+            .ok(),
         Some(tls) => {
             let secured = async {
-                let handshake = tls.accept(RecordTracker { socket, unfinished: Vec::new() });
-                converse(timeout(patience, handshake).await??, origin, ticket, &site, patience).await
+                let handshake = tls.accept(RecordTracker {
+                    socket,
+                    unfinished: Vec::new(),
+                });
+                converse(
+                    timeout(patience, handshake).await??,
+                    origin,
+                    ticket,
+                    &site,
+                    patience,
+                )
+                .await
             };
             Box::pin(secured).await.ok()
         }
@@ -164,15 +192,30 @@ impl<T> AsRef<[u8]> for Unsent<T> {
 
 /// Ends a request's claim on its connection: at once, or if the response asks for it, when that has been written.
 async fn finish(mut response: Response, ticket: &Ticket) -> Response {
-    let Some(answering) = ticket.answering() else { return response };
+    let Some(answering) = ticket.answering() else {
+        return response;
+    };
     if ticket.are_others_waiting() {
         // Closing an idle connection later could cut off a request that is just being sent.
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        response
+            .headers_mut()
+            .insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
-    let Some(KeptUntilSent(kept)) = response.extensions_mut().remove() else { return response };
+    let Some(KeptUntilSent(kept)) = response.extensions_mut().remove() else {
+        return response;
+    };
     let (head, body) = response.into_parts();
-    let body = axum::body::to_bytes(body, usize::MAX).await.expect("every response is already in memory");
-    Response::from_parts(head, Bytes::from_owner(Unsent { body, _kept: (kept, answering) }).into())
+    let body = axum::body::to_bytes(body, usize::MAX)
+        .await
+        .expect("every response is already in memory");
+    Response::from_parts(
+        head,
+        Bytes::from_owner(Unsent {
+            body,
+            _kept: (kept, answering),
+        })
+        .into(),
+    )
 }
 
 async fn converse(
@@ -184,12 +227,18 @@ async fn converse(
 ) -> io::Result<()> {
     let (handovers, handed_over) = flume::bounded(1);
     ticket.address = origin.address;
-    let peer = Peer { origin, ticket: ticket.clone(), handovers };
+    let peer = Peer {
+        origin,
+        ticket: ticket.clone(),
+        handovers,
+    };
     let (peer, had_body) = (&peer, &AtomicBool::new(false));
     let service = service_fn(move |mut request: Request<Incoming>| {
         Box::pin(async move {
             if let Some(public) = &site.public
-                && let Some(response) = public.shortcut(request.method(), request.uri(), request.headers()).await
+                && let Some(response) = public
+                    .shortcut(request.method(), request.uri(), request.headers())
+                    .await
             {
                 return Ok::<_, Infallible>(response);
             }
@@ -230,13 +279,24 @@ async fn converse(
         }
     };
     match handover {
-        Handover::Park { seat, encoding, greeting } => {
+        Handover::Park {
+            seat,
+            encoding,
+            greeting,
+        } => {
             // A copy, so that a queued newcomer does not keep hyper's whole buffer alive.
             let mut early_input = read_buf.to_vec();
             timeout(patience, transport.flush()).await??;
             let (socket, tls) = transport.dismantle(&mut early_input)?;
             let gateway = site.gateway().expect("only a gateway gives seats");
-            gateway.park(Arrival { socket: socket.into_std()?, tls, seat, encoding, greeting, early_input });
+            gateway.park(Arrival {
+                socket: socket.into_std()?,
+                tls,
+                seat,
+                encoding,
+                greeting,
+                early_input,
+            });
             Ok(())
         }
         Handover::Farewell(response) => {
@@ -246,7 +306,9 @@ async fn converse(
                 transport.shutdown().await?;
                 ticket.claim(Claim::Parting);
                 // Closing with input unread would reset the connection, and could destroy the response.
-                tokio::io::copy(&mut transport, &mut tokio::io::sink()).await.map(drop)
+                tokio::io::copy(&mut transport, &mut tokio::io::sink())
+                    .await
+                    .map(drop)
             };
             timeout(FAREWELL_WAIT, part).await?
         }

@@ -63,11 +63,20 @@ struct Table {
 
 impl Table {
     fn large(&mut self, claim: Claim) -> &mut BTreeSet<Turn> {
-        if claim == Claim::Proven { &mut self.large_of_proven } else { &mut self.large_of_strangers }
+        if claim == Claim::Proven {
+            &mut self.large_of_proven
+        } else {
+            &mut self.large_of_strangers
+        }
     }
 
     fn insert(&mut self, number: u64, conversation: Conversation) {
-        let Conversation { claim, since, is_large, .. } = conversation;
+        let Conversation {
+            claim,
+            since,
+            is_large,
+            ..
+        } = conversation;
         self.open.insert(number, conversation);
         if matches!(claim, Claim::Unread | Claim::Working) {
             return;
@@ -103,7 +112,11 @@ impl Table {
         if let Some(&(_, number)) = parting.first() {
             return Some(number);
         }
-        let &(since, number) = waiting.iter().rev().max_by_key(|queue| queue.len())?.first()?;
+        let &(since, number) = waiting
+            .iter()
+            .rev()
+            .max_by_key(|queue| queue.len())?
+            .first()?;
         (now >= since + GRACE).then_some(number)
     }
 }
@@ -140,7 +153,9 @@ impl Conversations {
                 if table.open.len() < room().max(1) {
                     return was_full;
                 }
-                table.next_to_close(Instant::now()).and_then(|number| table.remove(number))
+                table
+                    .next_to_close(Instant::now())
+                    .and_then(|number| table.remove(number))
             };
             was_full = true;
             if let Some(Conversation { task, .. }) = closed {
@@ -157,7 +172,10 @@ impl Conversations {
 
     pub fn end_all(&self) {
         let table = std::mem::take(&mut *self.table.lock());
-        table.open.values().for_each(|conversation| conversation.task.abort());
+        table
+            .open
+            .values()
+            .for_each(|conversation| conversation.task.abort());
     }
 
     /// The connection was made `age` ago. Its wait in the kernel counts towards its grace, or else a queue of idle
@@ -169,7 +187,11 @@ impl Conversations {
         converse: impl FnOnce(Ticket) -> F,
     ) {
         let number = self.begun.fetch_add(1, Ordering::Relaxed);
-        let ticket = Ticket { conversations: self.clone(), number, address };
+        let ticket = Ticket {
+            conversations: self.clone(),
+            number,
+            address,
+        };
         // Boxed apart, or the task would hold the future twice.
         let mut conversation = Box::pin(converse(ticket.clone()));
         let now = Instant::now();
@@ -188,7 +210,15 @@ impl Conversations {
             run.await;
             ticket.conversations.table.lock().remove(number);
         });
-        table.insert(number, Conversation { task, claim: Claim::Unread, since, is_large: false });
+        table.insert(
+            number,
+            Conversation {
+                task,
+                claim: Claim::Unread,
+                since,
+                is_large: false,
+            },
+        );
     }
 }
 
@@ -232,7 +262,10 @@ impl Ticket {
     pub fn answering(&self) -> Option<Answering> {
         let table = self.conversations.table.lock();
         let conversation = table.open.get(&self.number)?;
-        (conversation.claim == Claim::Working).then(|| Answering { ticket: self.clone(), since: conversation.since })
+        (conversation.claim == Claim::Working).then(|| Answering {
+            ticket: self.clone(),
+            since: conversation.since,
+        })
     }
 
     pub fn are_others_waiting(&self) -> bool {
@@ -241,7 +274,9 @@ impl Ticket {
 
     fn change(&self, change: impl FnOnce(&mut Conversation)) -> bool {
         let mut table = self.conversations.table.lock();
-        let Some(mut conversation) = table.remove(self.number) else { return false };
+        let Some(mut conversation) = table.remove(self.number) else {
+            return false;
+        };
         change(&mut conversation);
         table.insert(self.number, conversation);
         true

@@ -49,12 +49,21 @@ pub struct Entry<'a> {
 
 pub fn entries(excerpt: &Excerpt) -> Vec<Entry<'_>> {
     let mut place = excerpt.window.first_place;
-    let entries = excerpt.window.rows.iter().zip(excerpt.window.offset + 1..).map(|(row, rank)| {
-        if !row.tied {
-            place = rank;
-        }
-        Entry { rank, place: (excerpt.header.ties == Ties::Shared).then_some(place), row }
-    });
+    let entries = excerpt
+        .window
+        .rows
+        .iter()
+        .zip(excerpt.window.offset + 1..)
+        .map(|(row, rank)| {
+            if !row.tied {
+                place = rank;
+            }
+            Entry {
+                rank,
+                place: (excerpt.header.ties == Ties::Shared).then_some(place),
+                row,
+            }
+        });
     entries.collect()
 }
 
@@ -69,8 +78,19 @@ pub struct Page<'a> {
 }
 
 pub fn page(excerpt: &Excerpt) -> Vec<u8> {
-    let Header { ref title, format, decimals, .. } = *excerpt.header;
-    to_json(&Page { label: Label::of(excerpt), title, format, decimals, entries: entries(excerpt) })
+    let Header {
+        ref title,
+        format,
+        decimals,
+        ..
+    } = *excerpt.header;
+    to_json(&Page {
+        label: Label::of(excerpt),
+        title,
+        format,
+        decimals,
+        entries: entries(excerpt),
+    })
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -96,9 +116,19 @@ struct Scorer<'a> {
 pub fn history(newest: &Excerpt, boards: &[Arc<Snapshot>], limit: usize) -> Vec<u8> {
     let samples = boards.iter().map(|board| Sample {
         version: board.version,
-        entries: board.top(limit).iter().map(|row| Scorer { player_id: &row.player_id, score: row.score }).collect(),
+        entries: board
+            .top(limit)
+            .iter()
+            .map(|row| Scorer {
+                player_id: &row.player_id,
+                score: row.score,
+            })
+            .collect(),
     });
-    to_json(&History { label: Label::of(newest), samples: samples.collect() })
+    to_json(&History {
+        label: Label::of(newest),
+        samples: samples.collect(),
+    })
 }
 
 fn to_json(answer: &impl Serialize) -> Vec<u8> {

@@ -42,9 +42,17 @@ impl Report {
         let mut report = self.clone();
         if let Some(gateway) = gateway {
             report.viewers = Some(gateway.viewers());
-            (report.viewer_limit, report.shed_level) = (gateway.limits().viewers, gateway.shed_levels().level);
+            (report.viewer_limit, report.shed_level) =
+                (gateway.limits().viewers, gateway.shed_levels().level);
         }
-        log.report(&self.name, serde_json::to_vec(&report).expect("it is plain data").into()).await.ok();
+        log.report(
+            &self.name,
+            serde_json::to_vec(&report)
+                .expect("it is plain data")
+                .into(),
+        )
+        .await
+        .ok();
     }
 }
 
@@ -81,7 +89,12 @@ pub async fn fleet(State(admin): State<Arc<Admin>>) -> Result<Json<Fleet>, Probl
     let read = async {
         let reports = admin.log.reports().await?.into_iter();
         let mut processes: Vec<_> = reports
-            .filter_map(|(age_ms, text)| Some(Process { report: serde_json::from_slice(&text).ok()?, age_ms }))
+            .filter_map(|(age_ms, text)| {
+                Some(Process {
+                    report: serde_json::from_slice(&text).ok()?,
+                    age_ms,
+                })
+            })
             .collect();
         processes.sort_by(|a, b| a.report.name.cmp(&b.report.name));
         let checks: Vec<_> = admin
@@ -102,14 +115,28 @@ pub async fn fleet(State(admin): State<Arc<Admin>>) -> Result<Json<Fleet>, Probl
     read.await.map(Json).map_err(Problem::unavailable)
 }
 
-async fn health(admin: &Admin, source: Source, is_measured: bool) -> Result<BoardHealth, StoreError> {
-    let mut health =
-        BoardHealth { id: source.id, title: source.rules.title, age_ms: None, state: None, stale_regions: Vec::new() };
+async fn health(
+    admin: &Admin,
+    source: Source,
+    is_measured: bool,
+) -> Result<BoardHealth, StoreError> {
+    let mut health = BoardHealth {
+        id: source.id,
+        title: source.rules.title,
+        age_ms: None,
+        state: None,
+        stale_regions: Vec::new(),
+    };
     if is_measured {
         let tail = admin.log.tail(&health.id, WHOLE_EVERY).await?;
         let head = Head::replay(None, &tail.records).last();
-        health.age_ms = head.as_ref().map(|head| tail.now_ms.saturating_sub(head.tick.now_ms));
-        health.stale_regions = head.iter().flat_map(|head| head.snapshot.header.stale_regions.clone()).collect();
+        health.age_ms = head
+            .as_ref()
+            .map(|head| tail.now_ms.saturating_sub(head.tick.now_ms));
+        health.stale_regions = head
+            .iter()
+            .flat_map(|head| head.snapshot.header.stale_regions.clone())
+            .collect();
         health.state = Some(
             head.filter(|head| tail.now_ms < head.tick.stale_at_ms())
                 .map_or(BoardState::Stale, |head| head.snapshot.header.state),

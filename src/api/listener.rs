@@ -90,12 +90,19 @@ impl Site {
                     is_failing = false;
                     let tls = tls.as_ref().map(|certificates| certificates.acceptor());
                     let was_full = self.conversations.make_room(|| self.room()).await;
-                    let age = if was_full { platform::connection_age(&socket) } else { Duration::ZERO };
+                    let age = if was_full {
+                        platform::connection_age(&socket)
+                    } else {
+                        Duration::ZERO
+                    };
                     let address = peer.ip().to_canonical();
-                    let origin =
-                        Origin { address, is_balancer: balancers.iter().any(|range| range.contains(&address)) };
-                    self.conversations
-                        .begin(address, age, |ticket| connection::run(socket, origin, ticket, tls, self.clone()));
+                    let origin = Origin {
+                        address,
+                        is_balancer: balancers.iter().any(|range| range.contains(&address)),
+                    };
+                    self.conversations.begin(address, age, |ticket| {
+                        connection::run(socket, origin, ticket, tls, self.clone())
+                    });
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
@@ -115,7 +122,9 @@ impl Site {
     }
 
     fn room(&self) -> usize {
-        let sockets = self.gateway().map(|gateway| gateway.limits().sockets.saturating_sub(gateway.viewers()));
+        let sockets = self
+            .gateway()
+            .map(|gateway| gateway.limits().sockets.saturating_sub(gateway.viewers()));
         sockets.unwrap_or(usize::MAX).min(self.most_conversations)
     }
 }

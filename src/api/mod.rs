@@ -88,15 +88,33 @@ fn probes<S: Clone + Send + Sync + 'static>(Readiness(is_failed): Readiness) -> 
         false => Ok("ok\n"),
     };
     Routes::new()
-        .add(Operation::get("/healthz", "health", "Whether the process serves"), async || "ok\n")
-        .add(Operation::get("/readyz", "readiness", "Whether it takes newcomers: 503 during a drain"), ready)
+        .add(
+            Operation::get("/healthz", "health", "Whether the process serves"),
+            async || "ok\n",
+        )
+        .add(
+            Operation::get(
+                "/readyz",
+                "readiness",
+                "Whether it takes newcomers: 503 during a drain",
+            ),
+            ready,
+        )
 }
 
 fn with_problems<S: Clone + Send + Sync + 'static>(router: Router<S>) -> Router<S> {
     router
-        .fallback(async |uri: Uri| Problem::new(StatusCode::NOT_FOUND, format!("there is nothing at {}", uri.path())))
+        .fallback(async |uri: Uri| {
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                format!("there is nothing at {}", uri.path()),
+            )
+        })
         .method_not_allowed_fallback(async |method: Method| {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("this address does not take {method}"))
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                format!("this address does not take {method}"),
+            )
         })
 }
 
@@ -110,7 +128,11 @@ fn schemes() -> serde_json::Value {
 
 /// All that a process without a gateway serves in public, over at most `room` connections.
 pub fn desk_site(desk: &Arc<Desk>, readiness: Readiness, room: usize) -> Arc<Site> {
-    Site::new(with_problems(scores::routes(probes(readiness), desk).finish("Grandstand", schemes())), None, room)
+    Site::new(
+        with_problems(scores::routes(probes(readiness), desk).finish("Grandstand", schemes())),
+        None,
+        room,
+    )
 }
 
 /// `private` routes are served too, but not to pages of other origins.
@@ -122,10 +144,19 @@ pub fn public_site(
     private: Router,
 ) -> Arc<Site> {
     let cors = CorsLayer::new()
-        .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, header::IF_NONE_MATCH])
+        .allow_headers([
+            header::AUTHORIZATION,
+            header::CONTENT_TYPE,
+            header::IF_NONE_MATCH,
+        ])
         .expose_headers([header::ETAG, header::RETRY_AFTER])
         .max_age(Duration::from_hours(2));
-    let shared = Arc::new(Public { gateway, policy, polls: polls::Cache::default(), listed: Default::default() });
+    let shared = Arc::new(Public {
+        gateway,
+        policy,
+        polls: polls::Cache::default(),
+        listed: Default::default(),
+    });
     let routes = scores::routes(spectator_routes(probes(readiness)), desk)
         .finish("Grandstand", schemes())
         .merge(pages::routes());
@@ -135,7 +166,11 @@ pub fn public_site(
             .layer(map_request_with_state(shared.clone(), check_origin))
             .layer(cors.allow_origin(origins).vary([header::ORIGIN])),
     };
-    Site::new(router.with_state(shared.clone()).merge(private), Some(shared), usize::MAX)
+    Site::new(
+        router.with_state(shared.clone()).merge(private),
+        Some(shared),
+        usize::MAX,
+    )
 }
 
 impl Public {
@@ -145,12 +180,21 @@ impl Public {
             return None;
         }
         let mut response = self.repeat_poll(uri, headers).await?;
-        response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
-        response.headers_mut().insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("etag"));
+        response.headers_mut().insert(
+            header::ACCESS_CONTROL_ALLOW_ORIGIN,
+            HeaderValue::from_static("*"),
+        );
+        response.headers_mut().insert(
+            header::ACCESS_CONTROL_EXPOSE_HEADERS,
+            HeaderValue::from_static("etag"),
+        );
         Some(response)
     }
 }
 
 async fn check_origin(State(shared): State<Shared>, request: Request) -> Result<Request, Problem> {
-    shared.policy.check_origin(request.headers()).map(|()| request)
+    shared
+        .policy
+        .check_origin(request.headers())
+        .map(|()| request)
 }

@@ -34,9 +34,23 @@ pub struct Operation {
 
 impl Operation {
     /// One that answers with plain text, until it is told otherwise.
-    pub fn new(method: Method, path: impl Into<String>, id: &'static str, summary: &'static str) -> Self {
+    pub fn new(
+        method: Method,
+        path: impl Into<String>,
+        id: &'static str,
+        summary: &'static str,
+    ) -> Self {
         let answer: (_, Describe) = ("text/plain", SchemaGenerator::subschema_for::<String>);
-        Self { method, path: path.into(), id, summary, query: &[], request: None, answer, security: None }
+        Self {
+            method,
+            path: path.into(),
+            id,
+            summary,
+            query: &[],
+            request: None,
+            answer,
+            security: None,
+        }
     }
 
     pub fn get(path: impl Into<String>, id: &'static str, summary: &'static str) -> Self {
@@ -45,27 +59,46 @@ impl Operation {
 
     pub fn query(self, query: &'static [Parameter]) -> Self {
         let takes_token = query.iter().any(|parameter| parameter.name == "token");
-        Self { query, security: self.security.or(takes_token.then_some(("token", true))), ..self }
+        Self {
+            query,
+            security: self.security.or(takes_token.then_some(("token", true))),
+            ..self
+        }
     }
 
     pub fn takes<T: JsonSchema>(self) -> Self {
-        Self { request: Some((JSON, SchemaGenerator::subschema_for::<T>)), ..self }
+        Self {
+            request: Some((JSON, SchemaGenerator::subschema_for::<T>)),
+            ..self
+        }
     }
 
     pub fn takes_text(self, media_type: &'static str) -> Self {
-        Self { request: Some((media_type, SchemaGenerator::subschema_for::<String>)), ..self }
+        Self {
+            request: Some((media_type, SchemaGenerator::subschema_for::<String>)),
+            ..self
+        }
     }
 
     pub fn answers<T: JsonSchema>(self) -> Self {
-        Self { answer: (JSON, SchemaGenerator::subschema_for::<T>), ..self }
+        Self {
+            answer: (JSON, SchemaGenerator::subschema_for::<T>),
+            ..self
+        }
     }
 
     pub fn answers_text(self, media_type: &'static str) -> Self {
-        Self { answer: (media_type, self.answer.1), ..self }
+        Self {
+            answer: (media_type, self.answer.1),
+            ..self
+        }
     }
 
     pub fn needs(self, scheme: &'static str) -> Self {
-        Self { security: Some((scheme, false)), ..self }
+        Self {
+            security: Some((scheme, false)),
+            ..self
+        }
     }
 }
 
@@ -79,16 +112,38 @@ pub struct Routes<S> {
 
 impl<S: Clone + Send + Sync + 'static> Routes<S> {
     pub fn new() -> Self {
-        let settings =
-            SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
-        let requests = settings.clone().with(|settings| settings.inline_subschemas = true).into_generator();
-        Self { router: Router::new(), paths: Map::new(), answers: settings.for_serialize().into_generator(), requests }
+        let settings = SchemaSettings::draft2020_12()
+            .with(|settings| settings.definitions_path = "/components/schemas".into());
+        let requests = settings
+            .clone()
+            .with(|settings| settings.inline_subschemas = true)
+            .into_generator();
+        Self {
+            router: Router::new(),
+            paths: Map::new(),
+            answers: settings.for_serialize().into_generator(),
+            requests,
+        }
     }
 
     pub fn add<T: 'static>(mut self, operation: Operation, handler: impl Handler<T, S>) -> Self {
-        let Operation { method, path, id, summary, query, request, answer: (media_type, answer), security } = operation;
-        let in_path = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
-        let parameters: Vec<_> = in_path.map(path_parameter).chain(query.iter().map(query_parameter)).collect();
+        let Operation {
+            method,
+            path,
+            id,
+            summary,
+            query,
+            request,
+            answer: (media_type, answer),
+            security,
+        } = operation;
+        let in_path = path
+            .split('/')
+            .filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+        let parameters: Vec<_> = in_path
+            .map(path_parameter)
+            .chain(query.iter().map(query_parameter))
+            .collect();
         let mut described = json!({
             "operationId": id,
             "summary": summary,
@@ -102,14 +157,23 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
             },
         });
         if let Some((media_type, request)) = request {
-            described["requestBody"] =
-                json!({ "required": true, "content": { media_type: { "schema": request(&mut self.requests) } } });
+            described["requestBody"] = json!({ "required": true, "content": { media_type: { "schema": request(&mut self.requests) } } });
         }
         if let Some((scheme, is_optional)) = security {
-            described["security"] = is_optional.then(|| json!({})).into_iter().chain([json!({ scheme: [] })]).collect();
+            described["security"] = is_optional
+                .then(|| json!({}))
+                .into_iter()
+                .chain([json!({ scheme: [] })])
+                .collect();
         }
         self.paths.entry(&path).or_insert(Value::Null)[method.as_str().to_lowercase()] = described;
-        self.router = self.router.route(&path, on(method.try_into().expect("the method is a usual one"), handler));
+        self.router = self.router.route(
+            &path,
+            on(
+                method.try_into().expect("the method is a usual one"),
+                handler,
+            ),
+        );
         self
     }
 
@@ -122,26 +186,44 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
             "components": { "schemas": self.answers.take_definitions(true), "securitySchemes": schemes },
         });
         let file = std::sync::Arc::new(Representation::of_file(JSON, format!("{document:#}\n")));
-        let serve =
-            async move |request: HeaderMap| file.respond(&request, HeaderValue::from_static("public, max-age=60"));
+        let serve = async move |request: HeaderMap| {
+            file.respond(&request, HeaderValue::from_static("public, max-age=60"))
+        };
         self.router.route("/openapi.json", get(serve))
     }
 }
 
 fn path_parameter(name: &str) -> Value {
-    let a_name = json_schema!({ "type": "string", "pattern": "^[A-Za-z0-9_-][A-Za-z0-9_.-]{0,63}$" });
+    let a_name =
+        json_schema!({ "type": "string", "pattern": "^[A-Za-z0-9_-][A-Za-z0-9_.-]{0,63}$" });
     let (about, schema) = match name {
         "game" | "mode" => ("A board's id is GAME/MODE.", a_name),
         "season" => ("`current`, or a season's id.", a_name),
-        "revision" => ("From 1, or 0 for provisional standings.", json_schema!({ "type": "integer", "minimum": 0 })),
-        _ => ("An id, percent-encoded.", json_schema!({ "type": "string", "minLength": 1 })),
+        "revision" => (
+            "From 1, or 0 for provisional standings.",
+            json_schema!({ "type": "integer", "minimum": 0 }),
+        ),
+        _ => (
+            "An id, percent-encoded.",
+            json_schema!({ "type": "string", "minLength": 1 }),
+        ),
     };
     json!({ "name": name, "in": "path", "required": true, "description": about, "schema": schema })
 }
 
-fn query_parameter(Parameter { name, about, values }: &Parameter) -> Value {
+fn query_parameter(
+    Parameter {
+        name,
+        about,
+        values,
+    }: &Parameter,
+) -> Value {
     let schema = match *values {
-        Values::Number { least, most, default } => {
+        Values::Number {
+            least,
+            most,
+            default,
+        } => {
             json!({ "type": "integer", "minimum": least, "maximum": most, "default": default })
         }
         Values::Choice(words) => json!({ "type": "string", "enum": words, "default": words[0] }),

@@ -32,10 +32,17 @@ const MEMORY_PER_BYTE: usize = 4;
 pub const RADIUS: Parameter = Parameter {
     name: "radius",
     about: "How many neighbours on each side.",
-    values: Values::Number { least: 0, most: MAX_RADIUS, default: 5 },
+    values: Values::Number {
+        least: 0,
+        most: MAX_RADIUS,
+        default: 5,
+    },
 };
-const IDS: Parameter =
-    Parameter { name: "ids", about: "Up to 1,000 players' ids, with commas between.", values: Values::Text };
+const IDS: Parameter = Parameter {
+    name: "ids",
+    about: "Up to 1,000 players' ids, with commas between.",
+    values: Values::Text,
+};
 pub const RANK_QUERY: &[Parameter] = &[TOKEN];
 pub const AROUND_QUERY: &[Parameter] = &[RADIUS, TOKEN];
 pub const FRIENDS_QUERY: &[Parameter] = &[IDS, TOKEN];
@@ -49,7 +56,12 @@ fn standing_of(excerpt: &Excerpt, nearby: &Nearby) -> Standing {
     match nearby {
         Nearby::At(index) => {
             let Entry { rank, place, .. } = entries(excerpt)[*index];
-            Standing { rank: Some(rank), approximate: None, place, row: excerpt.window.rows[*index].clone() }
+            Standing {
+                rank: Some(rank),
+                approximate: None,
+                place,
+                row: excerpt.window.rows[*index].clone(),
+            }
         }
         Nearby::Alone(placed) => placed.into(),
     }
@@ -110,15 +122,35 @@ pub async fn rank(
     path: Result<Path<Player>, PathRejection>,
     request: Parts,
 ) -> Result<Response, Problem> {
-    let caller = shared.policy.caller(&request, &Query::parse(&request.uri, RANK_QUERY)?, false)?;
-    let (excerpt, nearby) = shared.gateway.around(&target, &caller, &path?.player, 0).await?;
+    let caller = shared
+        .policy
+        .caller(&request, &Query::parse(&request.uri, RANK_QUERY)?, false)?;
+    let (excerpt, nearby) = shared
+        .gateway
+        .around(&target, &caller, &path?.player, 0)
+        .await?;
     let me = standing_of(&excerpt, &nearby);
     let (precision, total_players) = match nearby {
-        Nearby::Alone(Placed { estimate: Some(estimate), .. }) => ("approximate", Some(estimate.players)),
+        Nearby::Alone(Placed {
+            estimate: Some(estimate),
+            ..
+        }) => ("approximate", Some(estimate.players)),
         // The count is a read of its own, and may be from just before the player joined.
-        _ => ("exact", shared.gateway.total_players(&target).await?.map(|total| total.max(me.rank.unwrap_or(0)))),
+        _ => (
+            "exact",
+            shared
+                .gateway
+                .total_players(&target)
+                .await?
+                .map(|total| total.max(me.rank.unwrap_or(0))),
+        ),
     };
-    Ok(personal(Rank { label: Label::of(&excerpt), precision, me, total_players }))
+    Ok(personal(Rank {
+        label: Label::of(&excerpt),
+        precision,
+        me,
+        total_players,
+    }))
 }
 
 pub async fn around(
@@ -128,16 +160,42 @@ pub async fn around(
     request: Parts,
 ) -> Result<Response, Problem> {
     let query = Query::parse(&request.uri, AROUND_QUERY)?;
-    let (radius, caller) = (query.number(&RADIUS), shared.policy.caller(&request, &query, false)?);
-    let (excerpt, nearby) = shared.gateway.around(&target, &caller, &path?.player, radius).await?;
-    Ok(personal(Around { label: Label::of(&excerpt), me: standing_of(&excerpt, &nearby), entries: entries(&excerpt) }))
+    let (radius, caller) = (
+        query.number(&RADIUS),
+        shared.policy.caller(&request, &query, false)?,
+    );
+    let (excerpt, nearby) = shared
+        .gateway
+        .around(&target, &caller, &path?.player, radius)
+        .await?;
+    Ok(personal(Around {
+        label: Label::of(&excerpt),
+        me: standing_of(&excerpt, &nearby),
+        entries: entries(&excerpt),
+    }))
 }
 
-pub async fn friends_by_get(State(shared): State<Shared>, target: Target, request: Parts) -> Result<Response, Problem> {
+pub async fn friends_by_get(
+    State(shared): State<Shared>,
+    target: Target,
+    request: Parts,
+) -> Result<Response, Problem> {
     let query = Query::parse(&request.uri, FRIENDS_QUERY)?;
-    let ids = query.text(&IDS).ok_or_else(|| Problem::bad_request("name the players, as in ?ids=a,b,c"))?;
-    let ids = ids.split(',').filter(|id| !id.is_empty()).map(str::to_owned).collect();
-    friends(&shared, &target, &shared.policy.caller(&request, &query, false)?, ids).await
+    let ids = query
+        .text(&IDS)
+        .ok_or_else(|| Problem::bad_request("name the players, as in ?ids=a,b,c"))?;
+    let ids = ids
+        .split(',')
+        .filter(|id| !id.is_empty())
+        .map(str::to_owned)
+        .collect();
+    friends(
+        &shared,
+        &target,
+        &shared.policy.caller(&request, &query, false)?,
+        ids,
+    )
+    .await
 }
 
 pub async fn friends_by_post(
@@ -147,16 +205,29 @@ pub async fn friends_by_post(
     request: Request,
 ) -> Result<Response, Problem> {
     let (request, body) = request.into_parts();
-    let body = LimitedBody::new(body, MAX_FRIENDS_BYTES)?.read_from_stranger(&peer.ticket).await?;
+    let body = LimitedBody::new(body, MAX_FRIENDS_BYTES)?
+        .read_from_stranger(&peer.ticket)
+        .await?;
     // Only now, since a token keeps its connection from being closed, and a stalled body must not have that.
-    let caller = shared.policy.caller(&request, &Query::parse(&request.uri, RANK_QUERY)?, false)?;
-    let budget = if caller.holder.is_some() { &TOKEN_HOLDERS_LISTS } else { &VIEWERS_LISTS };
+    let caller = shared
+        .policy
+        .caller(&request, &Query::parse(&request.uri, RANK_QUERY)?, false)?;
+    let budget = if caller.holder.is_some() {
+        &TOKEN_HOLDERS_LISTS
+    } else {
+        &VIEWERS_LISTS
+    };
     let _charge = budget.charge(body.len() * MEMORY_PER_BYTE)?;
     let Ids { ids } = parse_json(&body)?;
     friends(&shared, &target, &caller, ids).await
 }
 
-async fn friends(shared: &Shared, target: &Target, caller: &Caller, mut ids: Vec<String>) -> Result<Response, Problem> {
+async fn friends(
+    shared: &Shared,
+    target: &Target,
+    caller: &Caller,
+    mut ids: Vec<String>,
+) -> Result<Response, Problem> {
     if ids.len() > MOST_FRIENDS {
         return Err(Problem::bad_request(format!(
             "at most {MOST_FRIENDS} ids can be ranked together, not {}",
@@ -168,12 +239,24 @@ async fn friends(shared: &Shared, target: &Target, caller: &Caller, mut ids: Vec
     let (excerpt, found) = shared.gateway.friends(target, caller, &ids).await?;
     let mut entries: Vec<Friend> = Vec::with_capacity(found.len());
     for (placed, position) in found.iter().zip(1..) {
-        let tied = entries
-            .last()
-            .filter(|above| excerpt.header.ties == Ties::Shared && placed.row.ties_with(&above.standing.row));
-        entries.push(Friend { position: tied.map_or(position, |above| above.position), standing: placed.into() });
+        let tied = entries.last().filter(|above| {
+            excerpt.header.ties == Ties::Shared && placed.row.ties_with(&above.standing.row)
+        });
+        entries.push(Friend {
+            position: tied.map_or(position, |above| above.position),
+            standing: placed.into(),
+        });
     }
-    let present: std::collections::HashSet<&str> = found.iter().map(|placed| &*placed.row.player_id).collect();
-    let missing = ids.iter().map(String::as_str).filter(|id| !present.contains(id)).collect();
-    Ok(personal(Friends { label: Label::of(&excerpt), entries, missing }))
+    let present: std::collections::HashSet<&str> =
+        found.iter().map(|placed| &*placed.row.player_id).collect();
+    let missing = ids
+        .iter()
+        .map(String::as_str)
+        .filter(|id| !present.contains(id))
+        .collect();
+    Ok(personal(Friends {
+        label: Label::of(&excerpt),
+        entries,
+        missing,
+    }))
 }

@@ -38,7 +38,11 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
-        Self { status, detail: detail.to_string(), headers: Vec::new() }
+        Self {
+            status,
+            detail: detail.to_string(),
+            headers: Vec::new(),
+        }
     }
 
     pub fn bad_request(detail: impl ToString) -> Self {
@@ -46,7 +50,8 @@ impl Problem {
     }
 
     pub fn unauthorized(detail: impl ToString) -> Self {
-        Self::new(StatusCode::UNAUTHORIZED, detail).with(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+        Self::new(StatusCode::UNAUTHORIZED, detail)
+            .with(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
     }
 
     pub fn unavailable(detail: impl ToString) -> Self {
@@ -66,10 +71,17 @@ impl From<Refusal> for Problem {
             | Refusal::UnknownSeason { .. }
             | Refusal::UnknownPlayer(_)
             | Refusal::NotInTheTop(_) => Self::new(StatusCode::NOT_FOUND, refusal),
-            Refusal::TooOften(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, refusal).with(header::RETRY_AFTER, 1),
+            Refusal::TooOften(_) => {
+                Self::new(StatusCode::TOO_MANY_REQUESTS, refusal).with(header::RETRY_AFTER, 1)
+            }
             Refusal::Busy(busy) => {
-                let seconds = if busy == Busy::ReadsShed { 10..=30 } else { 1..=5 };
-                Self::new(StatusCode::SERVICE_UNAVAILABLE, refusal).with(header::RETRY_AFTER, fastrand::u32(seconds))
+                let seconds = if busy == Busy::ReadsShed {
+                    10..=30
+                } else {
+                    1..=5
+                };
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, refusal)
+                    .with(header::RETRY_AFTER, fastrand::u32(seconds))
             }
         }
     }
@@ -84,7 +96,9 @@ impl From<TokenError> for Problem {
 impl From<HandshakeError> for Problem {
     fn from(error: HandshakeError) -> Self {
         match error {
-            HandshakeError::NoUpgrade | HandshakeError::NoHost | HandshakeError::BadKey => Self::bad_request(error),
+            HandshakeError::NoUpgrade | HandshakeError::NoHost | HandshakeError::BadKey => {
+                Self::bad_request(error)
+            }
             HandshakeError::WrongVersion => Self::new(StatusCode::UPGRADE_REQUIRED, error)
                 .with(header::SEC_WEBSOCKET_VERSION, 13)
                 .with(header::UPGRADE, HeaderValue::from_static("websocket")),
@@ -115,7 +129,9 @@ impl From<Fault> for Problem {
             Fault::QueueFull => return Self::unavailable(fault),
             // The cause names hosts, and is in the log.
             Fault::Store(_) => {
-                return Self::unavailable("the ledger cannot be written now; sending the same results again is safe");
+                return Self::unavailable(
+                    "the ledger cannot be written now; sending the same results again is safe",
+                );
             }
         };
         Self::new(status, fault)
@@ -126,7 +142,9 @@ impl From<SignatureError> for Problem {
     fn from(error: SignatureError) -> Self {
         match error {
             SignatureError::NotAllowed(_) => Self::new(StatusCode::FORBIDDEN, error),
-            SignatureError::TooOften(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, error).with(header::RETRY_AFTER, 1),
+            SignatureError::TooOften(_) => {
+                Self::new(StatusCode::TOO_MANY_REQUESTS, error).with(header::RETRY_AFTER, 1)
+            }
             _ => Self::new(StatusCode::UNAUTHORIZED, error),
         }
     }
@@ -145,8 +163,16 @@ impl From<Problem> for Details {
 
 impl IntoResponse for Problem {
     fn into_response(mut self) -> Response {
-        let headers = [(header::CONTENT_TYPE, MEDIA_TYPE), (header::CACHE_CONTROL, "no-store")];
-        (self.status, headers, AppendHeaders(std::mem::take(&mut self.headers)), Json(Details::from(self)))
+        let headers = [
+            (header::CONTENT_TYPE, MEDIA_TYPE),
+            (header::CACHE_CONTROL, "no-store"),
+        ];
+        (
+            self.status,
+            headers,
+            AppendHeaders(std::mem::take(&mut self.headers)),
+            Json(Details::from(self)),
+        )
             .into_response()
     }
 }

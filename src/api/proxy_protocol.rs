@@ -49,8 +49,16 @@ impl Preamble {
     }
 
     fn parse_v1(bytes: &[u8]) -> Self {
-        let Some(last) = bytes.iter().take(V1_LONGEST).position(|&byte| byte == b'\n') else {
-            return if bytes.len() < V1_LONGEST { Self::Incomplete } else { Self::Invalid };
+        let Some(last) = bytes
+            .iter()
+            .take(V1_LONGEST)
+            .position(|&byte| byte == b'\n')
+        else {
+            return if bytes.len() < V1_LONGEST {
+                Self::Incomplete
+            } else {
+                Self::Invalid
+            };
         };
         let line = &bytes[..=last];
         let client = match v1::Header::try_from(line) {
@@ -61,20 +69,33 @@ impl Preamble {
             },
             _ => return Self::Invalid,
         };
-        Self::Header { length: line.len(), client }
+        Self::Header {
+            length: line.len(),
+            client,
+        }
     }
 
     fn parse_v2(bytes: &[u8]) -> Self {
-        let Some(&[.., high, low]) = bytes.first_chunk::<V2_FIXED_LENGTH>() else { return Self::Incomplete };
+        let Some(&[.., high, low]) = bytes.first_chunk::<V2_FIXED_LENGTH>() else {
+            return Self::Incomplete;
+        };
         let length = V2_FIXED_LENGTH + usize::from(u16::from_be_bytes([high, low]));
         if length > V2_LONGEST {
             return Self::Invalid;
         }
-        let Some(whole) = bytes.get(..length) else { return Self::Incomplete };
-        let Ok(header) = v2::Header::try_from(whole) else { return Self::Invalid };
+        let Some(whole) = bytes.get(..length) else {
+            return Self::Incomplete;
+        };
+        let Ok(header) = v2::Header::try_from(whole) else {
+            return Self::Invalid;
+        };
         let client = match (header.command, header.addresses) {
-            (v2::Command::Proxy, v2::Addresses::IPv4(addresses)) => Some(addresses.source_address.into()),
-            (v2::Command::Proxy, v2::Addresses::IPv6(addresses)) => Some(addresses.source_address.to_canonical()),
+            (v2::Command::Proxy, v2::Addresses::IPv4(addresses)) => {
+                Some(addresses.source_address.into())
+            }
+            (v2::Command::Proxy, v2::Addresses::IPv6(addresses)) => {
+                Some(addresses.source_address.to_canonical())
+            }
             _ => None,
         };
         Self::Header { length, client }
@@ -113,17 +134,35 @@ mod tests {
         let v2 = |rest: &[u8]| [v2::PROTOCOL_PREFIX, rest].concat();
         let addresses = b"\x11\0\x0F\xC0\0\x02\x07\x0A\0\0\x01\x12\x34\0\x50\x04\0\0";
         for (header, client) in [
-            (b"PROXY TCP4 192.0.2.7 10.0.0.1 4660 80\r\n".to_vec(), Some("192.0.2.7")),
-            (b"PROXY TCP6 2001:db8::7 ::1 4660 80\r\n".to_vec(), Some("2001:db8::7")),
-            (b"PROXY TCP6 ::ffff:192.0.2.7 ::1 4660 80\r\n".to_vec(), Some("192.0.2.7")),
+            (
+                b"PROXY TCP4 192.0.2.7 10.0.0.1 4660 80\r\n".to_vec(),
+                Some("192.0.2.7"),
+            ),
+            (
+                b"PROXY TCP6 2001:db8::7 ::1 4660 80\r\n".to_vec(),
+                Some("2001:db8::7"),
+            ),
+            (
+                b"PROXY TCP6 ::ffff:192.0.2.7 ::1 4660 80\r\n".to_vec(),
+                Some("192.0.2.7"),
+            ),
             (b"PROXY UNKNOWN\r\n".to_vec(), None),
             (v2(&[b"\x21", &addresses[..]].concat()), Some("192.0.2.7")),
             (v2(&[b"\x20", &addresses[..]].concat()), None),
             (v2(b"\x20\0\0\0"), None),
         ] {
-            assert!((0..header.len()).all(|length| Preamble::parse(&header[..length]) == Preamble::Incomplete));
-            let expected = Preamble::Header { length: header.len(), client: client.map(|text| text.parse().unwrap()) };
-            assert_eq!(Preamble::parse(&[&header[..], b"\x16\x03\xFF\r\n"].concat()), expected);
+            assert!(
+                (0..header.len())
+                    .all(|length| Preamble::parse(&header[..length]) == Preamble::Incomplete)
+            );
+            let expected = Preamble::Header {
+                length: header.len(),
+                client: client.map(|text| text.parse().unwrap()),
+            };
+            assert_eq!(
+                Preamble::parse(&[&header[..], b"\x16\x03\xFF\r\n"].concat()),
+                expected
+            );
         }
     }
 
@@ -134,7 +173,12 @@ mod tests {
         }
         let endless = [V1_PREFIX, &[b'a'; V1_LONGEST]].concat();
         let huge = [v2::PROTOCOL_PREFIX, b"\x21\x11\xFF\xFF"].concat();
-        for broken in [&b"PROXY TCP4 nobody 10.0.0.1 1 2\r\n"[..], b"PROXY UNKNOWN\n", &endless, &huge] {
+        for broken in [
+            &b"PROXY TCP4 nobody 10.0.0.1 1 2\r\n"[..],
+            b"PROXY UNKNOWN\n",
+            &endless,
+            &huge,
+        ] {
             assert_eq!(Preamble::parse(broken), Preamble::Invalid);
         }
     }

@@ -18,12 +18,17 @@ pub struct RecordTracker {
 }
 
 impl AsyncRead for RecordTracker {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         let (Self { socket, unfinished }, before) = (&mut *self, buffer.filled().len());
         ready!(Pin::new(socket).poll_read(context, buffer))?;
         unfinished.extend_from_slice(&buffer.filled()[before..]);
         let mut whole = 0;
-        while let Some(length) = record_length(&unfinished[whole..]).filter(|length| whole + length <= unfinished.len())
+        while let Some(length) =
+            record_length(&unfinished[whole..]).filter(|length| whole + length <= unfinished.len())
         {
             whole += length;
         }
@@ -33,7 +38,11 @@ impl AsyncRead for RecordTracker {
 }
 
 impl AsyncWrite for RecordTracker {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.socket).poll_write(context, bytes)
     }
 

@@ -25,32 +25,56 @@ impl Representation {
     pub fn new(content_type: &str, tag: &str, body: impl Into<Bytes>) -> Self {
         let ascii = |text: &str| HeaderValue::from_str(text).expect("the text is our own");
         let etag = ascii(&format!("W/\"{tag}\""));
-        Self { content_type: ascii(content_type), etag, body: body.into(), gzip: OnceLock::new() }
+        Self {
+            content_type: ascii(content_type),
+            etag,
+            body: body.into(),
+            gzip: OnceLock::new(),
+        }
     }
 
     /// For a body that never changes.
     pub fn of_file(content_type: &str, body: impl Into<Bytes>) -> Self {
         let body = body.into();
-        Self::new(content_type, &format!("{:08x}", crc32fast::hash(&body)), body)
+        Self::new(
+            content_type,
+            &format!("{:08x}", crc32fast::hash(&body)),
+            body,
+        )
     }
 
     pub fn respond(&self, request: &HeaderMap, cache_control: HeaderValue) -> Response {
         let is_held = self.is_held(request);
-        let gzip =
-            (!is_held && accepts_gzip(request)).then(|| self.gzip.get_or_init(|| gzip(&self.body)).as_ref()).flatten();
-        let mut response =
-            Response::new(if is_held { Body::empty() } else { gzip.unwrap_or(&self.body).clone().into() });
+        let gzip = (!is_held && accepts_gzip(request))
+            .then(|| self.gzip.get_or_init(|| gzip(&self.body)).as_ref())
+            .flatten();
+        let mut response = Response::new(if is_held {
+            Body::empty()
+        } else {
+            gzip.unwrap_or(&self.body).clone().into()
+        });
         // Room for what layers add too, since growing is slow.
         let mut headers = HeaderMap::with_capacity(12);
         headers.insert(header::ETAG, self.etag.clone());
         headers.insert(header::CACHE_CONTROL, cache_control);
-        headers.insert(header::VARY, const { HeaderValue::from_static("accept-encoding") });
+        headers.insert(
+            header::VARY,
+            const { HeaderValue::from_static("accept-encoding") },
+        );
         if is_held {
             *response.status_mut() = StatusCode::NOT_MODIFIED;
         } else {
             headers.insert(header::CONTENT_TYPE, self.content_type.clone());
-            headers.insert(header::X_CONTENT_TYPE_OPTIONS, const { HeaderValue::from_static("nosniff") });
-            headers.extend(gzip.map(|_| (header::CONTENT_ENCODING, const { HeaderValue::from_static("gzip") })));
+            headers.insert(
+                header::X_CONTENT_TYPE_OPTIONS,
+                const { HeaderValue::from_static("nosniff") },
+            );
+            headers.extend(gzip.map(|_| {
+                (
+                    header::CONTENT_ENCODING,
+                    const { HeaderValue::from_static("gzip") },
+                )
+            }));
         }
         *response.headers_mut() = headers;
         response
@@ -59,13 +83,18 @@ impl Representation {
     fn is_held(&self, request: &HeaderMap) -> bool {
         let opaque_tag = &self.etag.as_bytes()[2..];
         let lines = request.get_all(header::IF_NONE_MATCH).into_iter();
-        let mut held = lines.flat_map(|tags| tags.as_bytes().split(|&c| c == b',')).map(<[u8]>::trim_ascii);
+        let mut held = lines
+            .flat_map(|tags| tags.as_bytes().split(|&c| c == b','))
+            .map(<[u8]>::trim_ascii);
         held.any(|tag| tag.ends_with(opaque_tag) || tag == b"*")
     }
 }
 
 fn gzip(body: &[u8]) -> Option<Bytes> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-    let packed = encoder.write_all(body).and_then(|()| encoder.finish()).expect("writing to a vector cannot fail");
+    let packed = encoder
+        .write_all(body)
+        .and_then(|()| encoder.finish())
+        .expect("writing to a vector cannot fail");
     (packed.len() < body.len()).then(|| packed.into())
 }

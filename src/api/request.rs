@@ -42,7 +42,10 @@ impl<S: Send + Sync> FromRequestParts<S> for Target {
 
         let Path(Segments { game, mode, season }) = Path::from_request_parts(parts, state).await?;
         let season = (season != "current").then(|| season.parse()).transpose()?;
-        Ok(Self { board: BoardId::new(&game, &mode)?, season })
+        Ok(Self {
+            board: BoardId::new(&game, &mode)?,
+            season,
+        })
     }
 }
 
@@ -69,15 +72,29 @@ pub enum Values {
     },
 }
 
-pub const LIMIT: Parameter =
-    Parameter { name: "limit", about: "How many rows.", values: Values::Number { least: 1, most: TOP, default: TOP } };
+pub const LIMIT: Parameter = Parameter {
+    name: "limit",
+    about: "How many rows.",
+    values: Values::Number {
+        least: 1,
+        most: TOP,
+        default: TOP,
+    },
+};
 pub const DELAY: Parameter = Parameter {
     name: "delay",
     about: "Seconds behind live.",
-    values: Values::Number { least: 0, most: MAX_DELAY.as_secs() as usize, default: 0 },
+    values: Values::Number {
+        least: 0,
+        most: MAX_DELAY.as_secs() as usize,
+        default: 0,
+    },
 };
-pub const TOKEN: Parameter =
-    Parameter { name: "token", about: "A token, where a header cannot be sent.", values: Values::Text };
+pub const TOKEN: Parameter = Parameter {
+    name: "token",
+    about: "A token, where a header cannot be sent.",
+    values: Values::Text,
+};
 
 /// Each value has been checked, and defaults are filled in.
 pub struct Query<'a>(Vec<(&'static str, Value<'a>)>);
@@ -93,31 +110,49 @@ enum Value<'a> {
 impl Parameter {
     fn read<'a>(&self, given: Vec<Cow<'a, str>>) -> Result<Value<'a>, Problem> {
         let name = self.name;
-        let wrong = |expected, text: &str| Problem::bad_request(format!("{name} must be {expected}, not {text:?}"));
+        let wrong = |expected, text: &str| {
+            Problem::bad_request(format!("{name} must be {expected}, not {text:?}"))
+        };
         match (&self.values, &given[..]) {
             (&Values::Texts { most, .. }, texts) if texts.len() > most => {
-                Err(Problem::bad_request(format!("{name} can be given at most {most} times, not {}", texts.len())))
+                Err(Problem::bad_request(format!(
+                    "{name} can be given at most {most} times, not {}",
+                    texts.len()
+                )))
             }
             (&Values::Texts { most_bytes, .. }, texts) => {
-                match texts.iter().map(|text| text.len()).find(|bytes| !(1..=most_bytes).contains(bytes)) {
-                    Some(bytes) => {
-                        Err(Problem::bad_request(format!("{name} must be 1 to {most_bytes} bytes, not {bytes}")))
-                    }
+                match texts
+                    .iter()
+                    .map(|text| text.len())
+                    .find(|bytes| !(1..=most_bytes).contains(bytes))
+                {
+                    Some(bytes) => Err(Problem::bad_request(format!(
+                        "{name} must be 1 to {most_bytes} bytes, not {bytes}"
+                    ))),
                     None => Ok(Value::Texts(given)),
                 }
             }
-            (_, [_, _, ..]) => Err(Problem::bad_request(format!("query parameter {name} is given twice"))),
+            (_, [_, _, ..]) => Err(Problem::bad_request(format!(
+                "query parameter {name} is given twice"
+            ))),
             (Values::Text, _) => Ok(Value::Texts(given)),
             (Values::Number { default, .. }, []) => Ok(Value::Default(*default)),
             (&Values::Number { least, most, .. }, [text]) => {
-                let number = text.parse().ok().filter(|number| (least..=most).contains(number));
-                number.map(Value::Number).ok_or_else(|| wrong(format!("a whole number from {least} to {most}"), text))
+                let number = text
+                    .parse()
+                    .ok()
+                    .filter(|number| (least..=most).contains(number));
+                number
+                    .map(Value::Number)
+                    .ok_or_else(|| wrong(format!("a whole number from {least} to {most}"), text))
             }
             (Values::Choice(_), []) => Ok(Value::Number(0)),
             (Values::Choice(words), [text]) => {
                 let position = words.iter().position(|word| word == text);
                 let (last, others) = words.split_last().expect("a choice has words");
-                position.map(Value::Number).ok_or_else(|| wrong(format!("{} or {last}", others.join(", ")), text))
+                position
+                    .map(Value::Number)
+                    .ok_or_else(|| wrong(format!("{} or {last}", others.join(", ")), text))
             }
         }
     }
@@ -135,18 +170,28 @@ impl<'a> Query<'a> {
                     if known.is_empty() {
                         "none".into()
                     } else {
-                        known.iter().map(|parameter| parameter.name).collect::<Vec<_>>().join(", ")
+                        known
+                            .iter()
+                            .map(|parameter| parameter.name)
+                            .collect::<Vec<_>>()
+                            .join(", ")
                     }
                 )));
             };
             given[at].push(value);
         }
-        let values = known.iter().zip(given).map(|(parameter, given)| Ok((parameter.name, parameter.read(given)?)));
+        let values = known
+            .iter()
+            .zip(given)
+            .map(|(parameter, given)| Ok((parameter.name, parameter.read(given)?)));
         values.collect::<Result<_, _>>().map(Self)
     }
 
     fn value(&self, parameter: &Parameter) -> Option<&Value<'a>> {
-        self.0.iter().find(|(name, _)| *name == parameter.name).map(|(_, value)| value)
+        self.0
+            .iter()
+            .find(|(name, _)| *name == parameter.name)
+            .map(|(_, value)| value)
     }
 
     pub fn text(&self, parameter: &Parameter) -> Option<&str> {
@@ -154,21 +199,37 @@ impl<'a> Query<'a> {
     }
 
     pub fn texts(&self, parameter: &Parameter) -> &[Cow<'a, str>] {
-        if let Some(Value::Texts(texts)) = self.value(parameter) { texts } else { &[] }
+        if let Some(Value::Texts(texts)) = self.value(parameter) {
+            texts
+        } else {
+            &[]
+        }
     }
 
     /// 0 for a parameter that this request does not take.
     pub fn number(&self, parameter: &Parameter) -> usize {
-        if let Some(Value::Number(number) | Value::Default(number)) = self.value(parameter) { *number } else { 0 }
+        if let Some(Value::Number(number) | Value::Default(number)) = self.value(parameter) {
+            *number
+        } else {
+            0
+        }
     }
 
     pub fn given_number(&self, parameter: &Parameter) -> Option<usize> {
-        if let Some(Value::Number(number)) = self.value(parameter) { Some(*number) } else { None }
+        if let Some(Value::Number(number)) = self.value(parameter) {
+            Some(*number)
+        } else {
+            None
+        }
     }
 
     /// Returns the word that was chosen, or else the default.
     pub fn choice(&self, parameter: &Parameter) -> &'static str {
-        if let Values::Choice(words) = parameter.values { words[self.number(parameter)] } else { "" }
+        if let Values::Choice(words) = parameter.values {
+            words[self.number(parameter)]
+        } else {
+            ""
+        }
     }
 
     pub fn delay(&self) -> Duration {

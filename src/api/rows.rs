@@ -47,46 +47,74 @@ impl Table {
         let mut columns = FIXED_COLUMNS.map(String::from).to_vec();
         columns.extend((1..=rules.subscores.len()).map(|number| format!("subscore{number}")));
         for label in &rules.labels {
-            columns.push(if columns.contains(label) { format!("meta_{label}") } else { label.clone() });
+            columns.push(if columns.contains(label) {
+                format!("meta_{label}")
+            } else {
+                label.clone()
+            });
         }
 
-        let Header { format, decimals, .. } = *excerpt.header;
+        let Header {
+            format, decimals, ..
+        } = *excerpt.header;
         let cells = entries(excerpt).into_iter().map(|entry| {
             let (row, place) = (entry.row, entry.place.unwrap_or(entry.rank));
-            let gap = best.filter(|_| place > 1).and_then(|best| best.distance(row.score));
+            let gap = best
+                .filter(|_| place > 1)
+                .and_then(|best| best.distance(row.score));
             let fixed = [
                 place.to_string(),
                 printable(row.shown_name()),
                 row.score.display(format, decimals),
-                gap.map(|gap| without_zero_minutes(&gap.display(format, decimals)).to_owned()).unwrap_or_default(),
+                gap.map(|gap| without_zero_minutes(&gap.display(format, decimals)).to_owned())
+                    .unwrap_or_default(),
                 entry.rank.to_string(),
                 printable(&row.player_id),
             ];
-            let subscores = (0..rules.subscores.len()).map(|at| row.subscores.get(at).map(i64::to_string));
-            let labels = rules.labels.iter().map(|label| row.meta.get(label.as_str()).map(|value| printable(value)));
-            fixed.into_iter().chain(subscores.chain(labels).map(Option::unwrap_or_default)).collect()
+            let subscores =
+                (0..rules.subscores.len()).map(|at| row.subscores.get(at).map(i64::to_string));
+            let labels = rules
+                .labels
+                .iter()
+                .map(|label| row.meta.get(label.as_str()).map(|value| printable(value)));
+            fixed
+                .into_iter()
+                .chain(subscores.chain(labels).map(Option::unwrap_or_default))
+                .collect()
         });
-        let rows = cells.chain(std::iter::repeat(vec![String::new(); columns.len()])).take(count).collect();
+        let rows = cells
+            .chain(std::iter::repeat(vec![String::new(); columns.len()]))
+            .take(count)
+            .collect();
         Self { columns, rows }
     }
 
     pub fn write(&self, kind: Kind) -> Vec<u8> {
         match kind {
             Kind::Json => {
-                let objects: Vec<_> = self.rows.iter().map(|cells| Object(&self.columns, cells)).collect();
+                let objects: Vec<_> = self
+                    .rows
+                    .iter()
+                    .map(|cells| Object(&self.columns, cells))
+                    .collect();
                 serde_json::to_vec(&objects).expect("a table has only text")
             }
             Kind::Csv => {
                 let start = BYTE_ORDER_MARK.as_bytes().to_vec();
-                let mut csv = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(start);
+                let mut csv = csv::WriterBuilder::new()
+                    .terminator(csv::Terminator::CRLF)
+                    .from_writer(start);
                 for cells in std::iter::once(&self.columns).chain(&self.rows) {
-                    csv.write_record(cells.iter().map(|cell| defused(cell))).expect("all rows are as long");
+                    csv.write_record(cells.iter().map(|cell| defused(cell)))
+                        .expect("all rows are as long");
                 }
                 csv.into_inner().expect("writing to a vector cannot fail")
             }
             Kind::Text => {
                 let line = |cells: &Vec<String>| match &cells[..] {
-                    [place, name, score, ..] if !place.is_empty() => format!("{place}. {} {score}\n", isolated(name)),
+                    [place, name, score, ..] if !place.is_empty() => {
+                        format!("{place}. {} {score}\n", isolated(name))
+                    }
                     _ => "\n".to_owned(),
                 };
                 self.rows.iter().map(line).collect::<String>().into()
@@ -105,16 +133,26 @@ impl Serialize for Object<'_> {
 
 /// A gap of `0:00.310` is written `0.310`.
 fn without_zero_minutes(gap: &str) -> &str {
-    gap.strip_prefix("0:0").or_else(|| gap.strip_prefix("0:")).unwrap_or(gap)
+    gap.strip_prefix("0:0")
+        .or_else(|| gap.strip_prefix("0:"))
+        .unwrap_or(gap)
 }
 
 /// An apostrophe makes a cell text. In many languages a spreadsheet splits at semicolons, so each starts a cell too.
 fn defused(cell: &str) -> String {
-    let is_number =
-        cell.strip_prefix('-').is_some_and(|digits| digits.replace(',', "").parse::<f64>().is_ok_and(f64::is_finite));
+    let is_number = cell.strip_prefix('-').is_some_and(|digits| {
+        digits
+            .replace(',', "")
+            .parse::<f64>()
+            .is_ok_and(f64::is_finite)
+    });
     let parts = cell.split_inclusive(';').map(|part| {
         let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
-        let quote = if start.starts_with(FORMULA_STARTS) && !is_number { "'" } else { "" };
+        let quote = if start.starts_with(FORMULA_STARTS) && !is_number {
+            "'"
+        } else {
+            ""
+        };
         format!("{quote}{part}")
     });
     parts.collect()
@@ -123,7 +161,11 @@ fn defused(cell: &str) -> String {
 /// A name in a right-to-left script would otherwise swap places with the score beside it.
 fn isolated(name: &str) -> Cow<'_, str> {
     let is_right_to_left = |c: char| matches!(u32::from(c), 0x590..=0x8FF | 0x200F | 0xFB1D..=0xFDFF | 0xFE70..=0xFEFC | 0x10800..=0x10FFF | 0x1E800..=0x1EFFF);
-    if name.contains(is_right_to_left) { format!("\u{2068}{name}\u{2069}").into() } else { name.into() }
+    if name.contains(is_right_to_left) {
+        format!("\u{2068}{name}\u{2069}").into()
+    } else {
+        name.into()
+    }
 }
 
 #[cfg(test)]

@@ -21,7 +21,8 @@ use super::{
 use crate::{
     board::BoardId,
     ingest::{
-        Book, Controlled, Fault, Listed, Overview, Page, PlayerFile, Recorded, Ruled, Ruling, Submission, parse_json,
+        Book, Controlled, Fault, Listed, Overview, Page, PlayerFile, Recorded, Ruled, Ruling,
+        Submission, parse_json,
         sheet::{Mark, Reading},
     },
     store::ranking::Source,
@@ -34,11 +35,27 @@ const MOST_FILLED_LINES: usize = 125_000;
 const MOST_LINES: usize = 1_100_000;
 const MOST_VALUES: usize = 4_000_000;
 const MOST_CELLS: usize = 8_000_000;
-const AFTER: Parameter = Parameter { name: "after", about: "The `next` of the page before.", values: Values::Text };
-const QUERY: &[Parameter] =
-    &[Parameter { values: Values::Number { least: 1, most: 1000, default: 100 }, ..LIMIT }, AFTER];
-const SEASON: Parameter =
-    Parameter { name: "season", about: "A season's id, if not the current one.", values: Values::Text };
+const AFTER: Parameter = Parameter {
+    name: "after",
+    about: "The `next` of the page before.",
+    values: Values::Text,
+};
+const QUERY: &[Parameter] = &[
+    Parameter {
+        values: Values::Number {
+            least: 1,
+            most: 1000,
+            default: 100,
+        },
+        ..LIMIT
+    },
+    AFTER,
+];
+const SEASON: Parameter = Parameter {
+    name: "season",
+    about: "A season's id, if not the current one.",
+    values: Values::Text,
+};
 const MARK: Parameter = Parameter {
     name: "decimal_mark",
     about: "`point` or `comma`, where the sheet leaves it open.",
@@ -49,8 +66,11 @@ const ROUND: Parameter = Parameter {
     about: "Tells rows without a `match_id` from equal ones in other sheets.",
     values: Values::Text,
 };
-const ZONE: Parameter =
-    Parameter { name: "timezone", about: "The IANA zone of times that have no offset.", values: Values::Text };
+const ZONE: Parameter = Parameter {
+    name: "timezone",
+    about: "The IANA zone of times that have no offset.",
+    values: Values::Text,
+};
 
 /// The boards that a process knows of, and who rules on each.
 pub trait Boards: Send + Sync {
@@ -68,9 +88,10 @@ enum Judge {
 
 impl Admin {
     fn judge(&self, board: &BoardId) -> Result<Judge, Problem> {
-        self.boards
-            .attached(board)
-            .map_or_else(|| self.book(board).map(Judge::Ledger), |board| Ok(Judge::Attached(board)))
+        self.boards.attached(board).map_or_else(
+            || self.book(board).map(Judge::Ledger),
+            |board| Ok(Judge::Attached(board)),
+        )
     }
 
     fn book(&self, board: &BoardId) -> Result<Arc<Book>, Problem> {
@@ -87,38 +108,90 @@ struct Sheet {
 
 pub fn routes(routes: Routes<Arc<Admin>>) -> Routes<Arc<Admin>> {
     let operation = |method, path, id, summary| {
-        Operation::new(method, format!("/admin/boards/{{game}}/{{mode}}/{path}"), id, summary).needs("admin")
+        Operation::new(
+            method,
+            format!("/admin/boards/{{game}}/{{mode}}/{path}"),
+            id,
+            summary,
+        )
+        .needs("admin")
     };
     let list = |path, id, summary| operation(Method::GET, path, id, summary).query(QUERY);
-    let truth =
-        operation(Method::GET, "overview", "overview", "The true standings, and what keeps them from the public");
-    let sheet = operation(Method::POST, "sheet", "readSheet", "Read a CSV or JSON Lines file. It stores nothing.");
+    let truth = operation(
+        Method::GET,
+        "overview",
+        "overview",
+        "The true standings, and what keeps them from the public",
+    );
+    let sheet = operation(
+        Method::POST,
+        "sheet",
+        "readSheet",
+        "Read a CSV or JSON Lines file. It stores nothing.",
+    );
     routes
         .add(truth.query(&[SEASON]).answers::<Overview>(), overview)
-        .add(list("review", "review", "The results that are held").answers::<Page<Listed>>(), review)
-        .add(list("players/{player}", "player", "A player's ban, name and results").answers::<PlayerFile>(), player)
-        .add(list("rulings", "rulings", "The log of rulings, the newest first").answers::<Page<Recorded>>(), log)
-        .add(operation(Method::POST, "rulings", "rule", "Make a ruling").takes::<Ruling>().answers::<Ruled>(), rule)
-        .add(sheet.query(&[MARK, ZONE, ROUND]).takes_text("text/csv").answers::<Sheet>(), read_sheet)
+        .add(
+            list("review", "review", "The results that are held").answers::<Page<Listed>>(),
+            review,
+        )
+        .add(
+            list(
+                "players/{player}",
+                "player",
+                "A player's ban, name and results",
+            )
+            .answers::<PlayerFile>(),
+            player,
+        )
+        .add(
+            list("rulings", "rulings", "The log of rulings, the newest first")
+                .answers::<Page<Recorded>>(),
+            log,
+        )
+        .add(
+            operation(Method::POST, "rulings", "rule", "Make a ruling")
+                .takes::<Ruling>()
+                .answers::<Ruled>(),
+            rule,
+        )
+        .add(
+            sheet
+                .query(&[MARK, ZONE, ROUND])
+                .takes_text("text/csv")
+                .answers::<Sheet>(),
+            read_sheet,
+        )
 }
 
 /// An admin may see why a store failed.
 fn answer<T>(outcome: Result<T, Fault>) -> Result<Json<T>, Problem> {
-    outcome
-        .map(Json)
-        .map_err(|fault| if let Fault::Store(error) = fault { Problem::unavailable(error) } else { fault.into() })
+    outcome.map(Json).map_err(|fault| {
+        if let Fault::Store(error) = fault {
+            Problem::unavailable(error)
+        } else {
+            fault.into()
+        }
+    })
 }
 
-async fn overview(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri) -> Result<Json<Overview>, Problem> {
+async fn overview(
+    State(admin): State<Arc<Admin>>,
+    board: BoardId,
+    uri: Uri,
+) -> Result<Json<Overview>, Problem> {
     let (judge, query) = (admin.judge(&board)?, Query::parse(&uri, &[SEASON])?);
     let (rules, now_ms) = match &judge {
         Judge::Ledger(book) => (&book.rules, book.now_ms()),
-        Judge::Attached(attached) => (&attached.plain.rules, attached.now_ms().await.map_err(Problem::unavailable)?),
+        Judge::Attached(attached) => (
+            &attached.plain.rules,
+            attached.now_ms().await.map_err(Problem::unavailable)?,
+        ),
     };
     let season = match query.text(&SEASON).filter(|name| *name != "current") {
-        Some(name) => rules
-            .find_season(&name.parse()?)
-            .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("there is no season {name}")))?,
+        Some(name) => rules.find_season(&name.parse()?).ok_or_else(|| {
+            Problem::new(StatusCode::NOT_FOUND, format!("there is no season {name}"))
+        })?,
         None => rules.calendar.current(now_ms.cast_unsigned()),
     };
     answer(match &judge {
@@ -127,9 +200,18 @@ async fn overview(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri) -> 
     })
 }
 
-async fn review(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri) -> Result<Json<Page<Listed>>, Problem> {
+async fn review(
+    State(admin): State<Arc<Admin>>,
+    board: BoardId,
+    uri: Uri,
+) -> Result<Json<Page<Listed>>, Problem> {
     let query = Query::parse(&uri, QUERY)?;
-    answer(admin.book(&board)?.held(query.text(&AFTER), query.number(&LIMIT)).await)
+    answer(
+        admin
+            .book(&board)?
+            .held(query.text(&AFTER), query.number(&LIMIT))
+            .await,
+    )
 }
 
 async fn player(
@@ -139,14 +221,26 @@ async fn player(
     uri: Uri,
 ) -> Result<Json<PlayerFile>, Problem> {
     let query = Query::parse(&uri, QUERY)?;
-    answer(admin.book(&board)?.player_file(&path?.player, query.text(&AFTER), query.number(&LIMIT)).await)
+    answer(
+        admin
+            .book(&board)?
+            .player_file(&path?.player, query.text(&AFTER), query.number(&LIMIT))
+            .await,
+    )
 }
 
-async fn log(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri) -> Result<Json<Page<Recorded>>, Problem> {
+async fn log(
+    State(admin): State<Arc<Admin>>,
+    board: BoardId,
+    uri: Uri,
+) -> Result<Json<Page<Recorded>>, Problem> {
     let query = Query::parse(&uri, QUERY)?;
     answer(match admin.judge(&board)? {
         Judge::Ledger(book) => book.rulings(query.text(&AFTER), query.number(&LIMIT)).await,
-        Judge::Attached(attached) => attached.rulings().await.map(|items| Page { items, next: None }),
+        Judge::Attached(attached) => attached
+            .rulings()
+            .await
+            .map(|items| Page { items, next: None }),
     })
 }
 
@@ -159,24 +253,34 @@ fn check_count(what: &str, count: usize, most: usize) -> Result<(), Problem> {
     if count <= most {
         return Ok(());
     }
-    let detail =
-        format!("the body has {count} {what}, and the limit is {most}; send at most 100,000 results at a time");
+    let detail = format!(
+        "the body has {count} {what}, and the limit is {most}; send at most 100,000 results at a time"
+    );
     Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail))
 }
 
 fn check_sheet_size(sheet: &[u8]) -> Result<(), Problem> {
-    let lines = sheet.split(|&byte| byte == b'\n' || byte == b'\r').filter(|line| !line.is_empty());
+    let lines = sheet
+        .split(|&byte| byte == b'\n' || byte == b'\r')
+        .filter(|line| !line.is_empty());
     check_count("lines", lines.clone().count(), MOST_LINES)?;
     // Every result has a score, and so a digit.
     check_count(
         "lines with a number",
-        lines.filter(|line| line.iter().any(u8::is_ascii_digit)).count(),
+        lines
+            .filter(|line| line.iter().any(u8::is_ascii_digit))
+            .count(),
         MOST_FILLED_LINES,
     )?;
     check_count("cells", count_bytes(sheet, b",;\t|"), MOST_CELLS)
 }
 
-async fn rule(State(admin): State<Arc<Admin>>, board: BoardId, uri: Uri, body: Bytes) -> Result<Json<Ruled>, Problem> {
+async fn rule(
+    State(admin): State<Arc<Admin>>,
+    board: BoardId,
+    uri: Uri,
+    body: Bytes,
+) -> Result<Json<Ruled>, Problem> {
     // `?dry_run=true` must not be taken for a ruling in earnest.
     Query::parse(&uri, &[])?;
     let judge = admin.judge(&board)?;
@@ -196,8 +300,15 @@ async fn read_sheet(
     uri: Uri,
     body: Bytes,
 ) -> Result<Json<Sheet>, Problem> {
-    let (book, query) = (admin.book(&board)?, Query::parse(&uri, &[MARK, ZONE, ROUND])?);
-    let mark = query.text(&MARK).map(str::parse::<Mark>).transpose().map_err(Problem::bad_request)?;
+    let (book, query) = (
+        admin.book(&board)?,
+        Query::parse(&uri, &[MARK, ZONE, ROUND])?,
+    );
+    let mark = query
+        .text(&MARK)
+        .map(str::parse::<Mark>)
+        .transpose()
+        .map_err(Problem::bad_request)?;
     let zone = query
         .text(&ZONE)
         .map(TimeZone::get)
@@ -205,10 +316,21 @@ async fn read_sheet(
         .map_err(|_| Problem::bad_request("timezone must be an IANA name"))?;
     let round = query.text(&ROUND).map(str::to_owned);
     check_sheet_size(&body)?;
-    let read = tokio::task::spawn_blocking(move || Reading { rules: &book.rules, mark, zone, round }.read(&body))
-        .await
-        .map_err(Problem::unavailable)?;
+    let read = tokio::task::spawn_blocking(move || {
+        Reading {
+            rules: &book.rules,
+            mark,
+            zone,
+            round,
+        }
+        .read(&body)
+    })
+    .await
+    .map_err(Problem::unavailable)?;
     let (rows, unused_columns) =
         read.map_err(|error| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}")))?;
-    Ok(Json(Sheet { results: rows.into_iter().map(|row| row.result).collect(), unused_columns }))
+    Ok(Json(Sheet {
+        results: rows.into_iter().map(|row| row.result).collect(),
+        unused_columns,
+    }))
 }

@@ -24,8 +24,8 @@ use super::{
 use crate::{
     board::BoardId,
     ingest::{
-        Fault, Intake, MAX_BATCH, MAX_BATCH_BYTES, Receipt, SIGNATURE_HEADER, SignatureError, SigningKeys, Submission,
-        parse_json,
+        Fault, Intake, MAX_BATCH, MAX_BATCH_BYTES, Receipt, SIGNATURE_HEADER, SignatureError,
+        SigningKeys, Submission, parse_json,
     },
     metrics::METRICS,
 };
@@ -46,7 +46,11 @@ const REPEATS: Parameter = Parameter {
 const LATER_ROWS: Parameter = Parameter {
     name: "later_rows",
     about: "If the results are part of a longer list whose order should break ties: how many come after these.",
-    values: Values::Number { least: 0, most: 100_000_000, default: 0 },
+    values: Values::Number {
+        least: 0,
+        most: 100_000_000,
+        default: 0,
+    },
 };
 const QUERY: &[Parameter] = &[REPEATS, LATER_ROWS];
 
@@ -66,15 +70,23 @@ enum BatchAnswer {
 
 impl Default for Desk {
     fn default() -> Self {
-        Self { keys: SigningKeys::new([], NonZeroU32::MIN), boards: HashMap::new() }
+        Self {
+            keys: SigningKeys::new([], NonZeroU32::MIN),
+            boards: HashMap::new(),
+        }
     }
 }
 
 pub fn routes<S: Clone + Send + Sync + 'static>(routes: Routes<S>, desk: &Arc<Desk>) -> Routes<S> {
     let post = |path, id, summary| {
-        Operation::new(Method::POST, format!("/v2/games/{{game}}/modes/{{mode}}/{path}"), id, summary)
-            .query(QUERY)
-            .needs("signature")
+        Operation::new(
+            Method::POST,
+            format!("/v2/games/{{game}}/modes/{{mode}}/{path}"),
+            id,
+            summary,
+        )
+        .query(QUERY)
+        .needs("signature")
     };
     let (for_one, for_many) = (desk.clone(), desk.clone());
     let one = async move |board: BoardId, request: Request| {
@@ -83,17 +95,35 @@ pub fn routes<S: Clone + Send + Sync + 'static>(routes: Routes<S>, desk: &Arc<De
     };
     let many = async move |board: BoardId, request: Request| {
         let answer = |answer: Result<_, Fault>| {
-            answer.map_or_else(|fault| BatchAnswer::Refused { error: Problem::from(fault).into() }, BatchAnswer::Stored)
+            answer.map_or_else(
+                |fault| BatchAnswer::Refused {
+                    error: Problem::from(fault).into(),
+                },
+                BatchAnswer::Stored,
+            )
         };
         let (answers, charge) = for_many.take(&board, request, true).await?;
         let response = Json(answers.into_iter().map(answer).collect::<Vec<_>>()).into_response();
         Ok::<_, Problem>(KeptUntilSent(charge).attach_to(response))
     };
-    let batch =
-        post("scores/batch", "submitBatch", "Up to 1,000 results, with an answer or an error for each, in order");
+    let batch = post(
+        "scores/batch",
+        "submitBatch",
+        "Up to 1,000 results, with an answer or an error for each, in order",
+    );
     routes
-        .add(post("scores", "submit", "One signed result").takes::<Submission>().answers::<Receipt>(), one)
-        .add(batch.takes::<Vec<Submission>>().answers::<Vec<BatchAnswer>>(), many)
+        .add(
+            post("scores", "submit", "One signed result")
+                .takes::<Submission>()
+                .answers::<Receipt>(),
+            one,
+        )
+        .add(
+            batch
+                .takes::<Vec<Submission>>()
+                .answers::<Vec<BatchAnswer>>(),
+            many,
+        )
 }
 
 impl Desk {
@@ -103,21 +133,41 @@ impl Desk {
                 true => "this process has no board with a ledger, or lacks the api role",
                 false => "there is no such board, or it is attached to a sorted set",
             };
-            Problem::new(StatusCode::NOT_FOUND, format!("board {id} takes no results or rulings here: {cause}"))
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                format!("board {id} takes no results or rulings here: {cause}"),
+            )
         })
     }
 
-    async fn take(&self, board: &BoardId, request: Request, is_batch: bool) -> Result<(Answers, Arc<Charge>), Problem> {
+    async fn take(
+        &self,
+        board: &BoardId,
+        request: Request,
+        is_batch: bool,
+    ) -> Result<(Answers, Arc<Charge>), Problem> {
         let answers = self.take_uncounted(board, request, is_batch).await;
-        let failure = |status: StatusCode| if status.is_server_error() { "failed" } else { "refused" };
+        let failure = |status: StatusCode| {
+            if status.is_server_error() {
+                "failed"
+            } else {
+                "refused"
+            }
+        };
         match &answers {
             Err(problem) => METRICS.count_results(failure(problem.status), 1),
             Ok((answers, _)) => {
                 let labels: Vec<_> = answers
                     .iter()
-                    .map(|answer| answer.as_ref().map_or("refused", |receipt| receipt.status.label()))
+                    .map(|answer| {
+                        answer
+                            .as_ref()
+                            .map_or("refused", |receipt| receipt.status.label())
+                    })
                     .collect();
-                labels.chunk_by(PartialEq::eq).for_each(|run| METRICS.count_results(run[0], run.len()));
+                labels
+                    .chunk_by(PartialEq::eq)
+                    .for_each(|run| METRICS.count_results(run[0], run.len()));
             }
         }
         answers
@@ -131,22 +181,50 @@ impl Desk {
     ) -> Result<(Answers, Arc<Charge>), Problem> {
         let (intake, allowed) = self.board(board)?;
         let (head, body) = request.into_parts();
-        let ticket = &head.extensions.get::<Peer>().expect("every connection adds it").ticket;
-        let body = LimitedBody::new(body, if is_batch { MAX_BATCH_BYTES } else { MAX_RESULT_BYTES })?;
-        let query = head.uri.query().map(|_| Query::parse(&head.uri, QUERY)).transpose()?;
-        let marks_repeats = query.as_ref().is_some_and(|query| query.choice(&REPEATS) == "mark");
+        let ticket = &head
+            .extensions
+            .get::<Peer>()
+            .expect("every connection adds it")
+            .ticket;
+        let body = LimitedBody::new(
+            body,
+            if is_batch {
+                MAX_BATCH_BYTES
+            } else {
+                MAX_RESULT_BYTES
+            },
+        )?;
+        let query = head
+            .uri
+            .query()
+            .map(|_| Query::parse(&head.uri, QUERY))
+            .transpose()?;
+        let marks_repeats = query
+            .as_ref()
+            .is_some_and(|query| query.choice(&REPEATS) == "mark");
         let later_rows = query.and_then(|query| query.given_number(&LATER_ROWS));
-        let claim = self.keys.claim(head.headers.get(SIGNATURE_HEADER).map_or(&[], |value| value.as_bytes()))?;
+        let claim = self.keys.claim(
+            head.headers
+                .get(SIGNATURE_HEADER)
+                .map_or(&[], |value| value.as_bytes()),
+        )?;
         let body = body.read_from_stranger(ticket).await?;
         claim.verify(head.uri.path(), &body)?;
         let key_id = &claim.key.id;
-        if allowed.as_ref().is_some_and(|allowed| !allowed.contains(key_id)) {
+        if allowed
+            .as_ref()
+            .is_some_and(|allowed| !allowed.contains(key_id))
+        {
             return Err(SignatureError::NotAllowed(key_id.clone()).into());
         }
         ticket.begin_work().await;
         let mut charge = SIGNED_RESULTS.charge(body.len() * MEMORY_PER_BYTE)?;
 
-        let texts: Vec<&RawValue> = if is_batch { parse_json(&body)? } else { vec![parse_json(&body)?] };
+        let texts: Vec<&RawValue> = if is_batch {
+            parse_json(&body)?
+        } else {
+            vec![parse_json(&body)?]
+        };
         if texts.len() > MAX_BATCH {
             return Err(Problem::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
@@ -166,14 +244,28 @@ impl Desk {
             });
             Ok(())
         };
-        let checks: Vec<Result<(), Fault>> = texts.iter().zip((0..texts.len()).rev()).map(check).collect();
-        let answers =
-            if accepted.is_empty() { Vec::new() } else { intake.submit_holding(accepted, charge.clone()).await? };
+        let checks: Vec<Result<(), Fault>> = texts
+            .iter()
+            .zip((0..texts.len()).rev())
+            .map(check)
+            .collect();
+        let answers = if accepted.is_empty() {
+            Vec::new()
+        } else {
+            intake.submit_holding(accepted, charge.clone()).await?
+        };
         let mut answers = answers.into_iter();
-        let answers = checks.into_iter().map(|check| check.and_then(|()| answers.next().expect("each has an answer")));
+        let answers = checks
+            .into_iter()
+            .map(|check| check.and_then(|()| answers.next().expect("each has an answer")));
         Ok((
             answers
-                .map(|answer| answer.map(|receipt| Receipt { repeated: receipt.repeated && marks_repeats, ..receipt }))
+                .map(|answer| {
+                    answer.map(|receipt| Receipt {
+                        repeated: receipt.repeated && marks_repeats,
+                        ..receipt
+                    })
+                })
                 .collect(),
             charge,
         ))

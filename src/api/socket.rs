@@ -33,7 +33,13 @@ pub struct LazySocket {
 impl LazySocket {
     /// `socket` must be non-blocking.
     pub fn new(socket: std::net::TcpStream, ticket: Ticket) -> Self {
-        Self { bare: Some(socket), registered: None, given_back: Vec::new(), read_since_write: 0, ticket: Some(ticket) }
+        Self {
+            bare: Some(socket),
+            registered: None,
+            given_back: Vec::new(),
+            read_since_write: 0,
+            ticket: Some(ticket),
+        }
     }
 
     pub fn give_back(&mut self, bytes: Vec<u8>) {
@@ -50,7 +56,10 @@ impl LazySocket {
     }
 
     pub fn into_std(self) -> io::Result<std::net::TcpStream> {
-        self.bare.map_or_else(|| self.registered.ok_or(ErrorKind::NotConnected)?.into_std(), Ok)
+        self.bare.map_or_else(
+            || self.registered.ok_or(ErrorKind::NotConnected)?.into_std(),
+            Ok,
+        )
     }
 
     pub async fn first_byte(&mut self) -> io::Result<()> {
@@ -61,22 +70,37 @@ impl LazySocket {
     }
 
     /// `None` if the runtime is needed.
-    fn try_now<T>(&self, operation: impl FnOnce(&std::net::TcpStream) -> io::Result<T>) -> Option<io::Result<T>> {
-        let would_block =
-            |result: &io::Result<T>| result.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-        self.bare.as_ref().map(operation).filter(|result| !would_block(result))
+    fn try_now<T>(
+        &self,
+        operation: impl FnOnce(&std::net::TcpStream) -> io::Result<T>,
+    ) -> Option<io::Result<T>> {
+        let would_block = |result: &io::Result<T>| {
+            result
+                .as_ref()
+                .is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        };
+        self.bare
+            .as_ref()
+            .map(operation)
+            .filter(|result| !would_block(result))
     }
 
     fn registered(&mut self) -> io::Result<Pin<&mut TcpStream>> {
         if let Some(socket) = self.bare.take() {
             self.registered = Some(TcpStream::from_std(socket)?);
         }
-        Ok(Pin::new(self.registered.as_mut().ok_or(ErrorKind::NotConnected)?))
+        Ok(Pin::new(
+            self.registered.as_mut().ok_or(ErrorKind::NotConnected)?,
+        ))
     }
 }
 
 impl AsyncRead for LazySocket {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         if !self.given_back.is_empty() {
             let count = self.given_back.len().min(buffer.remaining());
             buffer.put_slice(&self.given_back[..count]);
@@ -95,7 +119,11 @@ impl AsyncRead for LazySocket {
 
 // Only plain HTTP writes here. It may go on for many requests, so it takes its fair turns in the runtime.
 impl AsyncWrite for LazySocket {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.read_since_write = 0;
         self.registered()?.poll_write(context, bytes)
     }

@@ -42,7 +42,10 @@ const COMPRESS: Parameter = Parameter {
 const PLAYER: Parameter = Parameter {
     name: "player",
     about: "A player's id. The stream then also says where that player stands, and who is around.",
-    values: Values::Texts { most: MAX_FOLLOWED, most_bytes: MAX_PLAYER_BYTES },
+    values: Values::Texts {
+        most: MAX_FOLLOWED,
+        most_bytes: MAX_PLAYER_BYTES,
+    },
 };
 pub const QUERY: &[Parameter] = &[LIMIT, FRAMES, DELAY, COMPRESS, PLAYER, RADIUS, TOKEN];
 
@@ -58,23 +61,43 @@ pub async fn open(
         "full" => FrameKind::Full,
         _ => FrameKind::Diff,
     };
-    let options = ViewOptions { limit: query.number(&LIMIT), frames, delay: query.delay() };
+    let options = ViewOptions {
+        limit: query.number(&LIMIT),
+        frames,
+        delay: query.delay(),
+    };
     let players: Vec<&str> = query.texts(&PLAYER).iter().map(|id| &**id).collect();
     if players.is_empty() && query.given_number(&RADIUS).is_some() {
-        return Err(Problem::bad_request("radius needs a player, as in ?player=ID&radius=2"));
+        return Err(Problem::bad_request(
+            "radius needs a player, as in ?player=ID&radius=2",
+        ));
     }
-    let handshake = Handshake::new(request.version, &request.headers, query.choice(&COMPRESS) == "on")?;
-    let (gateway, caller) = (&shared.gateway, shared.policy.caller(&request, &query, true)?);
+    let handshake = Handshake::new(
+        request.version,
+        &request.headers,
+        query.choice(&COMPRESS) == "on",
+    )?;
+    let (gateway, caller) = (
+        &shared.gateway,
+        shared.policy.caller(&request, &query, true)?,
+    );
     if request.method == Method::HEAD {
         gateway.moment(&target, options.delay).await?;
         return Ok(SSE_HEADERS.into_response());
     }
 
-    let handover = match gateway.admit(&target, &caller, options, (&players, query.number(&RADIUS))).await {
-        Ok(seat) => {
-            Handover::Park { seat, encoding: handshake.encoding, greeting: handshake.greeting(fastrand::u64(RETRY_MS)) }
+    let handover = match gateway
+        .admit(&target, &caller, options, (&players, query.number(&RADIUS)))
+        .await
+    {
+        Ok(seat) => Handover::Park {
+            seat,
+            encoding: handshake.encoding,
+            greeting: handshake.greeting(fastrand::u64(RETRY_MS)),
+        },
+        Err(Refusal::Busy(busy)) => {
+            Handover::Farewell(handshake.farewell(busy, gateway.turn_away(busy)))
         }
-        Err(Refusal::Busy(busy)) => Handover::Farewell(handshake.farewell(busy, gateway.turn_away(busy))),
         Err(refusal) => return Err(refusal.into()),
     };
     match peer.hand_over(handover).await {}

@@ -20,7 +20,8 @@ impl Certificates {
     pub fn watch(chain: PathBuf, key: PathBuf) -> anyhow::Result<Arc<Self>> {
         let read = move || -> anyhow::Result<[Vec<u8>; 2]> {
             let read = |setting, path: &PathBuf| {
-                std::fs::read(path).with_context(|| format!("{setting}: cannot read {}", path.display()))
+                std::fs::read(path)
+                    .with_context(|| format!("{setting}: cannot read {}", path.display()))
             };
             Ok([read("tls_cert", &chain)?, read("tls_key", &key)?])
         };
@@ -28,17 +29,21 @@ impl Certificates {
         let certificates = Arc::new(Self(RwLock::new(acceptor(&first)?)));
         let (in_use, mut last_seen) = (Arc::downgrade(&certificates), Some(first));
         // Contents are compared, because renewals swap links and keep dates. A thread, because a disk may hang.
-        std::thread::Builder::new().name("certificates".into()).spawn(move || {
-            loop {
-                std::thread::sleep(CHECK_EVERY);
-                let Some(certificates) = in_use.upgrade() else { return };
-                let files = read();
-                if files.as_ref().ok() != last_seen.as_ref() {
-                    last_seen = files.as_ref().ok().cloned();
-                    certificates.replace(files.and_then(|files| acceptor(&files)));
+        std::thread::Builder::new()
+            .name("certificates".into())
+            .spawn(move || {
+                loop {
+                    std::thread::sleep(CHECK_EVERY);
+                    let Some(certificates) = in_use.upgrade() else {
+                        return;
+                    };
+                    let files = read();
+                    if files.as_ref().ok() != last_seen.as_ref() {
+                        last_seen = files.as_ref().ok().cloned();
+                        certificates.replace(files.and_then(|files| acceptor(&files)));
+                    }
                 }
-            }
-        })?;
+            })?;
         Ok(certificates)
     }
 
@@ -58,15 +63,21 @@ impl Certificates {
 }
 
 fn acceptor([chain, key]: &[Vec<u8>; 2]) -> anyhow::Result<TlsAcceptor> {
-    let chain: Option<Vec<_>> = CertificateDer::pem_slice_iter(chain).map(Result::ok).collect();
-    let chain = chain.filter(|chain| !chain.is_empty()).context("tls_cert must be a certificate chain in PEM")?;
+    let chain: Option<Vec<_>> = CertificateDer::pem_slice_iter(chain)
+        .map(Result::ok)
+        .collect();
+    let chain = chain
+        .filter(|chain| !chain.is_empty())
+        .context("tls_cert must be a certificate chain in PEM")?;
     // The parser's own error may quote the file.
-    let key =
-        PrivateKeyDer::from_pem_slice(key).ok().context("tls_key must be a private key in PEM, with no passphrase")?;
-    let builder =
-        ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
+    let key = PrivateKeyDer::from_pem_slice(key)
+        .ok()
+        .context("tls_key must be a private key in PEM, with no passphrase")?;
+    let builder = ServerConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()?;
     let with_chain = builder.with_no_client_auth().with_single_cert(chain, key);
-    let mut config = with_chain.context("tls_key is not the key of the first certificate in tls_cert")?;
+    let mut config =
+        with_chain.context("tls_key is not the key of the first certificate in tls_cert")?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     // For the fan-out, which keeps only the keys.
     config.enable_secret_extraction = true;

@@ -26,12 +26,20 @@ pub struct Token {
     token: String,
 }
 
-pub async fn overlay_token(State(admin): State<Arc<Admin>>, body: Bytes) -> Result<Json<Token>, Problem> {
+pub async fn overlay_token(
+    State(admin): State<Arc<Admin>>,
+    body: Bytes,
+) -> Result<Json<Token>, Problem> {
     let TokenOrder { days } = parse_json(&body)?;
-    let secret = admin.token_secret.as_ref().ok_or_else(|| Problem::bad_request("set token_secret to make tokens"))?;
+    let secret = admin
+        .token_secret
+        .as_ref()
+        .ok_or_else(|| Problem::bad_request("set token_secret to make tokens"))?;
     if !(1..=365).contains(&days) {
         return Err(Problem::bad_request("days must be from 1 to 365"));
     }
     let expires_s = clock::unix_ms() / 1000 + Duration::from_hours(24 * u64::from(days)).as_secs();
-    Ok(Json(Token { token: issue(secret, Holder::new_overlay(), expires_s).map_err(Problem::unavailable)? }))
+    Ok(Json(Token {
+        token: issue(secret, Holder::new_overlay(), expires_s).map_err(Problem::unavailable)?,
+    }))
 }

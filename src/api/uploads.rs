@@ -64,7 +64,10 @@ impl Queue {
     fn remove(&mut self, turn: u64) -> Option<Entry> {
         let entry = self.by_progress.remove(&turn)?;
         self.used -= entry.bytes;
-        let count = self.count_by_address.get_mut(&entry.address).expect("every entry is counted");
+        let count = self
+            .count_by_address
+            .get_mut(&entry.address)
+            .expect("every entry is counted");
         *count -= 1;
         if *count == 0 {
             self.count_by_address.remove(&entry.address);
@@ -74,8 +77,13 @@ impl Queue {
 
     fn next_to_give_way(&self) -> Option<u64> {
         let is_one_of_many = |entry: &Entry| self.count_by_address[&entry.address] > FEW_UPLOADS;
-        let of_many = self.by_progress.iter().find(|(_, entry)| is_one_of_many(entry));
-        of_many.or(self.by_progress.first_key_value()).map(|(turn, _)| *turn)
+        let of_many = self
+            .by_progress
+            .iter()
+            .find(|(_, entry)| is_one_of_many(entry));
+        of_many
+            .or(self.by_progress.first_key_value())
+            .map(|(turn, _)| *turn)
     }
 
     fn shrink_to(&mut self, room: usize) {
@@ -89,8 +97,16 @@ impl Queue {
 
 impl Uploads {
     const fn new(room: usize) -> Self {
-        let queue = Queue { by_progress: BTreeMap::new(), count_by_address: BTreeMap::new(), turns: 0, used: 0 };
-        Self { room, queue: Mutex::new(queue) }
+        let queue = Queue {
+            by_progress: BTreeMap::new(),
+            count_by_address: BTreeMap::new(),
+            turns: 0,
+            used: 0,
+        };
+        Self {
+            room,
+            queue: Mutex::new(queue),
+        }
     }
 
     /// The receiver ends when the upload must give way.
@@ -103,9 +119,23 @@ impl Uploads {
         let (sender, displaced) = oneshot::channel();
         let mut queue = self.queue.lock();
         let turn = queue.next_turn();
-        queue.insert(turn, Entry { address, bytes: OVERHEAD, _keep_going: sender });
+        queue.insert(
+            turn,
+            Entry {
+                address,
+                bytes: OVERHEAD,
+                _keep_going: sender,
+            },
+        );
         queue.shrink_to(self.room);
-        (Upload { uploads: self, turn, length_at_turn: 0 }, displaced)
+        (
+            Upload {
+                uploads: self,
+                turn,
+                length_at_turn: 0,
+            },
+            displaced,
+        )
     }
 }
 
@@ -113,12 +143,20 @@ impl Upload<'_> {
     /// Records that `length` bytes have arrived, in a buffer of `capacity`.
     pub fn grow(&mut self, length: usize, capacity: usize) {
         let mut queue = self.uploads.queue.lock();
-        let Some(entry) = queue.remove(self.turn) else { return };
+        let Some(entry) = queue.remove(self.turn) else {
+            return;
+        };
         if length >= self.length_at_turn + PROGRESS {
             self.turn = queue.next_turn();
             self.length_at_turn = length;
         }
-        queue.insert(self.turn, Entry { bytes: OVERHEAD + capacity, ..entry });
+        queue.insert(
+            self.turn,
+            Entry {
+                bytes: OVERHEAD + capacity,
+                ..entry
+            },
+        );
         queue.shrink_to(self.uploads.room);
     }
 }

@@ -47,11 +47,23 @@ impl Calendar {
     /// Between custom seasons this is the one that ended last, and before them all the first.
     pub fn current(&self, now_ms: u64) -> Season {
         // Far beyond any real clock, and far enough from the end of the calendar for any season to fit.
-        let now = Timestamp::from_millisecond(now_ms.min(1 << 46).cast_signed()).expect("within the year 4200");
+        let now = Timestamp::from_millisecond(now_ms.min(1 << 46).cast_signed())
+            .expect("within the year 4200");
         match self {
-            Self::AllTime => Season { id: SeasonId::all(), start: Timestamp::MIN, end: Timestamp::MAX, days: None },
-            Self::Periodic(period, zone) => period.season(zone.to_datetime(now).date(), zone).expect("in range"),
-            Self::Custom(seasons) => seasons.iter().rfind(|season| season.start <= now).unwrap_or(&seasons[0]).into(),
+            Self::AllTime => Season {
+                id: SeasonId::all(),
+                start: Timestamp::MIN,
+                end: Timestamp::MAX,
+                days: None,
+            },
+            Self::Periodic(period, zone) => period
+                .season(zone.to_datetime(now).date(), zone)
+                .expect("in range"),
+            Self::Custom(seasons) => seasons
+                .iter()
+                .rfind(|season| season.start <= now)
+                .unwrap_or(&seasons[0])
+                .into(),
         }
     }
 
@@ -75,7 +87,12 @@ impl Calendar {
 
 impl From<&CustomSeason> for Season {
     fn from(season: &CustomSeason) -> Self {
-        Self { id: season.id.clone(), start: season.start, end: season.end, days: None }
+        Self {
+            id: season.id.clone(),
+            start: season.start,
+            end: season.end,
+            days: None,
+        }
     }
 }
 
@@ -91,7 +108,11 @@ impl Period {
     fn season(self, day: Date, zone: &TimeZone) -> Option<Season> {
         let (first_day, length, id): (Date, Span, _) = match self {
             Self::Daily => (day, 1.day(), "%Y-%m-%d"),
-            Self::Weekly => (day.iso_week_date().first_of_week().ok()?.date(), 1.week(), "%G-w%V"),
+            Self::Weekly => (
+                day.iso_week_date().first_of_week().ok()?.date(),
+                1.week(),
+                "%G-w%V",
+            ),
             Self::Monthly => (day.first_of_month(), 1.month(), "%Y-%m"),
         };
         let midnight = |day: Date| zone.to_timestamp(day.into()).ok();
@@ -109,7 +130,11 @@ impl Period {
             Self::Daily => id.parse().ok(),
             Self::Weekly => {
                 let (year, week) = id.split_once("-w")?;
-                Some(ISOWeekDate::new(year.parse().ok()?, week.parse().ok()?, Weekday::Thursday).ok()?.date())
+                Some(
+                    ISOWeekDate::new(year.parse().ok()?, week.parse().ok()?, Weekday::Thursday)
+                        .ok()?
+                        .date(),
+                )
             }
             Self::Monthly => format!("{id}-01").parse().ok(),
         }
@@ -135,10 +160,22 @@ mod tests {
 
     #[test]
     fn seasons_turn_at_the_millisecond() {
-        assert_eq!(around(&periodic(Period::Daily, "UTC0"), "2026-10-01T00:00Z"), ["2026-09-30", "2026-10-01"]);
-        assert_eq!(around(&periodic(Period::Daily, "KST-9"), "2026-09-30T15:00Z"), ["2026-09-30", "2026-10-01"]);
-        assert_eq!(around(&periodic(Period::Weekly, "UTC0"), "2027-01-04T00:00Z"), ["2026-w53", "2027-w01"]);
-        assert_eq!(around(&periodic(Period::Monthly, "UTC0"), "2027-01-01T00:00Z"), ["2026-12", "2027-01"]);
+        assert_eq!(
+            around(&periodic(Period::Daily, "UTC0"), "2026-10-01T00:00Z"),
+            ["2026-09-30", "2026-10-01"]
+        );
+        assert_eq!(
+            around(&periodic(Period::Daily, "KST-9"), "2026-09-30T15:00Z"),
+            ["2026-09-30", "2026-10-01"]
+        );
+        assert_eq!(
+            around(&periodic(Period::Weekly, "UTC0"), "2027-01-04T00:00Z"),
+            ["2026-w53", "2027-w01"]
+        );
+        assert_eq!(
+            around(&periodic(Period::Monthly, "UTC0"), "2027-01-01T00:00Z"),
+            ["2026-12", "2027-01"]
+        );
     }
 
     #[test]
@@ -154,7 +191,13 @@ mod tests {
         ]);
         assert_eq!(around(&calendar, "2026-01-01T00:00Z"), ["s1", "s1"]);
         assert_eq!(around(&calendar, "2026-03-01T00:00Z"), ["s1", "s2"]);
-        assert_eq!(calendar.backwards(u64::MAX).map(|season| season.id.to_string()).collect::<Vec<_>>(), ["s2", "s1"]);
+        assert_eq!(
+            calendar
+                .backwards(u64::MAX)
+                .map(|season| season.id.to_string())
+                .collect::<Vec<_>>(),
+            ["s2", "s1"]
+        );
     }
 
     #[test]
@@ -167,7 +210,11 @@ mod tests {
             (Period::Weekly, "2027-w53"),
             (Period::Monthly, "2026-13"),
         ] {
-            assert_eq!(periodic(period, "UTC0").find(&id.parse().unwrap()), None, "{id}");
+            assert_eq!(
+                periodic(period, "UTC0").find(&id.parse().unwrap()),
+                None,
+                "{id}"
+            );
         }
     }
 

@@ -17,8 +17,13 @@ impl Entry {
         let mut bytes = SortKey::new(rules, standing).into_bytes();
         let bounds = [bytes.len() - standing.player_id.len(), bytes.len()];
         bytes.push(0);
-        bytes = postcard::to_extend(&(&standing.name, &standing.meta), bytes).expect("a vector takes anything");
-        bytes.extend(bounds.into_iter().flat_map(|bound| u16::try_from(bound).expect("ids are short").to_be_bytes()));
+        bytes = postcard::to_extend(&(&standing.name, &standing.meta), bytes)
+            .expect("a vector takes anything");
+        bytes.extend(
+            bounds
+                .into_iter()
+                .flat_map(|bound| u16::try_from(bound).expect("ids are short").to_be_bytes()),
+        );
         Self(bytes.into())
     }
 
@@ -48,13 +53,23 @@ impl Entry {
         let (name, meta): (Option<String>, Meta) = postcard::from_bytes(&self.0[end + 1..]).ok()?;
         let (score, subscores) = SortKey::scores(&self.0, rules)?;
         let player_id = String::from_utf8_lossy(self.player_id()).into_owned();
-        Some(Standing { player_id, name, meta, score, subscores, ..Standing::default() })
+        Some(Standing {
+            player_id,
+            name,
+            meta,
+            score,
+            subscores,
+            ..Standing::default()
+        })
     }
 }
 
 fn bounds(bytes: &[u8]) -> Option<(usize, usize)> {
     let &[a, b, c, d] = bytes.last_chunk::<BOUNDS>()?;
-    Some((u16::from_be_bytes([a, b]).into(), u16::from_be_bytes([c, d]).into()))
+    Some((
+        u16::from_be_bytes([a, b]).into(),
+        u16::from_be_bytes([c, d]).into(),
+    ))
 }
 
 impl Serialize for Entry {
@@ -65,7 +80,8 @@ impl Serialize for Entry {
 
 impl<'de> Deserialize<'de> for Entry {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_bytes(Deserialize::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("not an entry"))
+        Self::from_bytes(Deserialize::deserialize(deserializer)?)
+            .ok_or_else(|| D::Error::custom("not an entry"))
     }
 }
 
@@ -77,16 +93,21 @@ mod tests {
     use crate::board::Order;
 
     fn standings() -> impl Strategy<Value = Standing> {
-        (prop_oneof![-1..2i64, any::<i64>()], -1..1i64, "[a é]{1,2}", "[ab]{0,2}", prop::option::of(".{0,3}")).prop_map(
-            |(score, subscore, player_id, match_id, name)| Standing {
+        (
+            prop_oneof![-1..2i64, any::<i64>()],
+            -1..1i64,
+            "[a é]{1,2}",
+            "[ab]{0,2}",
+            prop::option::of(".{0,3}"),
+        )
+            .prop_map(|(score, subscore, player_id, match_id, name)| Standing {
                 score,
                 subscores: vec![subscore],
                 player_id,
                 match_id,
                 name,
                 ..Standing::default()
-            },
-        )
+            })
     }
 
     proptest! {

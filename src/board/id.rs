@@ -11,19 +11,32 @@ const MAX_NAME_LENGTH: usize = 64;
 pub enum InvalidId {
     #[error("a board is named GAME/MODE, such as g1/m03, not {0:?}")]
     Shape(String),
-    #[error("{part} {name:?} must be 1 to {MAX_NAME_LENGTH} letters, digits, '-', '_' or '.', and not start with '.'")]
+    #[error(
+        "{part} {name:?} must be 1 to {MAX_NAME_LENGTH} letters, digits, '-', '_' or '.', and not start with '.'"
+    )]
     Name { part: &'static str, name: String },
 }
 
 fn checked(part: &'static str, name: &str) -> Result<Box<str>, InvalidId> {
     let is_valid = (1..=MAX_NAME_LENGTH).contains(&name.len())
         && !name.starts_with('.')
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    if is_valid { Ok(name.into()) } else { Err(InvalidId::Name { part, name: name.to_owned() }) }
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    if is_valid {
+        Ok(name.into())
+    } else {
+        Err(InvalidId::Name {
+            part,
+            name: name.to_owned(),
+        })
+    }
 }
 
 /// A game and one of its modes, written `g1/m03`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String", into = "String")]
 pub struct BoardId {
     game: Box<str>,
@@ -32,12 +45,18 @@ pub struct BoardId {
 
 impl BoardId {
     pub fn new(game: &str, mode: &str) -> Result<Self, InvalidId> {
-        Ok(Self { game: checked("game", game)?, mode: checked("mode", mode)? })
+        Ok(Self {
+            game: checked("game", game)?,
+            mode: checked("mode", mode)?,
+        })
     }
 
     /// The name of the frame log that one season has to itself. No board can have it.
     pub fn lane(&self, season: &SeasonId) -> Self {
-        Self { game: self.game.clone(), mode: format!("{}/{season}", self.mode).into() }
+        Self {
+            game: self.game.clone(),
+            mode: format!("{}/{season}", self.mode).into(),
+        }
     }
 
     pub fn game(&self) -> &str {
@@ -53,7 +72,9 @@ impl FromStr for BoardId {
     type Err = InvalidId;
 
     fn from_str(text: &str) -> Result<Self, InvalidId> {
-        let (game, mode) = text.split_once('/').ok_or_else(|| InvalidId::Shape(text.to_owned()))?;
+        let (game, mode) = text
+            .split_once('/')
+            .ok_or_else(|| InvalidId::Shape(text.to_owned()))?;
         Self::new(game, mode)
     }
 }
@@ -79,7 +100,9 @@ impl fmt::Display for BoardId {
 }
 
 /// One season of a board, such as `all` or `2026-w39`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String")]
 pub struct SeasonId(Box<str>);
 
@@ -122,13 +145,18 @@ mod tests {
 
     #[test]
     fn a_board_id_reads_back_as_written() {
-        assert_eq!("g1/m0.3_x-y".parse::<BoardId>().unwrap().to_string(), "g1/m0.3_x-y");
+        assert_eq!(
+            "g1/m0.3_x-y".parse::<BoardId>().unwrap().to_string(),
+            "g1/m0.3_x-y"
+        );
     }
 
     #[test]
     fn names_that_would_change_a_url_or_a_key_are_refused() {
         let too_long = format!("g/{}", "m".repeat(65));
-        for text in ["g1", "g1/", "/m", "g/m/x", "g:1/m", "g/..", "g/{m}", "g/m\n", "é/m", &too_long] {
+        for text in [
+            "g1", "g1/", "/m", "g/m/x", "g:1/m", "g/..", "g/{m}", "g/m\n", "é/m", &too_long,
+        ] {
             assert!(text.parse::<BoardId>().is_err(), "{text:?}");
         }
     }

@@ -25,7 +25,11 @@ impl Order {
     }
 
     pub fn better(self, score: i64, other: i64) -> i64 {
-        if self.lead(score, other) > 0 { score } else { other }
+        if self.lead(score, other) > 0 {
+            score
+        } else {
+            other
+        }
     }
 }
 
@@ -100,16 +104,30 @@ impl Rules {
 
     /// Whether a season can be read: it has begun, and is not too old.
     pub fn offers(&self, season: &Season, now_ms: u64) -> bool {
-        let is_kept = |history| self.calendar.current(now_ms).start.duration_since(season.end) <= history;
+        let is_kept = |history| {
+            self.calendar
+                .current(now_ms)
+                .start
+                .duration_since(season.end)
+                <= history
+        };
         season.start.as_millisecond() <= now_ms.cast_signed() && self.history.is_none_or(is_kept)
     }
 
     /// Those that can be read: the current one, then the newest of each other calendar, and so on backwards.
     pub fn seasons(&self, now_ms: u64, most: usize) -> Vec<SeasonId> {
-        let each = self.calendars().flat_map(|calendar| (0..most).zip(calendar.backwards(now_ms)));
-        let mut seasons: Vec<_> =
-            each.enumerate().filter(|(at, (_, season))| *at == 0 || self.offers(season, now_ms)).collect();
+        let each = self
+            .calendars()
+            .flat_map(|calendar| (0..most).zip(calendar.backwards(now_ms)));
+        let mut seasons: Vec<_> = each
+            .enumerate()
+            .filter(|(at, (_, season))| *at == 0 || self.offers(season, now_ms))
+            .collect();
         seasons.sort_by_key(|(_, (age, _))| *age);
-        seasons.into_iter().take(most).map(|(_, (_, season))| season.id).collect()
+        seasons
+            .into_iter()
+            .take(most)
+            .map(|(_, (_, season))| season.id)
+            .collect()
     }
 }

@@ -28,7 +28,10 @@ impl SortKey {
         let mut key = Vec::with_capacity(128);
         key.extend(comparable(score, rules.order));
         for (index, &order) in rules.subscores.iter().enumerate() {
-            key.extend(comparable(subscores.get(index).copied().unwrap_or(0), order));
+            key.extend(comparable(
+                subscores.get(index).copied().unwrap_or(0),
+                order,
+            ));
         }
         key
     }
@@ -39,7 +42,11 @@ impl SortKey {
             let bits = u64::from_be_bytes(*bytes.get(8 * at..)?.first_chunk()?);
             Some(if order == Order::Asc { bits } else { !bits }.cast_signed() ^ i64::MIN)
         };
-        let subscores = rules.subscores.iter().zip(1..).map(|(&order, at)| number(at, order));
+        let subscores = rules
+            .subscores
+            .iter()
+            .zip(1..)
+            .map(|(&order, at)| number(at, order));
         number(0, rules.order).zip(subscores.collect())
     }
 
@@ -66,22 +73,43 @@ mod tests {
     use crate::testing::seeded;
 
     fn standing() -> impl Strategy<Value = Standing> {
-        let number = || prop::sample::select(vec![i64::MIN, -1, 0, 1, (1 << 53) - 2, (1 << 53) - 1, i64::MAX]);
+        let number = || {
+            prop::sample::select(vec![
+                i64::MIN,
+                -1,
+                0,
+                1,
+                (1 << 53) - 2,
+                (1 << 53) - 1,
+                i64::MAX,
+            ])
+        };
         // Few values, so that ties reach the later fields.
-        (prop_oneof![4 => Just(0), 1 => number()], 0..2i64, -1..1i64, "[\0a]{0,2}", "[\0aé]{0,2}").prop_map(
-            |(score, subscore, ended_at_ms, match_id, player_id)| Standing {
-                score,
-                subscores: vec![subscore],
-                ended_at_ms,
-                match_id,
-                player_id,
-                ..Standing::default()
-            },
+        (
+            prop_oneof![4 => Just(0), 1 => number()],
+            0..2i64,
+            -1..1i64,
+            "[\0a]{0,2}",
+            "[\0aé]{0,2}",
         )
+            .prop_map(
+                |(score, subscore, ended_at_ms, match_id, player_id)| Standing {
+                    score,
+                    subscores: vec![subscore],
+                    ended_at_ms,
+                    match_id,
+                    player_id,
+                    ..Standing::default()
+                },
+            )
     }
 
     fn directed(ordering: Ordering, order: Order) -> Ordering {
-        if order == Order::Asc { ordering } else { ordering.reverse() }
+        if order == Order::Asc {
+            ordering
+        } else {
+            ordering.reverse()
+        }
     }
 
     proptest! {

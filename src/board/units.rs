@@ -12,7 +12,11 @@ pub enum Inexact {
 
 /// The most that JavaScript reads right: 2^53 - 1, or 15 digits if some are decimals.
 pub fn largest(decimals: u8) -> i64 {
-    if decimals == 0 { (1 << 53) - 1 } else { 10i64.pow(15) - 1 }
+    if decimals == 0 {
+        (1 << 53) - 1
+    } else {
+        10i64.pow(15) - 1
+    }
 }
 
 pub fn is_exact(units: i64, decimals: u8) -> bool {
@@ -33,18 +37,35 @@ pub fn parse(text: &str, decimals: u8) -> Result<i64, Inexact> {
     if significant.is_empty() {
         return Ok(0);
     }
-    let zeros = whole.len() as i64 - significant.len() as i64 + i64::from(exponent) + i64::from(decimals);
+    let zeros =
+        whole.len() as i64 - significant.len() as i64 + i64::from(exponent) + i64::from(decimals);
     let zeros = u32::try_from(zeros).map_err(|_| Inexact::TooFine(decimals))?;
-    let units = significant.parse::<i64>().ok().and_then(|number| number.checked_mul(10i64.checked_pow(zeros)?));
-    units.filter(|&units| is_exact(units, decimals)).map(|units| sign * units).ok_or(Inexact::TooLarge(decimals))
+    let units = significant
+        .parse::<i64>()
+        .ok()
+        .and_then(|number| number.checked_mul(10i64.checked_pow(zeros)?));
+    units
+        .filter(|&units| is_exact(units, decimals))
+        .map(|units| sign * units)
+        .ok_or(Inexact::TooLarge(decimals))
 }
 
 /// The shortest text that gives these units.
 pub fn text(units: i64, decimals: u8) -> String {
-    let digits = format!("{:0width$}", units.unsigned_abs(), width = usize::from(decimals) + 1);
+    let digits = format!(
+        "{:0width$}",
+        units.unsigned_abs(),
+        width = usize::from(decimals) + 1
+    );
     let (whole, fraction) = digits.split_at(digits.len() - usize::from(decimals));
     let fraction = fraction.trim_end_matches('0');
-    [if units < 0 { "-" } else { "" }, whole, if fraction.is_empty() { "" } else { "." }, fraction].concat()
+    [
+        if units < 0 { "-" } else { "" },
+        whole,
+        if fraction.is_empty() { "" } else { "." },
+        fraction,
+    ]
+    .concat()
 }
 
 #[cfg(test)]

@@ -24,27 +24,39 @@ pub struct Key {
 impl Key {
     /// As `parse` takes it.
     pub fn generate() -> anyhow::Result<String> {
-        let der = EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, &SystemRandom::new())?;
+        let der =
+            EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, &SystemRandom::new())?;
         Ok(BASE64.encode(der.as_ref()))
     }
 
     /// A P-256 private key, as DER in base64.
     pub fn parse(text: &str) -> anyhow::Result<Self> {
-        let pair = BASE64
-            .decode(text.trim().as_bytes())
-            .ok()
-            .and_then(|der| EcdsaKeyPair::from_private_key_der(&ECDSA_P256_SHA256_ASN1_SIGNING, &der).ok());
-        let pair =
-            pair.ok_or_else(|| anyhow!("expected a P-256 private key as DER in base64, as `grandstand init` writes"))?;
+        let pair = BASE64.decode(text.trim().as_bytes()).ok().and_then(|der| {
+            EcdsaKeyPair::from_private_key_der(&ECDSA_P256_SHA256_ASN1_SIGNING, &der).ok()
+        });
+        let pair = pair.ok_or_else(|| {
+            anyhow!("expected a P-256 private key as DER in base64, as `grandstand init` writes")
+        })?;
         let public = pair.public_key().as_der()?;
         let base64 = BASE64.encode(public.as_ref());
-        let public_pem =
-            format!("-----BEGIN PUBLIC KEY-----\n{}\n{}\n-----END PUBLIC KEY-----\n", &base64[..64], &base64[64..]);
-        Ok(Self { id: key_id(public.as_ref()), pair, public_pem })
+        let public_pem = format!(
+            "-----BEGIN PUBLIC KEY-----\n{}\n{}\n-----END PUBLIC KEY-----\n",
+            &base64[..64],
+            &base64[64..]
+        );
+        Ok(Self {
+            id: key_id(public.as_ref()),
+            pair,
+            public_pem,
+        })
     }
 
     pub(super) fn sign(&self, text: &str) -> String {
-        BASE64
-            .encode(self.pair.sign(&SystemRandom::new(), text.as_bytes()).expect("a valid key signs anything").as_ref())
+        BASE64.encode(
+            self.pair
+                .sign(&SystemRandom::new(), text.as_bytes())
+                .expect("a valid key signs anything")
+                .as_ref(),
+        )
     }
 }

@@ -56,7 +56,12 @@ pub struct Shortlist(BTreeMap<SortKey, Standing>);
 impl Shortlist {
     pub fn offer(&mut self, rules: &Rules, standing: Standing) {
         let key = SortKey::new(rules, &standing);
-        if self.0.len() < CERTIFIED_TOP || self.0.last_key_value().is_some_and(|(worst, _)| key < *worst) {
+        if self.0.len() < CERTIFIED_TOP
+            || self
+                .0
+                .last_key_value()
+                .is_some_and(|(worst, _)| key < *worst)
+        {
             self.0.insert(key, standing);
         }
         if self.0.len() > CERTIFIED_TOP {
@@ -66,15 +71,35 @@ impl Shortlist {
 
     pub fn lines(self, rules: &Rules) -> Vec<Line> {
         let mut lines: Vec<Line> = Vec::new();
-        for (Standing { player_id, score, subscores, ended_at_ms, match_id, .. }, rank) in self.0.into_values().zip(1..)
+        for (
+            Standing {
+                player_id,
+                score,
+                subscores,
+                ended_at_ms,
+                match_id,
+                ..
+            },
+            rank,
+        ) in self.0.into_values().zip(1..)
         {
             let score = Score::from_units(score, rules.decimals);
-            let tied = lines
-                .last()
-                .filter(|above| rules.ties == Ties::Shared && (above.score, &above.subscores) == (score, &subscores));
-            let (place, ended_at) =
-                (tied.map_or(rank, |above| above.place), Timestamp::from_millisecond(ended_at_ms).unwrap_or_default());
-            lines.push(Line { rank, place, player_id, score, subscores, ended_at, match_id });
+            let tied = lines.last().filter(|above| {
+                rules.ties == Ties::Shared && (above.score, &above.subscores) == (score, &subscores)
+            });
+            let (place, ended_at) = (
+                tied.map_or(rank, |above| above.place),
+                Timestamp::from_millisecond(ended_at_ms).unwrap_or_default(),
+            );
+            lines.push(Line {
+                rank,
+                place,
+                player_id,
+                score,
+                subscores,
+                ended_at,
+                match_id,
+            });
         }
         lines
     }
@@ -106,9 +131,23 @@ pub struct Terms {
 
 impl Terms {
     pub fn new(rules: &Rules, start: Timestamp, cutoff: Timestamp) -> Self {
-        let Rules { keep, order, decimals, ties, .. } = *rules;
-        let scores = if rules.subscores.is_empty() { "score" } else { "score, subscores" };
-        let places = if ties == Ties::Shared { format!("; equal {scores} shares a place") } else { String::new() };
+        let Rules {
+            keep,
+            order,
+            decimals,
+            ties,
+            ..
+        } = *rules;
+        let scores = if rules.subscores.is_empty() {
+            "score"
+        } else {
+            "score, subscores"
+        };
+        let places = if ties == Ties::Shared {
+            format!("; equal {scores} shares a place")
+        } else {
+            String::new()
+        };
         let tie_rule = format!("{scores}, earlier ended_at, match_id, player_id{places}");
         Self {
             start: start.max(Timestamp::UNIX_EPOCH),
@@ -123,8 +162,21 @@ impl Terms {
     }
 
     pub fn rules(&self) -> Rules {
-        let Self { keep, order, decimals, ties, .. } = *self;
-        Rules { keep, order, decimals, ties, subscores: self.subscores.clone(), ..Rules::default() }
+        let Self {
+            keep,
+            order,
+            decimals,
+            ties,
+            ..
+        } = *self;
+        Rules {
+            keep,
+            order,
+            decimals,
+            ties,
+            subscores: self.subscores.clone(),
+            ..Rules::default()
+        }
     }
 
     pub fn covers(&self, ended_at_ms: i64) -> bool {
@@ -201,15 +253,32 @@ pub struct Certificate {
 impl Certificate {
     /// Signed if there is a key.
     pub fn new(standings: Standings, key: Option<&Key>, differences: Vec<Difference>) -> Self {
-        let standings = Standings { key_id: key.map(|key| key.id.clone()), ..standings };
+        let standings = Standings {
+            key_id: key.map(|key| key.id.clone()),
+            ..standings
+        };
         let json = serde_json::to_string(&standings).expect("standings have only string keys");
         let open = &json[..json.len() - 1];
-        let file = key.map_or_else(|| format!("{json}\n"), |key| format!("{open}{SEAL}{}{END}", key.sign(open)));
+        let file = key.map_or_else(
+            || format!("{json}\n"),
+            |key| format!("{open}{SEAL}{}{END}", key.sign(open)),
+        );
         let Standings {
-            season, status, revision, previous_sha256, key_id, terms: Terms { cutoff, tie_rule, .. }, ..
+            season,
+            status,
+            revision,
+            previous_sha256,
+            key_id,
+            terms: Terms {
+                cutoff, tie_rule, ..
+            },
+            ..
         } = standings;
-        let (sha256, signature, public_key) =
-            (sha256(file.as_bytes()), key.map(|key| key.sign(&file)), key.map(|key| key.public_pem.clone()));
+        let (sha256, signature, public_key) = (
+            sha256(file.as_bytes()),
+            key.map(|key| key.sign(&file)),
+            key.map(|key| key.public_pem.clone()),
+        );
         Self {
             season,
             summary: Summary {
@@ -231,9 +300,12 @@ impl Certificate {
 
 /// Gives the standings only if the key's holder wrote exactly these bytes.
 pub fn verify(file: &[u8], public_pem: &[u8]) -> anyhow::Result<Standings> {
-    let public =
-        SubjectPublicKeyInfoDer::from_pem_slice(public_pem).ok().context("the key is not a PUBLIC KEY in PEM")?;
-    let text = str::from_utf8(file).ok().filter(|text| text.starts_with("{\"grandstand_standings\":"));
+    let public = SubjectPublicKeyInfoDer::from_pem_slice(public_pem)
+        .ok()
+        .context("the key is not a PUBLIC KEY in PEM")?;
+    let text = str::from_utf8(file)
+        .ok()
+        .filter(|text| text.starts_with("{\"grandstand_standings\":"));
     let text = text.context(
         "it is not certified standings as they were served; download entries_url again, and do not edit or convert it",
     )?;
@@ -241,15 +313,23 @@ pub fn verify(file: &[u8], public_pem: &[u8]) -> anyhow::Result<Standings> {
         !text.contains(",\"status\":\"provisional\","),
         "these standings are provisional, and are signed only once they have settled"
     );
-    let (signed, rest) = text.rsplit_once(SEAL).context("it has no seal, so it has been changed")?;
+    let (signed, rest) = text
+        .rsplit_once(SEAL)
+        .context("it has no seal, so it has been changed")?;
     let seal = rest
         .strip_suffix(END)
         .and_then(|seal| BASE64.decode(seal.as_bytes()).ok())
         .context("it has been changed at its end, as by saving it with other line endings")?;
-    let is_genuine = UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, &public).verify(signed.as_bytes(), &seal).is_ok();
-    ensure!(is_genuine, "it has been changed, or was not signed with the key {}", key_id(&public));
-    let standings: Standings =
-        serde_json::from_str(text).context("its signature is right, but it needs a newer release")?;
+    let is_genuine = UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, &public)
+        .verify(signed.as_bytes(), &seal)
+        .is_ok();
+    ensure!(
+        is_genuine,
+        "it has been changed, or was not signed with the key {}",
+        key_id(&public)
+    );
+    let standings: Standings = serde_json::from_str(text)
+        .context("its signature is right, but it needs a newer release")?;
     Ok(standings)
 }
 
@@ -261,7 +341,14 @@ mod tests {
     fn no_byte_of_a_file_can_change_and_no_other_key_passes() {
         let [key, other] = [(); 2].map(|()| Key::parse(&Key::generate().unwrap()).unwrap());
         let (rules, mut shortlist) = (Rules::default(), Shortlist::default());
-        shortlist.offer(&rules, Standing { player_id: format!("a{SEAL}"), score: 5, ..Standing::default() });
+        shortlist.offer(
+            &rules,
+            Standing {
+                player_id: format!("a{SEAL}"),
+                score: 5,
+                ..Standing::default()
+            },
+        );
         let standings = Standings {
             grandstand_standings: FORMAT,
             board: "g/m".parse().unwrap(),
@@ -276,8 +363,16 @@ mod tests {
             entries: shortlist.lines(&rules),
             seal: None,
         };
-        let file = Certificate::new(standings, Some(&key), Vec::new()).file.into_bytes();
-        assert_eq!(verify(&file, key.public_pem.as_bytes()).unwrap().entries.len(), 1);
+        let file = Certificate::new(standings, Some(&key), Vec::new())
+            .file
+            .into_bytes();
+        assert_eq!(
+            verify(&file, key.public_pem.as_bytes())
+                .unwrap()
+                .entries
+                .len(),
+            1
+        );
         assert!(verify(&file, other.public_pem.as_bytes()).is_err());
         for at in 0..file.len() {
             let mut changed = file.clone();

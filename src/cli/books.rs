@@ -25,7 +25,9 @@ pub async fn open_ledger(place: &LedgerPlace) -> anyhow::Result<Arc<dyn Ledger>>
             let unusable = |path: &Path| format!("data: cannot use {}", path.display());
             let file = folder.join(LEDGER_FILE);
             crate::store::create_folder(folder).with_context(|| unusable(folder))?;
-            Ok(Arc::new(SqliteLedger::open(&file).with_context(|| unusable(&file))?))
+            Ok(Arc::new(
+                SqliteLedger::open(&file).with_context(|| unusable(&file))?,
+            ))
         }
         LedgerPlace::Postgres(url) => {
             let ledger = PostgresLedger::new(url).context("postgres")?;
@@ -47,12 +49,20 @@ pub struct Books {
 
 impl Books {
     pub fn none(key_prefix: String) -> Self {
-        Self { own: HashMap::new(), identity: None, ledger: Arc::new(NoLedger), key_prefix }
+        Self {
+            own: HashMap::new(),
+            identity: None,
+            ledger: Arc::new(NoLedger),
+            key_prefix,
+        }
     }
 
     pub async fn open(config: &Config) -> anyhow::Result<Self> {
-        let boards: Vec<_> =
-            config.boards.iter().filter(|board| board.has_ledger() && (config.is_publisher || config.is_api)).collect();
+        let boards: Vec<_> = config
+            .boards
+            .iter()
+            .filter(|board| board.has_ledger() && (config.is_publisher || config.is_api))
+            .collect();
         let mut books = Self::none(config.key_prefix.clone());
         if let (true, LedgerPlace::Postgres(url)) = (boards.is_empty(), &config.ledger) {
             // A publisher backs its orders up there. A gateway needs it only now and then, and starts while it is away.
@@ -64,10 +74,17 @@ impl Books {
         } else if !boards.is_empty() {
             books.ledger = open_ledger(&config.ledger).await?;
             books.identity = Some(ingest::identity(&*books.ledger).await?);
-            let link = config.redis.as_ref().map(|url| Link::open("rankings", url, Wanted::Primary));
+            let link = config
+                .redis
+                .as_ref()
+                .map(|url| Link::open("rankings", url, Wanted::Primary));
             for board in boards {
-                let book = books.book(board, link.as_ref())?.signing_with(config.certificate_key.clone());
-                book.check().await.with_context(|| format!("board {}", board.id))?;
+                let book = books
+                    .book(board, link.as_ref())?
+                    .signing_with(config.certificate_key.clone());
+                book.check()
+                    .await
+                    .with_context(|| format!("board {}", board.id))?;
                 books.own.insert(board.id.clone(), Arc::new(book));
             }
         }
@@ -79,7 +96,12 @@ impl Books {
             Some(link) => Arc::new(RedisIndex::new(link.clone(), &self.key_prefix, &board.id)),
             None => Arc::new(MemoryIndex::default()),
         };
-        Ok(Book::new(board.id.clone(), board.rules()?, self.ledger.clone(), index))
+        Ok(Book::new(
+            board.id.clone(),
+            board.rules()?,
+            self.ledger.clone(),
+            index,
+        ))
     }
 
     /// For a gateway. `link` leads to the frame log's Redis; without one, the board is this process's own.

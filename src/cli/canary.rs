@@ -82,11 +82,25 @@ pub fn start(config: &Config, tasks: &mut JoinSet<()>) -> anyhow::Result<Source>
         began_at,
         offset: clock::unix_ms().cast_signed() - began_at,
     };
-    let (source, perch) = match config.redis.as_ref().map(|url| Link::open("canary", url, Wanted::Primary)) {
-        Some(link) => (board.source(Ok(std::slice::from_ref(&link)))?, Perch::Redis(link, key(&config.key_prefix))),
+    let (source, perch) = match config
+        .redis
+        .as_ref()
+        .map(|url| Link::open("canary", url, Wanted::Primary))
+    {
+        Some(link) => (
+            board.source(Ok(std::slice::from_ref(&link)))?,
+            Perch::Redis(link, key(&config.key_prefix)),
+        ),
         None => {
             let ranking = Arc::new(MemoryRanking::new(board.rules()?));
-            (Source { id: board_id(), rules: board.rules()?, ranking: ranking.clone() }, Perch::Memory(ranking))
+            (
+                Source {
+                    id: board_id(),
+                    rules: board.rules()?,
+                    ranking: ranking.clone(),
+                },
+                Perch::Memory(ranking),
+            )
         }
     };
     tasks.spawn(canary.clone().sing(perch));
@@ -105,12 +119,22 @@ impl Canary {
             let write = async {
                 match &perch {
                     Perch::Redis(link, key) => {
-                        link.query::<()>(key, cmd("ZADD").arg(key).arg(score).arg(&self.member)).await?;
-                        link.query::<()>(key, cmd("ZREMRANGEBYRANK").arg(key).arg(0).arg(-MOST_MEMBERS - 1)).await?;
+                        link.query::<()>(key, cmd("ZADD").arg(key).arg(score).arg(&self.member))
+                            .await?;
+                        link.query::<()>(
+                            key,
+                            cmd("ZREMRANGEBYRANK")
+                                .arg(key)
+                                .arg(0)
+                                .arg(-MOST_MEMBERS - 1),
+                        )
+                        .await?;
                     }
-                    Perch::Memory(ranking) => {
-                        ranking.set([Standing { player_id: self.member.clone(), score, ..Standing::default() }])
-                    }
+                    Perch::Memory(ranking) => ranking.set([Standing {
+                        player_id: self.member.clone(),
+                        score,
+                        ..Standing::default()
+                    }]),
                 }
                 Ok(())
             };
@@ -124,12 +148,25 @@ impl Canary {
     }
 
     async fn listen(self, site: Url) {
-        let name = format!("{}{}", site.origin().ascii_serialization(), site.path().trim_end_matches('/'));
+        let name = format!(
+            "{}{}",
+            site.origin().ascii_serialization(),
+            site.path().trim_end_matches('/')
+        );
         let mut stream = site.clone();
-        stream.set_path(&format!("{}/v2/boards/{}/current", site.path().trim_end_matches('/'), board_id()));
-        let receipt = Arc::new(Mutex::new(Receipt { due_at: self.began_at - EVERY, took: 0 }));
+        stream.set_path(&format!(
+            "{}/v2/boards/{}/current",
+            site.path().trim_end_matches('/'),
+            board_id()
+        ));
+        let receipt = Arc::new(Mutex::new(Receipt {
+            due_at: self.began_at - EVERY,
+            took: 0,
+        }));
 
-        let gauge = METRICS.canary_delay.get_or_create_owned(&[("url", name.clone())]);
+        let gauge = METRICS
+            .canary_delay
+            .get_or_create_owned(&[("url", name.clone())]);
         let report = async {
             loop {
                 gauge.set(receipt.lock().delay(clock::now()) as f64 / 1000.0);
@@ -149,13 +186,19 @@ impl Canary {
                 let see = |sight: Sight| {
                     match sight {
                         Sight::Board(board) => {
-                            let own = board.entries.iter().find(|entry| *entry.row.player_id == self.member);
+                            let own = board
+                                .entries
+                                .iter()
+                                .find(|entry| *entry.row.player_id == self.member);
                             let due_at = own
                                 .and_then(|entry| entry.row.score.finite())
                                 .map(|score| score as Millis - self.offset);
                             let mut receipt = receipt.lock();
                             if let Some(due_at) = due_at.filter(|due_at| *due_at > receipt.due_at) {
-                                *receipt = Receipt { due_at, took: clock::now() - due_at };
+                                *receipt = Receipt {
+                                    due_at,
+                                    took: clock::now() - due_at,
+                                };
                             }
                         }
                         Sight::Interruption(cause) => complain(cause),
@@ -177,7 +220,13 @@ mod tests {
 
     #[test]
     fn the_delay_is_the_last_one_until_the_next_score_has_taken_longer() {
-        let receipt = Receipt { due_at: 10_000, took: 700 };
-        assert_eq!([10_700, 13_000, 13_001, 72_300].map(|now| receipt.delay(now)), [700, 700, 701, 60_000]);
+        let receipt = Receipt {
+            due_at: 10_000,
+            took: 700,
+        };
+        assert_eq!(
+            [10_700, 13_000, 13_001, 72_300].map(|now| receipt.delay(now)),
+            [700, 700, 701, 60_000]
+        );
     }
 }

@@ -38,19 +38,32 @@ pub fn announcement(
     ledger: Option<u64>,
     certificate_key: Option<String>,
 ) -> Bytes {
-    serde_json::to_vec(&Announcement { has_own_source, boards: boards.to_vec(), ledger, certificate_key })
-        .expect("settings are plain data")
-        .into()
+    serde_json::to_vec(&Announcement {
+        has_own_source,
+        boards: boards.to_vec(),
+        ledger,
+        certificate_key,
+    })
+    .expect("settings are plain data")
+    .into()
 }
 
 /// A board that a running publisher takes from another ledger than this one. The two would show it in turns.
 pub async fn contested(log: &dyn FrameLog, books: &Books) -> Result<Option<BoardId>, StoreError> {
     let mut rival = None;
     for _ in 0..SECONDS_TO_OUTLIVE {
-        let announced = log.announcements().await?.into_iter().flat_map(|text| serde_json::from_slice(&text));
-        let foreign =
-            announced.filter(|other: &Announcement| other.ledger != books.identity).flat_map(|other| other.boards);
-        rival = foreign.filter(BoardConfig::has_ledger).map(|board| board.id).find(|id| books.own.contains_key(id));
+        let announced = log
+            .announcements()
+            .await?
+            .into_iter()
+            .flat_map(|text| serde_json::from_slice(&text));
+        let foreign = announced
+            .filter(|other: &Announcement| other.ledger != books.identity)
+            .flat_map(|other| other.boards);
+        rival = foreign
+            .filter(BoardConfig::has_ledger)
+            .map(|board| board.id)
+            .find(|id| books.own.contains_key(id));
         if rival.is_none() {
             break;
         }
@@ -103,7 +116,16 @@ impl Catalog {
         has_own_source: bool,
         books: (Books, Option<Link>),
     ) -> Self {
-        Self { gateway, directory, log, links, has_own_source, books, texts: Vec::new(), known: HashMap::new() }
+        Self {
+            gateway,
+            directory,
+            log,
+            links,
+            has_own_source,
+            books,
+            texts: Vec::new(),
+            known: HashMap::new(),
+        }
     }
 
     pub async fn keep_refreshing(mut self) {
@@ -118,11 +140,16 @@ impl Catalog {
     }
 
     fn take(&mut self, texts: Vec<Bytes>) {
-        if !(texts.len() == self.texts.len() && texts.iter().all(|text| self.texts.contains(text))) {
+        if !(texts.len() == self.texts.len() && texts.iter().all(|text| self.texts.contains(text)))
+        {
             let mut announced = self.read(&texts);
             for (id, known) in &self.known {
                 // With nothing announced at all, it is Redis that was emptied.
-                let objection = if texts.is_empty() { known.objection } else { Some(WITHDRAWN) };
+                let objection = if texts.is_empty() {
+                    known.objection
+                } else {
+                    Some(WITHDRAWN)
+                };
                 let missing_since = known.missing_since.or(Some(Instant::now()));
                 announced.entry(id.clone()).or_insert_with(|| Known {
                     board: known.board.clone(),
@@ -133,8 +160,11 @@ impl Catalog {
             announced.into_values().for_each(|known| self.serve(known));
             self.texts = texts;
         }
-        let is_gone =
-            |_: &BoardId, known: &mut Known| known.missing_since.is_some_and(|since| since.elapsed() > FORGET_AFTER);
+        let is_gone = |_: &BoardId, known: &mut Known| {
+            known
+                .missing_since
+                .is_some_and(|since| since.elapsed() > FORGET_AFTER)
+        };
         for (id, _) in self.known.extract_if(is_gone) {
             self.gateway.remove_board(&id);
             self.directory.remove(&id);
@@ -143,10 +173,19 @@ impl Catalog {
 
     fn read(&self, texts: &[Bytes]) -> HashMap<BoardId, Known> {
         let mut announced: HashMap<BoardId, Known> = HashMap::new();
-        let complain =
-            |error: &_| tracing::error!("cannot read a publisher's list of boards; upgrade gateways first: {error}");
-        for Announcement { has_own_source, boards, certificate_key, .. } in
-            texts.iter().flat_map(|text| serde_json::from_slice(text).inspect_err(complain))
+        let complain = |error: &_| {
+            tracing::error!(
+                "cannot read a publisher's list of boards; upgrade gateways first: {error}"
+            )
+        };
+        for Announcement {
+            has_own_source,
+            boards,
+            certificate_key,
+            ..
+        } in texts
+            .iter()
+            .flat_map(|text| serde_json::from_slice(text).inspect_err(complain))
         {
             if certificate_key.is_some() {
                 *self.gateway.certificate_key.lock() = certificate_key;
@@ -158,7 +197,14 @@ impl Catalog {
                         .and_then(|other| other.objection)
                         .or((has_own_source && !self.has_own_source).then_some(ELSEWHERE)),
                 };
-                announced.insert(board.id.clone(), Known { board, objection, missing_since: None });
+                announced.insert(
+                    board.id.clone(),
+                    Known {
+                        board,
+                        objection,
+                        missing_since: None,
+                    },
+                );
             }
         }
         announced
@@ -166,7 +212,11 @@ impl Catalog {
 
     fn serve(&mut self, next: Known) {
         let id = next.board.id.clone();
-        if self.known.get(&id).is_none_or(|known| (&known.board, known.objection) != (&next.board, next.objection)) {
+        if self
+            .known
+            .get(&id)
+            .is_none_or(|known| (&known.board, known.objection) != (&next.board, next.objection))
+        {
             if next.objection == Some(DISPUTED) && next.board.zset.is_some() {
                 tracing::warn!(board = %id, "{DISPUTED}; after a restart with new settings, that takes a few seconds");
             }
@@ -174,7 +224,9 @@ impl Catalog {
             let source = match next.board.has_ledger() {
                 true => self.books.0.reader(&next.board, self.books.1.as_ref()),
                 false if next.board.is_merged() => regions::as_published(&next.board, &self.log),
-                false => next.board.source(next.objection.map_or(Ok(&self.links), Err)),
+                false => next
+                    .board
+                    .source(next.objection.map_or(Ok(&self.links), Err)),
             };
             match source {
                 Ok(source) => self.gateway.add_board(self.directory.add(source)),
@@ -211,14 +263,28 @@ mod tests {
             catalog.take(texts.clone());
             sleep(wait).await;
             catalog.take(texts);
-            gateway.boards().iter().map(|source| source.id.to_string()).collect::<Vec<_>>()
+            gateway
+                .boards()
+                .iter()
+                .map(|source| source.id.to_string())
+                .collect::<Vec<_>>()
         };
 
         let both = announcement(&[board("g/kept"), board("g/gone")], false, None, None);
-        assert_eq!(boards_after(vec![both, "not JSON".into()], FORGET_AFTER * 2).await, ["g/gone", "g/kept"]);
-        assert_eq!(boards_after(vec![], FORGET_AFTER / 2).await, ["g/gone", "g/kept"]);
         assert_eq!(
-            boards_after(vec![announcement(&[board("g/kept")], false, None, None)], FORGET_AFTER).await,
+            boards_after(vec![both, "not JSON".into()], FORGET_AFTER * 2).await,
+            ["g/gone", "g/kept"]
+        );
+        assert_eq!(
+            boards_after(vec![], FORGET_AFTER / 2).await,
+            ["g/gone", "g/kept"]
+        );
+        assert_eq!(
+            boards_after(
+                vec![announcement(&[board("g/kept")], false, None, None)],
+                FORGET_AFTER
+            )
+            .await,
             ["g/kept"]
         );
     }

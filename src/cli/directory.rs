@@ -22,7 +22,10 @@ pub struct Directory {
 
 impl Directory {
     pub fn new(controls: Arc<Controls>) -> Arc<Self> {
-        Arc::new(Self { controls, boards: RwLock::default() })
+        Arc::new(Self {
+            controls,
+            boards: RwLock::default(),
+        })
     }
 
     /// Returns the board as the public is to see it, which for an attached one is under its organiser's orders.
@@ -30,7 +33,11 @@ impl Directory {
         if source.id == canary::board_id() {
             return source;
         }
-        let attached = source.rules.grace.is_none().then(|| Controlled::new(source.clone(), &self.controls));
+        let attached = source
+            .rules
+            .grace
+            .is_none()
+            .then(|| Controlled::new(source.clone(), &self.controls));
         let source = attached.as_ref().map_or(source, Controlled::source);
         let mut boards = self.boards.write();
         // A publisher's own merged board comes first, and knows more than what has been published.
@@ -47,7 +54,11 @@ impl Directory {
 
 impl Boards for Directory {
     fn sources(&self) -> Vec<Source> {
-        self.boards.read().values().map(|(source, _)| source.clone()).collect()
+        self.boards
+            .read()
+            .values()
+            .map(|(source, _)| source.clone())
+            .collect()
     }
 
     fn attached(&self, id: &BoardId) -> Option<Arc<Controlled>> {

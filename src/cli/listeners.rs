@@ -29,42 +29,77 @@ pub fn counted(boards: usize) -> String {
 }
 
 fn link(listener: &TcpListener, has_tls: bool) -> std::io::Result<String> {
-    Ok(format!("http{}://{}", if has_tls { "s" } else { "" }, origin(listener.local_addr()?)))
+    Ok(format!(
+        "http{}://{}",
+        if has_tls { "s" } else { "" },
+        origin(listener.local_addr()?)
+    ))
 }
 
 impl Listeners {
     pub fn bind(config: &Config) -> anyhow::Result<Self> {
         let bind_all = |addresses: &[_], flag| -> anyhow::Result<Vec<_>> {
-            addresses.iter().map(|&address| bind(address, addresses, flag)).collect()
+            addresses
+                .iter()
+                .map(|&address| bind(address, addresses, flag))
+                .collect()
         };
-        let mut public: Vec<_> = bind_all(&config.listen, "--listen")?.into_iter().map(|plain| (plain, None)).collect();
+        let mut public: Vec<_> = bind_all(&config.listen, "--listen")?
+            .into_iter()
+            .map(|plain| (plain, None))
+            .collect();
         if let Some(tls) = &config.tls {
             let certificates = Certificates::watch(tls.cert.clone(), tls.key.clone())?;
             public.extend(
-                bind_all(&tls.listen, "--tls-listen")?.into_iter().map(|secure| (secure, Some(certificates.clone()))),
+                bind_all(&tls.listen, "--tls-listen")?
+                    .into_iter()
+                    .map(|secure| (secure, Some(certificates.clone()))),
             );
         }
-        let balancers = if config.policy.proxy_protocol { config.policy.trusted_proxies.clone() } else { Vec::new() };
-        Ok(Self { public, balancers, admin: bind_all(&config.admin_listen, "--admin-listen")? })
+        let balancers = if config.policy.proxy_protocol {
+            config.policy.trusted_proxies.clone()
+        } else {
+            Vec::new()
+        };
+        Ok(Self {
+            public,
+            balancers,
+            admin: bind_all(&config.admin_listen, "--admin-listen")?,
+        })
     }
 
     /// The first public address.
     pub fn site(&self) -> Option<String> {
-        self.public.first().and_then(|(listener, tls)| link(listener, tls.is_some()).ok())
+        self.public
+            .first()
+            .and_then(|(listener, tls)| link(listener, tls.is_some()).ok())
     }
 
     /// Tells this process from others, and if it has a port, stays the same over a restart.
     pub fn process_name(&self) -> String {
-        let mut ports =
-            self.public.iter().map(|(listener, _)| listener).chain(&self.admin).flat_map(TcpListener::local_addr);
-        let mark =
-            ports.next().map_or_else(|| format!("process {}", std::process::id()), |address| address.to_string());
+        let mut ports = self
+            .public
+            .iter()
+            .map(|(listener, _)| listener)
+            .chain(&self.admin)
+            .flat_map(TcpListener::local_addr);
+        let mark = ports.next().map_or_else(
+            || format!("process {}", std::process::id()),
+            |address| address.to_string(),
+        );
         format!("{} {mark}", gethostname::gethostname().display())
     }
 
-    pub fn print_links(&self, gateway: Option<&Gateway>, takes_results: bool) -> std::io::Result<()> {
-        let links: Vec<String> =
-            self.public.iter().map(|(listener, tls)| link(listener, tls.is_some())).collect::<Result<_, _>>()?;
+    pub fn print_links(
+        &self,
+        gateway: Option<&Gateway>,
+        takes_results: bool,
+    ) -> std::io::Result<()> {
+        let links: Vec<String> = self
+            .public
+            .iter()
+            .map(|(listener, tls)| link(listener, tls.is_some()))
+            .collect::<Result<_, _>>()?;
         for link in &links {
             match (gateway, takes_results) {
                 (Some(_), _) => println!("Serving at {link}/"),
@@ -73,35 +108,56 @@ impl Listeners {
             }
         }
         for listener in &self.admin {
-            println!("Metrics at {0}/metrics\nConsole at {0}/", link(listener, false)?);
+            println!(
+                "Metrics at {0}/metrics\nConsole at {0}/",
+                link(listener, false)?
+            );
         }
-        let Some((gateway, first_link)) = gateway.zip(links.first()) else { return Ok(()) };
+        let Some((gateway, first_link)) = gateway.zip(links.first()) else {
+            return Ok(());
+        };
         let mut boards = gateway.boards();
         boards.retain(|source| source.id != canary::board_id());
-        println!("{}, with room for {} viewers:", counted(boards.len()), gateway.limits().viewers);
+        println!(
+            "{}, with room for {} viewers:",
+            counted(boards.len()),
+            gateway.limits().viewers
+        );
         for source in boards.iter().take(BOARDS_PRINTED) {
             println!("  {first_link}/watch/{}", source.id);
         }
         if boards.is_empty() {
-            println!("  Boards appear when a publisher with the same redis and key_prefix announces them.");
+            println!(
+                "  Boards appear when a publisher with the same redis and key_prefix announces them."
+            );
         }
         Ok(())
     }
 
     /// The admin listeners join `tasks`. Dropping the result closes the public ones.
-    pub fn serve(self, public: &Arc<Site>, admin: &Arc<Site>, tasks: &mut JoinSet<()>) -> std::io::Result<JoinSet<()>> {
+    pub fn serve(
+        self,
+        public: &Arc<Site>,
+        admin: &Arc<Site>,
+        tasks: &mut JoinSet<()>,
+    ) -> std::io::Result<JoinSet<()>> {
         for listener in self.admin {
             tasks.spawn(admin.clone().serve(Listener::new(listener)?, None));
         }
-        let serve =
-            |(listener, tls)| Ok(public.clone().serve_behind(self.balancers.clone(), Listener::new(listener)?, tls));
+        let serve = |(listener, tls)| {
+            Ok(public
+                .clone()
+                .serve_behind(self.balancers.clone(), Listener::new(listener)?, tls))
+        };
         self.public.into_iter().map(serve).collect()
     }
 }
 
 /// `others` are the process's other addresses, with which an IPv6 one must share its port.
 pub fn bind(address: SocketAddr, others: &[SocketAddr], flag: &str) -> anyhow::Result<TcpListener> {
-    let is_only_v6 = others.iter().any(|other| other.is_ipv4() && other.port() == address.port());
+    let is_only_v6 = others
+        .iter()
+        .any(|other| other.is_ipv4() && other.port() == address.port());
     crate::api::bind(address, is_only_v6)
         .with_context(|| format!("cannot listen on {address}; set another with {flag}"))
 }
@@ -109,7 +165,11 @@ pub fn bind(address: SocketAddr, others: &[SocketAddr], flag: &str) -> anyhow::R
 /// An address that a browser on this machine can open.
 pub fn origin(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
     }
     address
 }

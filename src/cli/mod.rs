@@ -43,7 +43,12 @@ pub struct Cli {
     #[command(subcommand)]
     command: Command,
     /// How to write the log on standard error
-    #[arg(long, global = true, env = "GRANDSTAND_LOG_FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        global = true,
+        env = "GRANDSTAND_LOG_FORMAT",
+        default_value = "text"
+    )]
     log_format: LogFormat,
 }
 
@@ -56,7 +61,9 @@ enum LogFormat {
 #[derive(Subcommand)]
 enum Command {
     /// Serve a simulated final and print its links. Stores nothing.
-    #[command(after_help = "Examples:\n  grandstand demo\n  grandstand demo --listen 0.0.0.0:8080   # for phones too")]
+    #[command(
+        after_help = "Examples:\n  grandstand demo\n  grandstand demo --listen 0.0.0.0:8080   # for phones too"
+    )]
     Demo(demo::Options),
     /// Write a commented configuration file to start from.
     #[command(after_help = "Example:\n  grandstand init && grandstand serve")]
@@ -86,10 +93,14 @@ enum Command {
     )]
     Import(transfer::ImportOptions),
     /// Print a token for a player or a stream overlay.
-    #[command(after_help = "Examples:\n  grandstand token --player p912\n  grandstand token --overlay --expires 3days")]
+    #[command(
+        after_help = "Examples:\n  grandstand token --player p912\n  grandstand token --overlay --expires 3days"
+    )]
     Token(token::Options),
     /// Check the signature of certified standings, and perhaps count them again.
-    #[command(after_help = "Example:\n  grandstand verify standings.json --key public.pem --results season.jsonl")]
+    #[command(
+        after_help = "Example:\n  grandstand verify standings.json --key public.pem --results season.jsonl"
+    )]
     Verify(verify::Options),
     /// Show a live board in the terminal.
     #[command(after_help = "Example:\n  grandstand watch http://127.0.0.1:8080/watch/demo/finals")]
@@ -103,21 +114,28 @@ impl Cli {
             Some(value) if value.is_empty() => argument.env(None),
             _ => argument,
         };
-        let command =
-            Self::command().mut_args(unset_if_empty).mut_subcommands(|command| command.mut_args(unset_if_empty));
-        command.try_get_matches().and_then(|matches| Self::from_arg_matches(&matches)).unwrap_or_else(|error| {
-            if !error.use_stderr() {
-                error.exit();
-            }
-            eprint!("{}", redacted(&error.to_string()));
-            std::process::exit(error.exit_code())
-        })
+        let command = Self::command()
+            .mut_args(unset_if_empty)
+            .mut_subcommands(|command| command.mut_args(unset_if_empty));
+        command
+            .try_get_matches()
+            .and_then(|matches| Self::from_arg_matches(&matches))
+            .unwrap_or_else(|error| {
+                if !error.use_stderr() {
+                    error.exit();
+                }
+                eprint!("{}", redacted(&error.to_string()));
+                std::process::exit(error.exit_code())
+            })
     }
 
     pub async fn run(self) -> anyhow::Result<()> {
-        let filter =
-            EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("GRANDSTAND_LOG");
-        let log = tracing_subscriber::fmt().with_env_filter(filter.from_env()?).with_writer(std::io::stderr);
+        let filter = EnvFilter::builder()
+            .with_default_directive(LevelFilter::INFO.into())
+            .with_env_var("GRANDSTAND_LOG");
+        let log = tracing_subscriber::fmt()
+            .with_env_filter(filter.from_env()?)
+            .with_writer(std::io::stderr);
         match self.log_format {
             LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
             LogFormat::Json => log.json().flatten_event(true).init(),
@@ -137,7 +155,11 @@ impl Cli {
 }
 
 pub fn parse_tick(text: &str) -> Result<Duration, String> {
-    let is_usable = |tick: &Duration| Tick::LENGTHS.contains(tick) && tick.subsec_nanos().is_multiple_of(1_000_000);
+    let is_usable = |tick: &Duration| {
+        Tick::LENGTHS.contains(tick) && tick.subsec_nanos().is_multiple_of(1_000_000)
+    };
     let tick = humantime::parse_duration(text).ok().filter(is_usable);
-    tick.ok_or_else(|| "a tick is from 20ms to 60s, in whole milliseconds, such as 1s or 250ms".to_owned())
+    tick.ok_or_else(|| {
+        "a tick is from 20ms to 60s, in whole milliseconds, such as 1s or 250ms".to_owned()
+    })
 }

@@ -38,7 +38,10 @@ pub struct Setup {
 impl Setup {
     /// Boards in memory, on a free loopback port.
     pub fn new(sources: impl Into<Vec<Source>>, tick: Duration, limits: Limits) -> Self {
-        let (listen, log) = ((Ipv4Addr::LOCALHOST, 0).into(), Arc::new(MemoryLog::default()));
+        let (listen, log) = (
+            (Ipv4Addr::LOCALHOST, 0).into(),
+            Arc::new(MemoryLog::default()),
+        );
         Self {
             listen,
             log,
@@ -53,12 +56,17 @@ impl Setup {
     }
 
     fn publisher(&self) -> JoinSet<()> {
-        self.sources.iter().map(|source| publish(source.clone(), self.log.clone(), self.tick)).collect()
+        self.sources
+            .iter()
+            .map(|source| publish(source.clone(), self.log.clone(), self.tick))
+            .collect()
     }
 
     fn gateway(&self, listener: &TcpListener) -> io::Result<(Arc<Gateway>, Front)> {
         let gateway = Gateway::start(self.log.clone(), self.limits.clone())?;
-        self.sources.iter().for_each(|source| gateway.add_board(source.clone()));
+        self.sources
+            .iter()
+            .for_each(|source| gateway.add_board(source.clone()));
         let site = api::public_site(
             gateway.clone(),
             &self.desk,
@@ -66,8 +74,9 @@ impl Setup {
             Readiness::default(),
             self.routes.clone(),
         );
-        let accepting =
-            JoinSet::from_iter([site.clone().serve(Listener::new(listener.try_clone()?)?, self.tls.clone())]);
+        let accepting = JoinSet::from_iter([site
+            .clone()
+            .serve(Listener::new(listener.try_clone()?)?, self.tls.clone())]);
         Ok((gateway, Front { site, accepting }))
     }
 }
@@ -93,7 +102,14 @@ impl Node {
         let listener = bind(setup.listen, &[], "--listen")?;
         let (gateway, front) = setup.gateway(&listener)?;
         let publishers = [Some(setup.publisher()), Some(setup.publisher())];
-        Ok(Self { address: listener.local_addr()?, gateway, setup, listener, front, publishers })
+        Ok(Self {
+            address: listener.local_addr()?,
+            gateway,
+            setup,
+            listener,
+            front,
+            publishers,
+        })
     }
 
     /// Which of the two are running.
@@ -103,12 +119,17 @@ impl Node {
 
     pub fn set_publishers(&mut self, are_running: [bool; 2]) {
         for (publisher, is_running) in self.publishers.iter_mut().zip(are_running) {
-            *publisher = is_running.then(|| publisher.take().unwrap_or_else(|| self.setup.publisher()));
+            *publisher =
+                is_running.then(|| publisher.take().unwrap_or_else(|| self.setup.publisher()));
         }
     }
 
     /// Sends every viewer away over `window`, and after `downtime` starts a gateway that knows only the frame log.
-    pub async fn restart_gateway(&mut self, window: Duration, downtime: Duration) -> io::Result<()> {
+    pub async fn restart_gateway(
+        &mut self,
+        window: Duration,
+        downtime: Duration,
+    ) -> io::Result<()> {
         self.front.accepting.shutdown().await;
         self.gateway.drain(window).await;
         self.front.site.hang_up();

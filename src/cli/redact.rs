@@ -3,13 +3,23 @@
 /// The message without any URL's password, token or PEM block.
 pub fn redacted(message: &str) -> String {
     match message.split_once("-----BEGIN") {
-        Some((before, _)) => format!("{}<PEM text>: give the path of a file, not its contents\n", redacted(before)),
-        None => message.split_inclusive('\n').map(|line| without_query_secret(&without_login(line))).collect(),
+        Some((before, _)) => format!(
+            "{}<PEM text>: give the path of a file, not its contents\n",
+            redacted(before)
+        ),
+        None => message
+            .split_inclusive('\n')
+            .map(|line| without_query_secret(&without_login(line)))
+            .collect(),
     }
 }
 
 fn without_login(line: &str) -> String {
-    match line.find("://").zip(line.rfind('@')).filter(|(scheme, at)| scheme < at) {
+    match line
+        .find("://")
+        .zip(line.rfind('@'))
+        .filter(|(scheme, at)| scheme < at)
+    {
         Some((scheme, at)) if !line[scheme..].starts_with("://:PASSWORD@") => {
             format!("{}://…{}", &line[..scheme], &line[at..])
         }
@@ -23,7 +33,9 @@ fn without_query_secret(line: &str) -> String {
         .filter_map(|name| Some(word.find(name)? + name.len()))
         .min()
     {
-        Some(end) if word.contains("://") => format!("{}…{}", &word[..end], &word[word.trim_end().len()..]),
+        Some(end) if word.contains("://") => {
+            format!("{}…{}", &word[..end], &word[word.trim_end().len()..])
+        }
         _ => word.to_owned(),
     };
     line.split_inclusive(' ').map(word).collect()
@@ -36,9 +48,18 @@ mod tests {
     #[test]
     fn secrets_go_and_advice_stays() {
         for (message, expected) in [
-            ("bad 'redis://u:se cr@et@host' here\nnext", "bad 'redis://…@host' here\nnext"),
-            ("bad 'ws://host/x?limit=1&token=secret' here", "bad 'ws://host/x?limit=1&token=… here"),
-            ("bad redis://h/m?sentinel_password=secret\n", "bad redis://h/m?sentinel_password=…\n"),
+            (
+                "bad 'redis://u:se cr@et@host' here\nnext",
+                "bad 'redis://…@host' here\nnext",
+            ),
+            (
+                "bad 'ws://host/x?limit=1&token=secret' here",
+                "bad 'ws://host/x?limit=1&token=… here",
+            ),
+            (
+                "bad redis://h/m?sentinel_password=secret\n",
+                "bad redis://h/m?sentinel_password=…\n",
+            ),
             (
                 "cannot read -----BEGIN KEY\nsecret",
                 "cannot read <PEM text>: give the path of a file, not its contents\n",
@@ -46,7 +67,10 @@ mod tests {
         ] {
             assert_eq!(redacted(message), expected);
         }
-        for advice in ["as in redis://:PASSWORD@HOST", "add ?sentinel_password= to the URL"] {
+        for advice in [
+            "as in redis://:PASSWORD@HOST",
+            "add ?sentinel_password= to the URL",
+        ] {
             assert_eq!(redacted(advice), advice);
         }
     }

@@ -23,8 +23,15 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 /// The board as its publishers last gave it, for a process that does not follow the regions.
 pub fn as_published(board: &BoardConfig, log: &Arc<dyn FrameLog>) -> anyhow::Result<Source> {
-    let ranking = Arc::new(Published { log: log.clone(), board: board.id.clone() });
-    Ok(Source { id: board.id.clone(), rules: board.rules()?, ranking })
+    let ranking = Arc::new(Published {
+        log: log.clone(),
+        board: board.id.clone(),
+    });
+    Ok(Source {
+        id: board.id.clone(),
+        rules: board.rules()?,
+        ranking,
+    })
 }
 
 pub fn follow(
@@ -33,22 +40,48 @@ pub fn follow(
     log: &Arc<dyn FrameLog>,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<Source> {
-    let (rules, published) = (board.rules()?, Published { log: log.clone(), board: board.id.clone() });
+    let (rules, published) = (
+        board.rules()?,
+        Published {
+            log: log.clone(),
+            board: board.id.clone(),
+        },
+    );
     let merged = Arc::new(Merged::new(
         rules.clone(),
         published,
-        config.pseudonym_secret.as_deref().filter(|_| board.pseudonyms),
+        config
+            .pseudonym_secret
+            .as_deref()
+            .filter(|_| board.pseudonyms),
     ));
     for (number, (name, url)) in rules.regions.iter().zip(board.region_urls()?).enumerate() {
-        tasks.spawn(keep_following(merged.clone(), board.id.clone(), (number, name.clone()), url));
+        tasks.spawn(keep_following(
+            merged.clone(),
+            board.id.clone(),
+            (number, name.clone()),
+            url,
+        ));
     }
-    Ok(Source { id: board.id.clone(), rules, ranking: merged })
+    Ok(Source {
+        id: board.id.clone(),
+        rules,
+        ranking: merged,
+    })
 }
 
 /// The log has the region's name and never its address, which may hold a token.
-async fn keep_following(merged: Arc<Merged>, board: BoardId, (number, region): (usize, String), url: Url) {
+async fn keep_following(
+    merged: Arc<Merged>,
+    board: BoardId,
+    (number, region): (usize, String),
+    url: Url,
+) {
     let mut last_cause = None;
-    let mut note = |cause: Option<&str>| match (std::mem::replace(&mut last_cause, cause.map(str::to_owned)), cause) {
+    let mut note = |cause: Option<&str>| match (
+        std::mem::replace(&mut last_cause, cause.map(str::to_owned)),
+        cause,
+    ) {
         (Some(_), None) => tracing::info!(%board, region, "the region is back"),
         (before, Some(cause)) if before.as_deref() != Some(cause) => {
             tracing::warn!(%board, region, "cannot merge the region: {}", printable(cause))

@@ -22,7 +22,9 @@ impl Signals {
         use tokio::signal::unix::{SignalKind, signal};
         // Renewal hooks send SIGHUP to reload certificates. That happens by itself, and must not end the process.
         drop(signal(SignalKind::hangup())?);
-        Ok(Self { terminate: signal(SignalKind::terminate())? })
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+        })
     }
 
     pub async fn next(&mut self) -> Stop {

@@ -31,7 +31,10 @@ struct Interruption {
 }
 
 fn interrupted(cause: impl ToString) -> anyhow::Result<Interruption> {
-    Ok(Interruption { cause: cause.to_string(), retry_ms: None })
+    Ok(Interruption {
+        cause: cause.to_string(),
+        retry_ms: None,
+    })
 }
 
 /// Returns only if `see` fails, or the address is wrong.
@@ -54,7 +57,12 @@ pub async fn spectate(
         if let Err(error) = see(Sight::Interruption(&cause)) {
             return error.into();
         }
-        sleep(backoff.wait(lasted, retry_ms, fastrand::f64()).min(longest_wait)).await;
+        sleep(
+            backoff
+                .wait(lasted, retry_ms, fastrand::f64())
+                .min(longest_wait),
+        )
+        .await;
     }
 }
 
@@ -65,10 +73,15 @@ async fn follow(
 ) -> anyhow::Result<Interruption> {
     let mut socket = match timeout(CONNECT_WAIT, connect_async(url.as_str())).await {
         Ok(Ok((socket, _))) => socket,
-        Ok(Err(tungstenite::Error::Http(response))) if is_our_mistake(response.status().as_u16()) => {
+        Ok(Err(tungstenite::Error::Http(response)))
+            if is_our_mistake(response.status().as_u16()) =>
+        {
             let problem: serde_json::Value =
-                serde_json::from_slice(response.body().as_deref().unwrap_or_default()).unwrap_or_default();
-            let detail = crate::frame::printable(problem["detail"].as_str().unwrap_or("no reason was given"));
+                serde_json::from_slice(response.body().as_deref().unwrap_or_default())
+                    .unwrap_or_default();
+            let detail = crate::frame::printable(
+                problem["detail"].as_str().unwrap_or("no reason was given"),
+            );
             bail!("the server answered {}: {detail}", response.status());
         }
         Ok(Err(error)) => return interrupted(error),
@@ -77,15 +90,24 @@ async fn follow(
 
     let mut follower = Follower::default();
     loop {
-        let patience = follower.board().map_or(CONNECT_WAIT, |board| 2 * Duration::from_millis(board.heartbeat_ms));
+        let patience = follower.board().map_or(CONNECT_WAIT, |board| {
+            2 * Duration::from_millis(board.heartbeat_ms)
+        });
         let json = match timeout(patience, socket.next()).await {
             Ok(Some(Ok(Message::Text(json)))) => json,
             Ok(Some(Ok(_))) => continue,
             Ok(Some(Err(_)) | None) => return interrupted("the connection closed"),
             Err(_) => return interrupted("the server went silent"),
         };
-        match serde_json::from_str(&json).context("the address does not give a Grandstand stream")? {
-            Frame::Bye(bye) => return Ok(Interruption { cause: bye.reason, retry_ms: Some(bye.retry_ms) }),
+        match serde_json::from_str(&json)
+            .context("the address does not give a Grandstand stream")?
+        {
+            Frame::Bye(bye) => {
+                return Ok(Interruption {
+                    cause: bye.reason,
+                    retry_ms: Some(bye.retry_ms),
+                });
+            }
             Frame::Unknown => continue,
             frame => {
                 if let Err(fault) = follower.take(&frame) {
@@ -94,7 +116,9 @@ async fn follow(
             }
         }
         live_since.get_or_insert_with(Instant::now);
-        see(Sight::Board(follower.board().expect("a frame has been taken")))?;
+        see(Sight::Board(
+            follower.board().expect("a frame has been taken"),
+        ))?;
     }
 }
 

@@ -29,13 +29,27 @@ pub struct Options {
 
 pub fn run(options: Options) -> anyhow::Result<()> {
     let secret = config::Settings::read(options.config)?.token_secret()?;
-    let secret =
-        secret.context("token_secret is not set; give --config a file that has it, as `grandstand init` writes")?;
+    let secret = secret.context(
+        "token_secret is not set; give --config a file that has it, as `grandstand init` writes",
+    )?;
     let (holder, days) = match options.player {
-        Some(subject) => (Holder { role: Role::Player, subject }, 1),
+        Some(subject) => (
+            Holder {
+                role: Role::Player,
+                subject,
+            },
+            1,
+        ),
         None => (Holder::new_overlay(), 30),
     };
     let lifetime = options.expires.unwrap_or(Duration::from_hours(24 * days));
-    println!("{}", issue(&secret, holder, lifetime.as_secs().saturating_add(clock::unix_ms() / 1000))?);
+    println!(
+        "{}",
+        issue(
+            &secret,
+            holder,
+            lifetime.as_secs().saturating_add(clock::unix_ms() / 1000)
+        )?
+    );
     Ok(())
 }

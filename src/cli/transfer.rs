@@ -53,7 +53,15 @@ pub struct ImportOptions {
 }
 
 pub async fn export(
-    ExportOptions { options: Options { config, ledger, file }, board, season }: ExportOptions,
+    ExportOptions {
+        options: Options {
+            config,
+            ledger,
+            file,
+        },
+        board,
+        season,
+    }: ExportOptions,
 ) -> anyhow::Result<()> {
     let settings = Settings::read(config)?;
     let find = |(id, season): (BoardId, SeasonId)| {
@@ -64,7 +72,9 @@ pub async fn export(
             .find(|board| board.id == id)
             .with_context(|| format!("the settings have no board {id}"))?
             .rules()?;
-        let season = rules.find_season(&season).with_context(|| format!("board {id} has no season {season}"))?;
+        let season = rules
+            .find_season(&season)
+            .with_context(|| format!("board {id} has no season {season}"))?;
         anyhow::Ok((id, rules, season))
     };
     let only = board.zip(season).map(find).transpose()?;
@@ -84,7 +94,10 @@ pub async fn export(
             BufWriter::new(&out),
         )
         .await?;
-        ensure!(only.is_none() || !counts.is_empty(), "that board has no results");
+        ensure!(
+            only.is_none() || !counts.is_empty(),
+            "that board has no results"
+        );
         out.sync_all()?;
         anyhow::Ok(counts)
     };
@@ -92,36 +105,72 @@ pub async fn export(
         .await
         .inspect_err(|_| drop(std::fs::remove_file(&file)))
         .with_context(|| format!("cannot write {}", file.display()))?;
-    counts.iter().for_each(|(board, results)| println!("{board}: {results} results"));
+    counts
+        .iter()
+        .for_each(|(board, results)| println!("{board}: {results} results"));
     println!("Wrote {}.", file.display());
     Ok(())
 }
 
 pub async fn import(
-    ImportOptions { options: Options { config, ledger, file }, board: only }: ImportOptions,
+    ImportOptions {
+        options: Options {
+            config,
+            ledger,
+            file,
+        },
+        board: only,
+    }: ImportOptions,
 ) -> anyhow::Result<()> {
     let (settings, name) = (Settings::read(config)?, file.display().to_string());
-    let read = || File::open(&file).map(BufReader::new).with_context(|| format!("cannot read {name}"));
-    let (first_reading, ledger) = (read()?, open_ledger(&ledger.place(&settings.file, &settings.folder)?).await?);
-    let boards =
-        settings.file.board.iter().filter(|board| board.has_ledger() && (only.is_empty() || only.contains(&board.id)));
+    let read = || {
+        File::open(&file)
+            .map(BufReader::new)
+            .with_context(|| format!("cannot read {name}"))
+    };
+    let (first_reading, ledger) = (
+        read()?,
+        open_ledger(&ledger.place(&settings.file, &settings.folder)?).await?,
+    );
+    let boards = settings
+        .file
+        .board
+        .iter()
+        .filter(|board| board.has_ledger() && (only.is_empty() || only.contains(&board.id)));
     // Publishers build the real rankings.
     let books = boards.map(|board| {
-        Ok(Arc::new(Book::new(board.id.clone(), board.rules()?, ledger.clone(), Arc::new(MemoryIndex::default()))))
+        Ok(Arc::new(Book::new(
+            board.id.clone(),
+            board.rules()?,
+            ledger.clone(),
+            Arc::new(MemoryIndex::default()),
+        )))
     });
     let books: Vec<_> = books.collect::<anyhow::Result<_>>()?;
 
-    let (known, unknown) = transfer::check(first_reading, &books).await.context(name.clone())?;
-    if let Some(id) = if only.is_empty() { unknown.first() } else { only.iter().find(|id| !known.contains(id)) } {
+    let (known, unknown) = transfer::check(first_reading, &books)
+        .await
+        .context(name.clone())?;
+    if let Some(id) = if only.is_empty() {
+        unknown.first()
+    } else {
+        only.iter().find(|id| !known.contains(id))
+    } {
         anyhow::bail!(
             "board {id} must be both in {name} and, with no zset, in the settings; --board picks some boards only"
         );
     }
-    let report = |board: &BoardId, transfer::Imported { results, in_no_season }| {
+    let report = |board: &BoardId,
+                  transfer::Imported {
+                      results,
+                      in_no_season,
+                  }| {
         println!("{board}: {results} results");
         if in_no_season > 0 {
             println!("  {in_no_season} of them are in none of its seasons, and so on no board.");
         }
     };
-    transfer::import(read()?, &books, report).await.context(name)
+    transfer::import(read()?, &books, report)
+        .await
+        .context(name)
 }

@@ -24,10 +24,11 @@ pub struct Options {
 
 pub fn run(Options { file, key, results }: &Options) -> anyhow::Result<()> {
     let unreadable = |path: &PathBuf| format!("cannot read {}", path.display());
-    let [bytes, key] = [file, key].map(|path| std::fs::read(path).with_context(|| unreadable(path)));
+    let [bytes, key] =
+        [file, key].map(|path| std::fs::read(path).with_context(|| unreadable(path)));
     let bytes = bytes?;
-    let standings =
-        certificate::verify(&bytes, &key?).with_context(|| format!("{} is NOT verified", file.display()))?;
+    let standings = certificate::verify(&bytes, &key?)
+        .with_context(|| format!("{} is NOT verified", file.display()))?;
     println!(
         "The signature is good: board {}, season {}, revision {}.",
         standings.board, standings.season, standings.revision
@@ -38,14 +39,22 @@ pub fn run(Options { file, key, results }: &Options) -> anyhow::Result<()> {
         standings.terms.cutoff,
         certificate::sha256(&bytes)
     );
-    standings.previous_sha256.iter().for_each(|previous| println!("It replaces {}", printable(previous)));
+    standings
+        .previous_sha256
+        .iter()
+        .for_each(|previous| println!("It replaces {}", printable(previous)));
 
     let Some(path) = results else { return Ok(()) };
     let export = BufReader::new(File::open(path).with_context(|| unreadable(path))?);
-    let counted = transfer::recount(export, &standings.board, &standings.terms).context(path.display().to_string())?;
+    let counted = transfer::recount(export, &standings.board, &standings.terms)
+        .context(path.display().to_string())?;
     let ranks = 0..counted.len().max(standings.entries.len());
-    if let Some(at) = ranks.into_iter().find(|&at| counted.get(at) != standings.entries.get(at)) {
-        let text = |line: Option<&Line>| printable(&serde_json::to_string(&line).unwrap_or_default());
+    if let Some(at) = ranks
+        .into_iter()
+        .find(|&at| counted.get(at) != standings.entries.get(at))
+    {
+        let text =
+            |line: Option<&Line>| printable(&serde_json::to_string(&line).unwrap_or_default());
         bail!(
             "the results do NOT give these standings. At rank {}:\n  certified {}\n  counted   {}",
             at + 1,

@@ -21,7 +21,9 @@ impl Backoff {
         if lasted >= SETTLED || hint_ms.is_some() {
             self.failures = 0;
         }
-        let ceiling = FIRST_CEILING.saturating_mul(2u32.saturating_pow(self.failures)).min(LAST_CEILING);
+        let ceiling = FIRST_CEILING
+            .saturating_mul(2u32.saturating_pow(self.failures))
+            .min(LAST_CEILING);
         self.failures = self.failures.saturating_add(1);
         hint_ms.map_or(ceiling.mul_f64(fraction), Duration::from_millis)
     }
@@ -34,7 +36,9 @@ mod tests {
     #[test]
     fn waits_double_up_to_a_ceiling_and_start_again_after_a_success() {
         let mut backoff = Backoff::default();
-        let waits: Vec<u64> = (0..100).map(|_| backoff.wait(Duration::ZERO, None, 0.5).as_secs()).collect();
+        let waits: Vec<u64> = (0..100)
+            .map(|_| backoff.wait(Duration::ZERO, None, 0.5).as_secs())
+            .collect();
         assert_eq!((&waits[..5], waits[99]), (&[1, 2, 4, 8, 15][..], 15));
         assert_eq!(backoff.wait(SETTLED, None, 0.5).as_secs(), 1);
         assert_eq!(backoff.wait(SETTLED, Some(7312), 0.5).as_millis(), 7312);

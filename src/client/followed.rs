@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::frame::{
-    Absence, AroundCompactFrame, AroundFrame, AroundTopFrame, Frame, FullFrame, MAX_FOLLOWED, Neighbour, Row, Standing,
-    neighbours,
+    Absence, AroundCompactFrame, AroundFrame, AroundTopFrame, Frame, FullFrame, MAX_FOLLOWED,
+    Neighbour, Row, Standing, neighbours,
 };
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,9 +33,13 @@ impl FollowedPlayers {
         let (player, known) = match frame {
             Frame::Around(whole) => (whole.player, Known::Sent(whole.clone())),
             Frame::AroundTop(top) => (top.player, Known::OnTheBoard(top.clone())),
-            Frame::AroundCompact(compact) => {
-                (compact.player, Known::Sent(self.changed_by(compact).ok_or(InvalidAround(compact.player))?))
-            }
+            Frame::AroundCompact(compact) => (
+                compact.player,
+                Known::Sent(
+                    self.changed_by(compact)
+                        .ok_or(InvalidAround(compact.player))?,
+                ),
+            ),
             _ => return Ok(()),
         };
         if player >= MAX_FOLLOWED {
@@ -47,14 +51,20 @@ impl FollowedPlayers {
     }
 
     fn changed_by(&self, compact: &AroundCompactFrame) -> Option<AroundFrame> {
-        let Known::Sent(before) = self.0.get(compact.player)?.as_ref()? else { return None };
+        let Known::Sent(before) = self.0.get(compact.player)?.as_ref()? else {
+            return None;
+        };
         let row = |neighbour: &Neighbour| match neighbour {
             Neighbour::Known(index) => Some(before.entries.get(*index)?.row.clone()),
             Neighbour::New(row) => Some(row.clone()),
         };
         let rows: Vec<Arc<Row>> = match &compact.entries {
             Some(neighbours) => neighbours.iter().map(row).collect::<Option<_>>()?,
-            None => before.entries.iter().map(|entry| entry.row.clone()).collect(),
+            None => before
+                .entries
+                .iter()
+                .map(|entry| entry.row.clone())
+                .collect(),
         };
         let mut entries = Vec::with_capacity(rows.len());
         for (index, mut row) in rows.into_iter().enumerate() {
@@ -67,25 +77,53 @@ impl FollowedPlayers {
             if row.tied != tied {
                 Arc::make_mut(&mut row).tied = tied;
             }
-            entries.push(Standing { rank: Some(rank), approximate: None, place, row });
+            entries.push(Standing {
+                rank: Some(rank),
+                approximate: None,
+                place,
+                row,
+            });
         }
-        let me = entries.iter().find(|entry| entry.row.player_id == before.player_id)?.clone();
+        let me = entries
+            .iter()
+            .find(|entry| entry.row.player_id == before.player_id)?
+            .clone();
         let player_id = before.player_id.clone();
-        Some(AroundFrame { player: compact.player, player_id, as_of: None, me: Some(me), entries, reason: None })
+        Some(AroundFrame {
+            player: compact.player,
+            player_id,
+            as_of: None,
+            me: Some(me),
+            entries,
+            reason: None,
+        })
     }
 
     /// `None` until the first frame about the player, and between a frame of the board and the one that it makes due.
     /// Rows that come from the viewer's own board always have a `place`.
     pub fn get(&self, player: usize, board: &FullFrame) -> Option<Surroundings> {
         match self.0.get(player)?.as_ref()? {
-            Known::Sent(AroundFrame { me, entries, reason, .. }) => Some(Surroundings {
+            Known::Sent(AroundFrame {
+                me,
+                entries,
+                reason,
+                ..
+            }) => Some(Surroundings {
                 me: me.clone().ok_or(reason.unwrap_or(Absence::NotFound)),
                 entries: entries.clone(),
             }),
-            Known::OnTheBoard(AroundTopFrame { player_id, radius, .. }) => {
-                let at = board.entries.iter().position(|entry| entry.row.player_id == *player_id)?;
+            Known::OnTheBoard(AroundTopFrame {
+                player_id, radius, ..
+            }) => {
+                let at = board
+                    .entries
+                    .iter()
+                    .position(|entry| entry.row.player_id == *player_id)?;
                 let entries = neighbours(&board.rows(), at, *radius, true);
-                Some(Surroundings { me: Ok(entries[at.min(*radius)].clone()), entries })
+                Some(Surroundings {
+                    me: Ok(entries[at.min(*radius)].clone()),
+                    entries,
+                })
             }
         }
     }

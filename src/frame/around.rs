@@ -103,7 +103,9 @@ impl Approximate {
     pub fn new(rank_estimate: usize, error_bound: usize, players: usize) -> Self {
         let (rank, players) = (rank_estimate as u64, players.max(rank_estimate) as u64);
         // At least two digits, and rounded up, so that it never flatters.
-        let decimals = (1..9).find(|&decimals| rank * 10u64.pow(decimals + 1) >= players).unwrap_or(9);
+        let decimals = (1..9)
+            .find(|&decimals| rank * 10u64.pow(decimals + 1) >= players)
+            .unwrap_or(9);
         let (scale, digits) = (10u64.pow(decimals), decimals as usize);
         let top = (rank * 100 * scale).div_ceil(players);
         let percent = |units: u64| units as f64 / scale as f64;
@@ -117,13 +119,29 @@ impl Approximate {
 }
 
 /// Returns the rows of `board` within `radius` of the one at index `at`. Their places follow from `tied`.
-pub fn neighbours(board: &[Arc<Row>], at: usize, radius: usize, has_shared_places: bool) -> Vec<Standing> {
+pub fn neighbours(
+    board: &[Arc<Row>],
+    at: usize,
+    radius: usize,
+    has_shared_places: bool,
+) -> Vec<Standing> {
     let standing = |index: usize| {
-        let place = board[..=index].iter().rposition(|row| !row.tied).unwrap_or(0) + 1;
+        let place = board[..=index]
+            .iter()
+            .rposition(|row| !row.tied)
+            .unwrap_or(0)
+            + 1;
         let place = has_shared_places.then_some(place);
-        Standing { rank: Some(index + 1), approximate: None, place, row: board[index].clone() }
+        Standing {
+            rank: Some(index + 1),
+            approximate: None,
+            place,
+            row: board[index].clone(),
+        }
     };
-    (at.saturating_sub(radius)..board.len().min(at + radius + 1)).map(standing).collect()
+    (at.saturating_sub(radius)..board.len().min(at + radius + 1))
+        .map(standing)
+        .collect()
 }
 
 #[cfg(test)]
@@ -132,9 +150,11 @@ mod tests {
 
     #[test]
     fn a_share_has_two_digits_or_more_and_is_rounded_up() {
-        for (rank, players, label, percentile) in
-            [(1221, 10_000, "top 12.3%", 87.7), (1300, 10_000_000, "top 0.013%", 99.987), (500, 500, "top 100.0%", 0.0)]
-        {
+        for (rank, players, label, percentile) in [
+            (1221, 10_000, "top 12.3%", 87.7),
+            (1300, 10_000_000, "top 0.013%", 99.987),
+            (500, 500, "top 100.0%", 0.0),
+        ] {
             let said = Approximate::new(rank, 0, players);
             assert_eq!((said.label.as_str(), said.percentile), (label, percentile));
         }

@@ -59,36 +59,66 @@ pub struct InvalidCompactDiff(usize);
 impl CompactDiff {
     /// `old` is the board that `diff` builds on.
     pub fn of(diff: Diff, old: &[Arc<Row>], decimals: u8) -> Self {
-        let old_ranks: HashMap<&str, usize> = old.iter().zip(1..).map(|(row, rank)| (&*row.player_id, rank)).collect();
+        let old_ranks: HashMap<&str, usize> = old
+            .iter()
+            .zip(1..)
+            .map(|(row, rank)| (&*row.player_id, rank))
+            .collect();
         let mut last_rank = 0;
         let change = |change: RankedRow| {
             let step = change.rank - std::mem::replace(&mut last_rank, change.rank);
-            let Some(&old_rank) = old_ranks.get(&*change.row.player_id) else { return CompactChange::Entry(change) };
+            let Some(&old_rank) = old_ranks.get(&*change.row.player_id) else {
+                return CompactChange::Entry(change);
+            };
             let places_gained = old_rank.cast_signed() - change.rank.cast_signed();
             let (score_gained, patch) = difference(&old[old_rank - 1], &change.row, decimals);
-            CompactChange::Update(RowUpdate { step, places_gained, score_gained, patch })
+            CompactChange::Update(RowUpdate {
+                step,
+                places_gained,
+                score_gained,
+                patch,
+            })
         };
-        let removed = diff.removed.iter().filter_map(|player_id| old_ranks.get(&**player_id).copied()).collect();
-        Self { changes: diff.changes.into_iter().map(change).collect(), removed }
+        let removed = diff
+            .removed
+            .iter()
+            .filter_map(|player_id| old_ranks.get(&**player_id).copied())
+            .collect();
+        Self {
+            changes: diff.changes.into_iter().map(change).collect(),
+            removed,
+        }
     }
 
     /// Returns the diff that this was made of.
     pub fn expand(&self, old: &[Arc<Row>], decimals: u8) -> Result<Diff, InvalidCompactDiff> {
-        let row_at = |rank: usize| old.get(rank.wrapping_sub(1)).ok_or(InvalidCompactDiff(rank));
+        let row_at = |rank: usize| {
+            old.get(rank.wrapping_sub(1))
+                .ok_or(InvalidCompactDiff(rank))
+        };
         let mut last_rank = 0usize;
         let change = |change: &CompactChange| {
             let whole = match change {
                 CompactChange::Entry(entry) => entry.clone(),
                 CompactChange::Update(update) => {
                     let rank = last_rank.saturating_add(update.step);
-                    let row = update.apply(row_at(rank.saturating_add_signed(update.places_gained))?, decimals);
-                    RankedRow { rank, row: Arc::new(row.ok_or(InvalidCompactDiff(rank))?) }
+                    let row = update.apply(
+                        row_at(rank.saturating_add_signed(update.places_gained))?,
+                        decimals,
+                    );
+                    RankedRow {
+                        rank,
+                        row: Arc::new(row.ok_or(InvalidCompactDiff(rank))?),
+                    }
                 }
             };
             last_rank = whole.rank;
             Ok(whole)
         };
-        let removed = self.removed.iter().map(|&rank| Ok(row_at(rank)?.player_id.clone()));
+        let removed = self
+            .removed
+            .iter()
+            .map(|&rank| Ok(row_at(rank)?.player_id.clone()));
         Ok(Diff {
             changes: self.changes.iter().map(change).collect::<Result<_, _>>()?,
             removed: removed.collect::<Result<_, _>>()?,
@@ -101,8 +131,19 @@ fn difference(old: &Row, new: &Row, decimals: u8) -> (i64, Patch) {
     let gain = || Some(exact_units(new.score, decimals)? - exact_units(old.score, decimals)?);
     // Two scores that JavaScript reads exactly can be further apart than it does.
     let score_gained = gain().filter(|&gain| units::is_exact(gain, 0));
-    let expected = Row { score: if score_gained.is_some() { new.score } else { old.score }, ..old.clone() };
-    let patch = if expected == *new { Patch::new() } else { patch_between(&fields(&expected), &fields(new)) };
+    let expected = Row {
+        score: if score_gained.is_some() {
+            new.score
+        } else {
+            old.score
+        },
+        ..old.clone()
+    };
+    let patch = if expected == *new {
+        Patch::new()
+    } else {
+        patch_between(&fields(&expected), &fields(new))
+    };
     (score_gained.unwrap_or(0), patch)
 }
 
@@ -110,7 +151,10 @@ impl RowUpdate {
     fn apply(&self, old: &Row, decimals: u8) -> Option<Row> {
         let mut row = old.clone();
         if self.score_gained != 0 {
-            row.score = Score::from_units(exact_units(old.score, decimals)?.checked_add(self.score_gained)?, decimals);
+            row.score = Score::from_units(
+                exact_units(old.score, decimals)?.checked_add(self.score_gained)?,
+                decimals,
+            );
         }
         if !self.patch.is_empty() {
             let mut patched = fields(&row);
@@ -126,7 +170,8 @@ impl RowUpdate {
 /// `None` for a score that is infinite, has more decimals than the board, or is too large for every client to add to.
 fn exact_units(score: Score, decimals: u8) -> Option<i64> {
     let units = score.units(decimals);
-    (units::is_exact(units, decimals) && Score::from_units(units, decimals) == score).then_some(units)
+    (units::is_exact(units, decimals) && Score::from_units(units, decimals) == score)
+        .then_some(units)
 }
 
 fn fields(row: &Row) -> Patch {
@@ -137,14 +182,20 @@ fn fields(row: &Row) -> Patch {
 }
 
 fn patch_between(old: &Patch, new: &Patch) -> Patch {
-    let gone = old.keys().filter(|name| !new.contains_key(*name)).map(|name| (name.clone(), Value::Null));
-    let changed = new.iter().filter(|(name, value)| old.get(*name) != Some(value)).map(|(name, value)| {
-        let change = match (old.get(name), value) {
-            (Some(Value::Object(old)), Value::Object(new)) => patch_between(old, new).into(),
-            _ => value.clone(),
-        };
-        (name.clone(), change)
-    });
+    let gone = old
+        .keys()
+        .filter(|name| !new.contains_key(*name))
+        .map(|name| (name.clone(), Value::Null));
+    let changed = new
+        .iter()
+        .filter(|(name, value)| old.get(*name) != Some(value))
+        .map(|(name, value)| {
+            let change = match (old.get(name), value) {
+                (Some(Value::Object(old)), Value::Object(new)) => patch_between(old, new).into(),
+                _ => value.clone(),
+            };
+            (name.clone(), change)
+        });
     gone.chain(changed).collect()
 }
 
@@ -175,8 +226,15 @@ mod tests {
 
     #[test]
     fn a_change_that_does_not_fit_is_refused() {
-        for json in ["[0,0,1]", "[3,0,1]", "[1,2,1]", "[2,0,1]", r#"[1,0,0,{"player_id":null}]"#] {
-            let compact: CompactDiff = serde_json::from_str(&format!(r#"{{"changes":[{json}]}}"#)).unwrap();
+        for json in [
+            "[0,0,1]",
+            "[3,0,1]",
+            "[1,2,1]",
+            "[2,0,1]",
+            r#"[1,0,0,{"player_id":null}]"#,
+        ] {
+            let compact: CompactDiff =
+                serde_json::from_str(&format!(r#"{{"changes":[{json}]}}"#)).unwrap();
             assert!(compact.expand(&rows("a9 b0.5"), 0).is_err(), "{json}");
         }
     }

@@ -26,14 +26,21 @@ pub struct InvalidDiff {
 impl Diff {
     /// Neither board may be longer than `limit`.
     pub fn between(old: &[Arc<Row>], new: &[Arc<Row>], limit: usize) -> Self {
-        let old_places: HashMap<&str, usize> = old.iter().enumerate().map(|(at, row)| (&*row.player_id, at)).collect();
+        let old_places: HashMap<&str, usize> = old
+            .iter()
+            .enumerate()
+            .map(|(at, row)| (&*row.player_id, at))
+            .collect();
         let mut is_still_listed = vec![false; old.len()];
         let mut unchanged = Vec::with_capacity(new.len());
         for (new_place, row) in new.iter().enumerate() {
             if let Some(&old_place) = old_places.get(&*row.player_id) {
                 is_still_listed[old_place] = true;
                 if old[old_place] == *row {
-                    unchanged.push(Move { old_place, new_place });
+                    unchanged.push(Move {
+                        old_place,
+                        new_place,
+                    });
                 }
             }
         }
@@ -42,19 +49,32 @@ impl Diff {
         let mut kept_places = kept.iter().map(|kept| kept.new_place).peekable();
         let changes = (0..new.len())
             .filter(|place| kept_places.next_if_eq(place).is_none())
-            .map(|place| RankedRow { rank: place + 1, row: new[place].clone() })
+            .map(|place| RankedRow {
+                rank: place + 1,
+                row: new[place].clone(),
+            })
             .collect();
 
         // On a full board, leavers below the last kept row are pushed off the end and need no mention.
-        let mentioned = if new.len() == limit { kept.last().map_or(0, |kept| kept.old_place) } else { old.len() };
-        let removed = (0..mentioned).filter(|&at| !is_still_listed[at]).map(|at| old[at].player_id.clone()).collect();
+        let mentioned = if new.len() == limit {
+            kept.last().map_or(0, |kept| kept.old_place)
+        } else {
+            old.len()
+        };
+        let removed = (0..mentioned)
+            .filter(|&at| !is_still_listed[at])
+            .map(|at| old[at].player_id.clone())
+            .collect();
         Self { changes, removed }
     }
 
     pub fn apply(&self, old: &[Arc<Row>], limit: usize) -> Result<Rows, InvalidDiff> {
         let changed = self.changes.iter().map(|change| &change.row.player_id);
         let dropped: HashSet<&str> = changed.chain(&self.removed).map(|id| &**id).collect();
-        let mut staying = old.iter().filter(|row| !dropped.contains(&*row.player_id)).cloned();
+        let mut staying = old
+            .iter()
+            .filter(|row| !dropped.contains(&*row.player_id))
+            .cloned();
 
         let mut rows = Vec::with_capacity(limit.min(old.len() + self.changes.len()));
         for RankedRow { rank, row } in &self.changes {
@@ -102,7 +122,11 @@ mod tests {
     use crate::testing::{any_rows, rows, seeded};
 
     fn summary(diff: &Diff) -> (Vec<(usize, &str)>, Vec<&str>) {
-        let changes = diff.changes.iter().map(|change| (change.rank, &*change.row.player_id)).collect();
+        let changes = diff
+            .changes
+            .iter()
+            .map(|change| (change.rank, &*change.row.player_id))
+            .collect();
         (changes, diff.removed.iter().map(|id| &**id).collect())
     }
 
@@ -121,16 +145,37 @@ mod tests {
     #[test]
     fn a_row_pushed_off_the_end_is_not_named_but_a_removed_one_is() {
         let old = rows("a9 b8 c7");
-        assert_eq!(summary(&Diff::between(&old, &rows("x10 a9 b8"), 3)), (vec![(1, "x")], vec![]));
-        assert_eq!(summary(&Diff::between(&old, &rows("a9 c7 x1"), 3)), (vec![(3, "x")], vec!["b"]));
-        assert_eq!(summary(&Diff::between(&old, &rows("a9 b8"), 3)), (vec![], vec!["c"]));
+        assert_eq!(
+            summary(&Diff::between(&old, &rows("x10 a9 b8"), 3)),
+            (vec![(1, "x")], vec![])
+        );
+        assert_eq!(
+            summary(&Diff::between(&old, &rows("a9 c7 x1"), 3)),
+            (vec![(3, "x")], vec!["b"])
+        );
+        assert_eq!(
+            summary(&Diff::between(&old, &rows("a9 b8"), 3)),
+            (vec![], vec!["c"])
+        );
     }
 
     #[test]
     fn ranks_that_cannot_be_right_are_refused() {
         for ranks in [&[0][..], &[5], &[2, 2], &[2, 1], &[3, 4]] {
-            let changes = ranks.iter().zip(rows("x1 y1")).map(|(&rank, row)| RankedRow { rank, row }).collect();
-            assert!(Diff { changes, removed: vec![] }.apply(&rows("a9 b8"), 3).is_err(), "{ranks:?}");
+            let changes = ranks
+                .iter()
+                .zip(rows("x1 y1"))
+                .map(|(&rank, row)| RankedRow { rank, row })
+                .collect();
+            assert!(
+                Diff {
+                    changes,
+                    removed: vec![]
+                }
+                .apply(&rows("a9 b8"), 3)
+                .is_err(),
+                "{ranks:?}"
+            );
         }
     }
 

@@ -43,10 +43,14 @@ pub struct Tick {
 
 impl Tick {
     pub const UNTIL_STALE: u64 = 3;
-    pub const LENGTHS: RangeInclusive<Duration> = Duration::from_millis(20)..=Duration::from_secs(60);
+    pub const LENGTHS: RangeInclusive<Duration> =
+        Duration::from_millis(20)..=Duration::from_secs(60);
 
     pub fn new(now_ms: u64, length: Duration) -> Self {
-        Self { now_ms, length_ms: length.as_millis() as u64 }
+        Self {
+            now_ms,
+            length_ms: length.as_millis() as u64,
+        }
     }
 
     pub fn elapsed_ms(self) -> u64 {
@@ -75,9 +79,18 @@ struct Entry {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Body {
-    Whole { header: Arc<Header>, version: Version, rows: Rows },
-    Changed { after: Position, diff: Diff },
-    Quiet { after: Position },
+    Whole {
+        header: Arc<Header>,
+        version: Version,
+        rows: Rows,
+    },
+    Changed {
+        after: Position,
+        diff: Diff,
+    },
+    Quiet {
+        after: Position,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -126,29 +139,56 @@ impl Head {
         floor_ms: u64,
         redactions: Redactions,
     ) -> (Self, Record) {
-        let ms = tick.span().start.max(floor_ms.max(previous.map_or(0, |head| head.position.ms)) + 1);
+        let ms = tick
+            .span()
+            .start
+            .max(floor_ms.max(previous.map_or(0, |head| head.position.ms)) + 1);
         let previous = previous.filter(|head| head.snapshot.header == *header);
         let unchanged = previous.filter(|head| head.snapshot.rows == rows);
         let snapshot = match unchanged {
             Some(head) => head.snapshot.clone(),
-            None => Arc::new(Snapshot { header: header.clone(), version: Version(ms), rows }),
+            None => Arc::new(Snapshot {
+                header: header.clone(),
+                version: Version(ms),
+                rows,
+            }),
         };
 
         let base = previous.filter(|head| !head.whole_is_due(tick));
         let body = match base {
-            None => Body::Whole { header: header.clone(), version: snapshot.version, rows: snapshot.rows.clone() },
-            Some(head) if unchanged.is_some() => Body::Quiet { after: head.position },
-            Some(head) => {
-                Body::Changed { after: head.position, diff: Diff::between(&head.snapshot.rows, &snapshot.rows, TOP) }
-            }
+            None => Body::Whole {
+                header: header.clone(),
+                version: snapshot.version,
+                rows: snapshot.rows.clone(),
+            },
+            Some(head) if unchanged.is_some() => Body::Quiet {
+                after: head.position,
+            },
+            Some(head) => Body::Changed {
+                after: head.position,
+                diff: Diff::between(&head.snapshot.rows, &snapshot.rows, TOP),
+            },
         };
         let checksum = unchanged.map_or_else(|| snapshot.checksum(), |head| head.position.checksum);
         let position = Position { ms, checksum };
-        let entry = Entry { tick, body, redactions };
-        let bytes = serde_json::to_vec(&entry).expect("entries have only string keys").into_boxed_slice().into();
+        let entry = Entry {
+            tick,
+            body,
+            redactions,
+        };
+        let bytes = serde_json::to_vec(&entry)
+            .expect("entries have only string keys")
+            .into_boxed_slice()
+            .into();
         let entries_since_whole = base.map_or(0, |head| head.entries_since_whole + 1);
         (
-            Self { position, tick, snapshot, redactions: entry.redactions, entries_since_whole },
+            Self {
+                position,
+                tick,
+                snapshot,
+                redactions: entry.redactions,
+                entries_since_whole,
+            },
             Record { position, bytes },
         )
     }
@@ -160,15 +200,34 @@ impl Head {
 
     /// Reads the entry that follows `previous`. A whole board needs nothing before it.
     pub fn read(previous: Option<&Self>, record: &Record) -> Result<Self, BrokenEntry> {
-        let Entry { tick, body, redactions } = serde_json::from_slice(&record.bytes)?;
+        let Entry {
+            tick,
+            body,
+            redactions,
+        } = serde_json::from_slice(&record.bytes)?;
         if !Tick::LENGTHS.contains(&Duration::from_millis(tick.length_ms)) {
             return Err(BrokenEntry::TickLength(tick.length_ms));
         }
-        let base = |after| previous.filter(|head| head.position == after).ok_or(BrokenEntry::Gap);
+        let base = |after| {
+            previous
+                .filter(|head| head.position == after)
+                .ok_or(BrokenEntry::Gap)
+        };
         let (snapshot, entries_since_whole) = match body {
-            Body::Whole { header, version, mut rows } => {
+            Body::Whole {
+                header,
+                version,
+                mut rows,
+            } => {
                 share_labels(&mut rows, previous.map_or(&[], |head| &head.snapshot.rows));
-                (Arc::new(Snapshot { header, version, rows }), 0)
+                (
+                    Arc::new(Snapshot {
+                        header,
+                        version,
+                        rows,
+                    }),
+                    0,
+                )
             }
             Body::Quiet { after } => {
                 let head = base(after)?;
@@ -176,17 +235,32 @@ impl Head {
             }
             Body::Changed { after, mut diff } => {
                 let head = base(after)?;
-                share_labels(diff.changes.iter_mut().map(|change| &mut change.row), &head.snapshot.rows);
-                let rows = diff.apply(&head.snapshot.rows, TOP).map_err(|_| BrokenEntry::WrongBoard)?;
+                share_labels(
+                    diff.changes.iter_mut().map(|change| &mut change.row),
+                    &head.snapshot.rows,
+                );
+                let rows = diff
+                    .apply(&head.snapshot.rows, TOP)
+                    .map_err(|_| BrokenEntry::WrongBoard)?;
                 let version = Version(record.position.ms);
-                let snapshot = Snapshot { header: head.snapshot.header.clone(), version, rows };
+                let snapshot = Snapshot {
+                    header: head.snapshot.header.clone(),
+                    version,
+                    rows,
+                };
                 (Arc::new(snapshot), head.entries_since_whole + 1)
             }
         };
         if snapshot.checksum() != record.position.checksum {
             return Err(BrokenEntry::WrongBoard);
         }
-        Ok(Self { position: record.position, tick, snapshot, redactions, entries_since_whole })
+        Ok(Self {
+            position: record.position,
+            tick,
+            snapshot,
+            redactions,
+            entries_since_whole,
+        })
     }
 
     /// Reads a stretch of the log. What follows a broken entry is passed over up to the next whole board.
@@ -202,7 +276,10 @@ impl Head {
 /// Labels are most of a row's memory and seldom change, so a row takes over those of its earlier version.
 fn share_labels<'a>(rows: impl IntoIterator<Item = &'a mut Arc<Row>>, earlier: &[Arc<Row>]) {
     for row in rows {
-        if let Some(old) = earlier.iter().find(|old| old.player_id == row.player_id).filter(|old| old.meta == row.meta)
+        if let Some(old) = earlier
+            .iter()
+            .find(|old| old.player_id == row.player_id)
+            .filter(|old| old.meta == row.meta)
         {
             Arc::make_mut(row).meta = old.meta.clone();
         }
@@ -217,13 +294,19 @@ mod tests {
     use crate::testing::{any_rows, header, rows, seeded};
 
     fn at(now_ms: u64) -> Tick {
-        Tick { now_ms, length_ms: 1000 }
+        Tick {
+            now_ms,
+            length_ms: 1000,
+        }
     }
 
     fn log_of(boards: Vec<Rows>, length_ms: u64) -> (Vec<Head>, Vec<Record>) {
         let (mut heads, mut records) = (Vec::new(), Vec::new());
         for (rows, number) in boards.into_iter().zip(1..) {
-            let tick = Tick { now_ms: number * length_ms + 3, length_ms };
+            let tick = Tick {
+                now_ms: number * length_ms + 3,
+                length_ms,
+            };
             let (head, record) = Head::write(heads.last(), &header(), rows, tick, 0);
             heads.push(head);
             records.push(record);
@@ -234,36 +317,59 @@ mod tests {
     #[test]
     fn a_quiet_board_moves_the_head_and_keeps_its_version() {
         let (heads, _) = log_of(vec![rows("a1"); 40], 1000);
-        assert_eq!((heads[39].position.ms, heads[39].snapshot.version), (40_000, Version(1000)));
+        assert_eq!(
+            (heads[39].position.ms, heads[39].snapshot.version),
+            (40_000, Version(1000))
+        );
     }
 
     #[test]
     fn versions_rise_when_the_clock_steps_back() {
         let (first, _) = Head::write(None, &header(), rows("a1"), at(9000), 0);
         let (second, _) = Head::write(Some(&first), &header(), rows("a2"), at(2000), 0);
-        let (after_flush, _) = Head::write(None, &header(), rows("a3"), at(3000), second.position.ms);
-        assert_eq!([first, second, after_flush].map(|head| head.snapshot.version.0), [9000, 9001, 9002]);
+        let (after_flush, _) =
+            Head::write(None, &header(), rows("a3"), at(3000), second.position.ms);
+        assert_eq!(
+            [first, second, after_flush].map(|head| head.snapshot.version.0),
+            [9000, 9001, 9002]
+        );
     }
 
     #[test]
     fn an_entry_from_another_history_is_refused() {
         let (ours, _) = log_of(vec![rows("a1")], 1000);
         let (_, theirs) = log_of(vec![rows("b1"), rows("b2")], 1000);
-        assert!(matches!(Head::read(ours.last(), &theirs[1]), Err(BrokenEntry::Gap)));
+        assert!(matches!(
+            Head::read(ours.last(), &theirs[1]),
+            Err(BrokenEntry::Gap)
+        ));
     }
 
     #[test]
     fn a_damaged_entry_is_refused() {
         let (_, records) = log_of(vec![rows("zed1")], 1000);
-        let bytes = String::from_utf8_lossy(&records[0].bytes).replace("zed", "zee").into();
-        assert!(matches!(Head::read(None, &Record { bytes, ..records[0] }), Err(BrokenEntry::WrongBoard)));
+        let bytes = String::from_utf8_lossy(&records[0].bytes)
+            .replace("zed", "zee")
+            .into();
+        assert!(matches!(
+            Head::read(
+                None,
+                &Record {
+                    bytes,
+                    ..records[0]
+                }
+            ),
+            Err(BrokenEntry::WrongBoard)
+        ));
     }
 
     #[test]
     fn whole_boards_are_at_most_thirty_entries_and_thirty_seconds_apart() {
         for (length_ms, apart) in [(20, 30), (1000, 30), (7000, 4), (60_000, 1)] {
             let (_, records) = log_of(vec![rows("a1"); 61], length_ms);
-            let wholes: Vec<usize> = (0..61).filter(|&index| Head::read(None, &records[index]).is_ok()).collect();
+            let wholes: Vec<usize> = (0..61)
+                .filter(|&index| Head::read(None, &records[index]).is_ok())
+                .collect();
             assert_eq!(wholes, (0..61).step_by(apart).collect::<Vec<_>>());
         }
     }

@@ -5,7 +5,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AroundCompactFrame, AroundFrame, AroundTopFrame, CompactDiff, Diff, RankedRow, Rows, Version};
+use super::{
+    AroundCompactFrame, AroundFrame, AroundTopFrame, CompactDiff, Diff, RankedRow, Rows, Version,
+};
 use crate::board::Format;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

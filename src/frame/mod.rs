@@ -11,8 +11,8 @@ mod score;
 mod snapshot;
 
 pub use around::{
-    Absence, Approximate, AroundCompactFrame, AroundFrame, AroundTopFrame, MAX_FOLLOWED, MAX_RADIUS, Neighbour,
-    Standing, neighbours,
+    Absence, Approximate, AroundCompactFrame, AroundFrame, AroundTopFrame, MAX_FOLLOWED,
+    MAX_RADIUS, Neighbour, Standing, neighbours,
 };
 pub use compact::{CompactChange, CompactDiff, InvalidCompactDiff};
 pub use diff::{Diff, InvalidDiff};

@@ -10,7 +10,12 @@ pub struct PlayerDigest(u64);
 impl PlayerDigest {
     pub fn of(player_id: &str) -> Self {
         let sha256 = digest(&SHA256, player_id.as_bytes());
-        Self(u64::from_be_bytes(*sha256.as_ref().first_chunk().expect("a digest has 32 bytes")))
+        Self(u64::from_be_bytes(
+            *sha256
+                .as_ref()
+                .first_chunk()
+                .expect("a digest has 32 bytes"),
+        ))
     }
 }
 
@@ -41,7 +46,10 @@ pub struct Redactions {
 
 impl Redactions {
     pub fn none_after(up_to: u64) -> Self {
-        Self { up_to, new: Vec::new() }
+        Self {
+            up_to,
+            new: Vec::new(),
+        }
     }
 
     pub fn have_never_been_made(&self) -> bool {

@@ -44,20 +44,37 @@ impl Row {
 
     /// The id stands in for a name that is missing or blank.
     pub fn shown_name(&self) -> &str {
-        self.name.as_deref().filter(|name| !name.trim().is_empty()).unwrap_or(&self.player_id)
+        self.name
+            .as_deref()
+            .filter(|name| !name.trim().is_empty())
+            .unwrap_or(&self.player_id)
     }
 
     /// Whether they would share a place. Infinite scores share none.
     pub fn ties_with(&self, other: &Self) -> bool {
-        self.score.finite().is_some() && self.score == other.score && self.subscores == other.subscores
+        self.score.finite().is_some()
+            && self.score == other.score
+            && self.subscores == other.subscores
     }
 
     /// With only the labels that the board shows. `None` if the entry was made under other rules.
     pub fn from_entry(entry: &Entry, rules: &Rules) -> Option<Self> {
-        let Standing { player_id, name, mut meta, score, subscores, .. } = entry.standing(rules)?;
+        let Standing {
+            player_id,
+            name,
+            mut meta,
+            score,
+            subscores,
+            ..
+        } = entry.standing(rules)?;
         meta.retain(|label, _| rules.labels.contains(label));
         let row = Self::new(player_id, Score::from_units(score, rules.decimals));
-        Some(Self { name: name.map(Into::into), subscores: subscores.into(), meta: meta.into(), ..row })
+        Some(Self {
+            name: name.map(Into::into),
+            subscores: subscores.into(),
+            meta: meta.into(),
+            ..row
+        })
     }
 }
 
@@ -72,7 +89,10 @@ pub fn usable_name(name: &str) -> Option<String> {
 
 /// Text that cannot command a terminal, break its line or reverse the rest of it.
 pub fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}'), "\u{FFFD}")
+    text.replace(
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}'),
+        "\u{FFFD}",
+    )
 }
 
 /// Sets `tied` on each row that scores the same as the one above it.
@@ -93,5 +113,8 @@ pub struct RankedRow {
 
 /// Numbers rows from 1.
 pub fn ranked(rows: &[Arc<Row>]) -> impl Iterator<Item = RankedRow> {
-    rows.iter().zip(1..).map(|(row, rank)| RankedRow { rank, row: row.clone() })
+    rows.iter().zip(1..).map(|(row, rank)| RankedRow {
+        rank,
+        row: row.clone(),
+    })
 }

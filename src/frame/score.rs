@@ -9,7 +9,10 @@ const LARGEST_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(from = "Option<f64>")]
-#[schemars(with = "Option<f64>", description = "In display units, such as 12.34; null if infinite.")]
+#[schemars(
+    with = "Option<f64>",
+    description = "In display units, such as 12.34; null if infinite."
+)]
 pub struct Score(f64);
 
 // Every value that is not finite is held as +inf, so there is no NaN.
@@ -24,7 +27,11 @@ impl std::hash::Hash for Score {
 impl Score {
     pub fn new(value: f64) -> Self {
         // Adding zero turns -0 into 0: JSON would not keep them apart.
-        Self(if value.is_finite() { value + 0.0 } else { f64::INFINITY })
+        Self(if value.is_finite() {
+            value + 0.0
+        } else {
+            f64::INFINITY
+        })
     }
 
     /// 1234 with two decimals is 12.34.
@@ -45,12 +52,17 @@ impl Score {
     pub fn distance(self, other: Self) -> Option<Self> {
         let (a, b) = (self.finite()?, other.finite()?);
         let exact_decimals = (15.0 - a.abs().max(b.abs()).log10().ceil()).clamp(0.0, 20.0) as usize;
-        format!("{:.exact_decimals$}", (a - b).abs()).parse().ok().map(Self::new)
+        format!("{:.exact_decimals$}", (a - b).abs())
+            .parse()
+            .ok()
+            .map(Self::new)
     }
 
     /// The score as people read it. It has at least `decimals` decimals, and is never rounded to them.
     pub fn display(self, format: Format, decimals: u8) -> String {
-        let Some(value) = self.finite() else { return "∞".to_owned() };
+        let Some(value) = self.finite() else {
+            return "∞".to_owned();
+        };
         let sign = if value < 0.0 { "-" } else { "" };
         match format {
             Format::Number => format!("{sign}{}", grouped(value.abs(), decimals.into())),
@@ -69,11 +81,16 @@ fn grouped(value: f64, decimals: usize) -> String {
         }
         text.push(digit);
     }
-    if decimals == 0 && fraction.is_empty() { text } else { format!("{text}.{fraction:0<decimals$}") }
+    if decimals == 0 && fraction.is_empty() {
+        text
+    } else {
+        format!("{text}.{fraction:0<decimals$}")
+    }
 }
 
 fn clock_time(ms: u64) -> String {
-    let (hours, minutes, seconds, ms) = (ms / 3_600_000, ms / 60_000 % 60, ms / 1000 % 60, ms % 1000);
+    let (hours, minutes, seconds, ms) =
+        (ms / 3_600_000, ms / 60_000 % 60, ms / 1000 % 60, ms % 1000);
     if hours > 0 {
         format!("{hours}:{minutes:02}:{seconds:02}.{ms:03}")
     } else {
@@ -112,21 +129,39 @@ mod tests {
 
     #[test]
     fn scores_keep_every_digit() {
-        assert_eq!(json(Score::from_units((1 << 53) - 1, 0)), "9007199254740991");
-        assert_eq!(json(Score::from_units((1 << 53) - 2, 0)), "9007199254740990");
+        assert_eq!(
+            json(Score::from_units((1 << 53) - 1, 0)),
+            "9007199254740991"
+        );
+        assert_eq!(
+            json(Score::from_units((1 << 53) - 2, 0)),
+            "9007199254740990"
+        );
         assert_eq!(json(Score::from_units(1234, 2)), "12.34");
-        assert_eq!(json(Score::from_units(-999_999_999_999_999, 3)), "-999999999999.999");
+        assert_eq!(
+            json(Score::from_units(-999_999_999_999_999, 3)),
+            "-999999999999.999"
+        );
         assert_eq!(json(Score::new(-0.0)), "0");
         assert_eq!(json(Score::new(f64::NEG_INFINITY)), "null");
     }
 
     #[test]
     fn scores_read_as_people_write_them() {
-        assert_eq!(Score::new(-1_234_567.0).display(Format::Number, 0), "-1,234,567");
+        assert_eq!(
+            Score::new(-1_234_567.0).display(Format::Number, 0),
+            "-1,234,567"
+        );
         assert_eq!(Score::new(999.5).display(Format::Number, 2), "999.50");
         assert_eq!(Score::new(0.125).display(Format::Number, 0), "0.125");
-        assert_eq!(Score::new(83_456.0).display(Format::Duration, 0), "1:23.456");
-        assert_eq!(Score::new(3_600_005.0).display(Format::Duration, 0), "1:00:00.005");
+        assert_eq!(
+            Score::new(83_456.0).display(Format::Duration, 0),
+            "1:23.456"
+        );
+        assert_eq!(
+            Score::new(3_600_005.0).display(Format::Duration, 0),
+            "1:00:00.005"
+        );
     }
 
     proptest! {

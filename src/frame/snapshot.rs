@@ -12,7 +12,20 @@ use crate::board::{BoardId, Format, Rules, SeasonId, Ties};
 pub const TOP: usize = 100;
 
 /// The store's clock, in milliseconds since 1970, at the start of the tick in which a board changed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
 pub struct Version(pub u64);
 
 impl fmt::Display for Version {
@@ -42,7 +55,12 @@ pub struct Header {
 
 impl Header {
     pub fn new(board: BoardId, season: SeasonId, rules: &Rules) -> Self {
-        let Rules { format, decimals, ties, .. } = *rules;
+        let Rules {
+            format,
+            decimals,
+            ties,
+            ..
+        } = *rules;
         Self {
             board,
             season,
@@ -83,7 +101,11 @@ impl Snapshot {
             put(&mut bytes, &row.player_id);
             put(&mut bytes, row.name.as_deref().unwrap_or_default());
             bytes.extend(row.score.finite().unwrap_or(f64::INFINITY).to_le_bytes());
-            bytes.extend(row.subscores.iter().flat_map(|subscore| subscore.to_le_bytes()));
+            bytes.extend(
+                row.subscores
+                    .iter()
+                    .flat_map(|subscore| subscore.to_le_bytes()),
+            );
             for (label, value) in &*row.meta {
                 put(&mut bytes, label);
                 put(&mut bytes, value);

@@ -38,7 +38,9 @@ pub struct Caller {
 impl Caller {
     /// Returns true if the caller's token spares reads of this player, or of a page, from shedding.
     pub fn is_spared_for(&self, player: Option<&str>) -> bool {
-        self.holder.as_ref().is_some_and(|holder| holder.role == Role::Overlay || Some(&*holder.subject) == player)
+        self.holder
+            .as_ref()
+            .is_some_and(|holder| holder.role == Role::Overlay || Some(&*holder.subject) == player)
     }
 }
 
@@ -106,7 +108,8 @@ pub struct Admission<C: Clock<Instant = Duration> = Monotonic> {
 
 /// A rate that can be saved up for some seconds.
 fn quota(rate: NonZeroU32, seconds: u32) -> Quota {
-    Quota::per_second(rate).allow_burst(rate.saturating_mul(NonZeroU32::new(seconds).unwrap_or(NonZeroU32::MIN)))
+    Quota::per_second(rate)
+        .allow_burst(rate.saturating_mul(NonZeroU32::new(seconds).unwrap_or(NonZeroU32::MIN)))
 }
 
 /// One IPv6 subscriber has a whole /64.
@@ -126,10 +129,22 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
     pub fn new(limits: Limits, clock: C) -> Self {
         Self {
             connects: RateLimiter::direct_with_clock(quota(limits.connect_rate, 2), clock.clone()),
-            store_reads: RateLimiter::direct_with_clock(quota(limits.read_budget, 1), clock.clone()),
-            address_connects: RateLimiter::dashmap_with_clock(quota(limits.address_connect_rate, 10), clock.clone()),
-            address_reads: RateLimiter::dashmap_with_clock(quota(limits.address_read_rate, 5), clock.clone()),
-            token_reads: RateLimiter::dashmap_with_clock(quota(limits.token_read_rate, 3), clock.clone()),
+            store_reads: RateLimiter::direct_with_clock(
+                quota(limits.read_budget, 1),
+                clock.clone(),
+            ),
+            address_connects: RateLimiter::dashmap_with_clock(
+                quota(limits.address_connect_rate, 10),
+                clock.clone(),
+            ),
+            address_reads: RateLimiter::dashmap_with_clock(
+                quota(limits.address_read_rate, 5),
+                clock.clone(),
+            ),
+            token_reads: RateLimiter::dashmap_with_clock(
+                quota(limits.token_read_rate, 3),
+                clock.clone(),
+            ),
             reads_in_flight: Arc::new(Semaphore::new(READS_AT_ONCE)),
             passes: Arc::default(),
             retries: Mutex::default(),
@@ -139,11 +154,22 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
     }
 
     fn is_exempt(&self, address: IpAddr) -> bool {
-        self.limits.exempt_addresses.iter().any(|range| range.contains(&address))
+        self.limits
+            .exempt_addresses
+            .iter()
+            .any(|range| range.contains(&address))
     }
 
-    fn address_allows(&self, limiter: &Keyed<IpAddr, C>, address: IpAddr, count: NonZeroU32) -> bool {
-        self.is_exempt(address) || limiter.check_key_n(&subscriber(address), count).is_ok_and(|allowed| allowed.is_ok())
+    fn address_allows(
+        &self,
+        limiter: &Keyed<IpAddr, C>,
+        address: IpAddr,
+        count: NonZeroU32,
+    ) -> bool {
+        self.is_exempt(address)
+            || limiter
+                .check_key_n(&subscriber(address), count)
+                .is_ok_and(|allowed| allowed.is_ok())
     }
 
     pub(super) fn address_key(&self, address: IpAddr) -> AddressKey {
@@ -180,7 +206,10 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
         let mut count = self.passes.entry(holder.clone()).or_default();
         (*count < places).then(|| {
             *count += 1;
-            Pass { holder: holder.clone(), held: self.passes.clone() }
+            Pass {
+                holder: holder.clone(),
+                held: self.passes.clone(),
+            }
         })
     }
 
@@ -193,11 +222,26 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
     }
 
     /// Whether a read of `player`, or of a page, is spared from shedding. It counts against the token or the address.
-    pub fn read(&self, caller: &Caller, player: Option<&str>, weight: u32) -> Result<bool, Refusal> {
-        match caller.holder.as_ref().filter(|_| caller.is_spared_for(player)) {
+    pub fn read(
+        &self,
+        caller: &Caller,
+        player: Option<&str>,
+        weight: u32,
+    ) -> Result<bool, Refusal> {
+        match caller
+            .holder
+            .as_ref()
+            .filter(|_| caller.is_spared_for(player))
+        {
             Some(holder) => {
-                let allowed = self.token_reads.check_key_n(holder, at_most(weight, self.limits.token_read_rate.get()));
-                if allowed.is_ok_and(|allowed| allowed.is_ok()) { Ok(true) } else { Err(Refusal::TooOften("token")) }
+                let allowed = self
+                    .token_reads
+                    .check_key_n(holder, at_most(weight, self.limits.token_read_rate.get()));
+                if allowed.is_ok_and(|allowed| allowed.is_ok()) {
+                    Ok(true)
+                } else {
+                    Err(Refusal::TooOften("token"))
+                }
             }
             None if self.address_allows(
                 &self.address_reads,
@@ -226,7 +270,10 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
     }
 
     pub fn retry_ms(&self, busy: Busy) -> u64 {
-        let (now_ms, rate) = (self.clock.now().as_millis() as f64, self.limits.connect_rate.get().into());
+        let (now_ms, rate) = (
+            self.clock.now().as_millis() as f64,
+            self.limits.connect_rate.get().into(),
+        );
         let queued = || self.retries.lock().wait_ms(now_ms, rate, fastrand::f64()) as u64;
         match busy {
             Busy::ConnectRate | Busy::Draining => queued() + fastrand::u64(250..1250),
@@ -254,26 +301,51 @@ mod tests {
     #[test]
     fn a_crowd_is_spread_over_the_time_that_it_takes_to_admit_and_no_further_than_a_minute() {
         let mut queue = RetryQueue::default();
-        let waits: Vec<f64> = (0..100_000).map(|_| queue.wait_ms(7.0, 1000.0, 0.5)).collect();
-        assert_eq!([waits[0], waits[9000], waits[59_999], waits[99_999]], [0.0, 9000.0, 59_999.0, 30_000.0]);
+        let waits: Vec<f64> = (0..100_000)
+            .map(|_| queue.wait_ms(7.0, 1000.0, 0.5))
+            .collect();
+        assert_eq!(
+            [waits[0], waits[9000], waits[59_999], waits[99_999]],
+            [0.0, 9000.0, 59_999.0, 30_000.0]
+        );
         assert_eq!(queue.wait_ms(70_000.0, 1000.0, 0.5), 0.0);
     }
 
     #[test]
     fn addresses_are_limited_apart_by_subscriber_unless_exempt() {
         let admission = Admission::new(
-            Limits { address_connect_rate: NonZeroU32::MIN, ..Limits::for_descriptors(1000) },
+            Limits {
+                address_connect_rate: NonZeroU32::MIN,
+                ..Limits::for_descriptors(1000)
+            },
             Monotonic,
         );
-        let admitted = |address: &str| (0..50).filter(|_| admission.connect(address.parse().unwrap()).is_ok()).count();
-        let addresses = ["192.0.2.1", "192.0.2.2", "2001:db8::1", "2001:db8::2", "2001:db8:0:1::1", "10.1.2.3"];
+        let admitted = |address: &str| {
+            (0..50)
+                .filter(|_| admission.connect(address.parse().unwrap()).is_ok())
+                .count()
+        };
+        let addresses = [
+            "192.0.2.1",
+            "192.0.2.2",
+            "2001:db8::1",
+            "2001:db8::2",
+            "2001:db8:0:1::1",
+            "10.1.2.3",
+        ];
         // The burst is ten seconds' worth; a slow machine may earn one more.
-        assert_eq!(addresses.map(|address| admitted(address) / 10), [1, 1, 1, 0, 1, 5]);
+        assert_eq!(
+            addresses.map(|address| admitted(address) / 10),
+            [1, 1, 1, 0, 1, 5]
+        );
     }
 
     #[test]
     fn viewers_cannot_take_the_last_turns_at_a_slow_ranking() {
-        let limits = Limits { read_budget: NonZeroU32::new(50_000).unwrap(), ..Limits::for_descriptors(1000) };
+        let limits = Limits {
+            read_budget: NonZeroU32::new(50_000).unwrap(),
+            ..Limits::for_descriptors(1000)
+        };
         let admission = Admission::new(limits, Monotonic);
         let turns = admission.reads_in_flight();
         while admission.budget_allows_reads(1) {
@@ -285,7 +357,10 @@ mod tests {
     #[test]
     fn a_tokens_places_come_back() {
         let admission = Admission::new(Limits::for_descriptors(1000), Monotonic);
-        let holder = Holder { role: Role::Player, subject: "p1".into() };
+        let holder = Holder {
+            role: Role::Player,
+            subject: "p1".into(),
+        };
         let passes: Vec<Pass> = std::iter::from_fn(|| admission.pass(&holder)).collect();
         assert_eq!(passes.len(), 8);
         drop(passes);

@@ -45,7 +45,11 @@ pub struct Board {
     trackers: Mutex<HashMap<Option<SeasonId>, Weak<Tracker>>>,
 }
 
-fn living_or_new<K: Eq + Hash, V>(all: &mut HashMap<K, Weak<V>>, key: K, new: impl FnOnce() -> Arc<V>) -> Arc<V> {
+fn living_or_new<K: Eq + Hash, V>(
+    all: &mut HashMap<K, Weak<V>>,
+    key: K,
+    new: impl FnOnce() -> Arc<V>,
+) -> Arc<V> {
     all.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
         let value = new();
         all.retain(|_, other| other.strong_count() > 0);
@@ -79,7 +83,8 @@ impl Board {
     }
 
     pub fn feed(&self) -> &Feed {
-        self.feed.get_or_init(|| Feed::start(self.log.clone(), self.id.clone()))
+        self.feed
+            .get_or_init(|| Feed::start(self.log.clone(), self.id.clone()))
     }
 
     pub fn followed(&self) -> Option<&Feed> {
@@ -87,10 +92,18 @@ impl Board {
     }
 
     pub fn shared_steps(&self, season: &Option<SeasonId>, frames: FrameKind) -> Arc<SharedSteps> {
-        living_or_new(&mut self.shared_steps.lock(), (season.clone(), frames), Arc::default)
+        living_or_new(
+            &mut self.shared_steps.lock(),
+            (season.clone(), frames),
+            Arc::default,
+        )
     }
 
-    pub fn tracker(&self, season: &Option<SeasonId>, start: impl FnOnce() -> Arc<Tracker>) -> Arc<Tracker> {
+    pub fn tracker(
+        &self,
+        season: &Option<SeasonId>,
+        start: impl FnOnce() -> Arc<Tracker>,
+    ) -> Arc<Tracker> {
         living_or_new(&mut self.trackers.lock(), season.clone(), start)
     }
 
@@ -103,23 +116,45 @@ impl Board {
     /// The season that a moment shows. Reads go by it, so that they and the stream never disagree at a rollover.
     pub fn season_of(&self, moment: &Moment) -> Option<Season> {
         let (rules, id) = (&self.source().rules, &moment.snapshot.header.season);
-        Some(rules.calendar.current(moment.as_of)).filter(|current| current.id == *id).or_else(|| rules.find_season(id))
+        Some(rules.calendar.current(moment.as_of))
+            .filter(|current| current.id == *id)
+            .or_else(|| rules.find_season(id))
     }
 
     /// A season, or else the current one, as it was `delay` ago.
-    pub async fn moment(&self, season: Option<&SeasonId>, delay: Duration) -> Result<Moment, Refusal> {
+    pub async fn moment(
+        &self,
+        season: Option<&SeasonId>,
+        delay: Duration,
+    ) -> Result<Moment, Refusal> {
         let shown = self.feed().moment(delay).await.ok_or(Busy::NotPublished)?;
-        let Some(asked) = season.filter(|&asked| *asked != shown.snapshot.header.season) else { return Ok(shown) };
+        let Some(asked) = season.filter(|&asked| *asked != shown.snapshot.header.season) else {
+            return Ok(shown);
+        };
 
         let source = self.source();
-        let live = self.feed().moment(Duration::ZERO).await.ok_or(Busy::NotPublished)?;
+        let live = self
+            .feed()
+            .moment(Duration::ZERO)
+            .await
+            .ok_or(Busy::NotPublished)?;
         let current = source.rules.calendar.current(live.as_of);
-        let offered =
-            |calendar: &Calendar| calendar.find(asked).filter(|season| source.rules.offers(season, live.as_of));
-        let Some(season) =
-            source.rules.calendars().find_map(offered).or((*asked == current.id).then(|| current.clone()))
+        let offered = |calendar: &Calendar| {
+            calendar
+                .find(asked)
+                .filter(|season| source.rules.offers(season, live.as_of))
+        };
+        let Some(season) = source
+            .rules
+            .calendars()
+            .find_map(offered)
+            .or((*asked == current.id).then(|| current.clone()))
         else {
-            return Err(Refusal::UnknownSeason { board: self.id.clone(), asked: asked.clone(), current: current.id });
+            return Err(Refusal::UnknownSeason {
+                board: self.id.clone(),
+                asked: asked.clone(),
+                current: current.id,
+            });
         };
         if let Some(lane) = self.lane(&source.rules, &season, &live) {
             return Ok(lane.moment(delay).await.ok_or(Busy::NotPublished)?);
@@ -130,7 +165,12 @@ impl Board {
             let moment = self.past(&source, &season, header, &live).await?;
             // Such a season has no history to show instead.
             let is_newer = |age_ms: i64| !delay.is_zero() && age_ms < clock::millis(delay);
-            if source.ranking.records().and_then(|records| records.amended_ms_ago(&season)).is_some_and(is_newer) {
+            if source
+                .ranking
+                .records()
+                .and_then(|records| records.amended_ms_ago(&season))
+                .is_some_and(is_newer)
+            {
                 Err(Busy::Spoiler.into())
             } else {
                 Ok(moment)
@@ -142,13 +182,25 @@ impl Board {
 
     /// The feed of a season that is published beside the current one, while even a delayed viewer can see it change.
     fn lane(&self, rules: &Rules, season: &Season, live: &Moment) -> Option<Feed> {
-        let (until_ms, now_ms) =
-            (season.end.as_millisecond() + clock::millis(rules.grace? + MAX_DELAY), live.as_of.cast_signed());
+        let (until_ms, now_ms) = (
+            season.end.as_millisecond() + clock::millis(rules.grace? + MAX_DELAY),
+            live.as_of.cast_signed(),
+        );
         let mut lanes = self.lanes.lock();
         lanes.retain(|_, (until_ms, _)| now_ms < *until_ms);
-        let start = || (until_ms, Feed::start(self.log.clone(), self.id.lane(&season.id)));
-        (now_ms < until_ms && season.id != live.snapshot.header.season)
-            .then(|| lanes.entry(season.id.clone()).or_insert_with(start).1.clone())
+        let start = || {
+            (
+                until_ms,
+                Feed::start(self.log.clone(), self.id.lane(&season.id)),
+            )
+        };
+        (now_ms < until_ms && season.id != live.snapshot.header.season).then(|| {
+            lanes
+                .entry(season.id.clone())
+                .or_insert_with(start)
+                .1
+                .clone()
+        })
     }
 
     /// An attached board that is frozen has only its top 100, since its sorted set moves on.
@@ -162,8 +214,13 @@ impl Board {
     /// Samples of the minutes that led up to `newest`, a moment `delay` ago, and then its own board.
     pub fn history(&self, newest: &Moment, delay: Duration) -> Vec<Arc<Snapshot>> {
         // Around a rollover, a season is in the board's own log and then in a lane.
-        let feeds = [self.feed().clone()].into_iter().chain(self.followed_lane(&newest.snapshot.header.season));
-        feeds.map(|feed| feed.history(&newest.snapshot, delay)).max_by_key(Vec::len).unwrap_or_default()
+        let feeds = [self.feed().clone()]
+            .into_iter()
+            .chain(self.followed_lane(&newest.snapshot.header.season));
+        feeds
+            .map(|feed| feed.history(&newest.snapshot, delay))
+            .max_by_key(Vec::len)
+            .unwrap_or_default()
     }
 
     pub fn followed_lane(&self, season: &SeasonId) -> Option<Feed> {
@@ -180,28 +237,47 @@ impl Board {
         let mut past = self.past.lock().await;
         // A ban must show there as soon as anywhere.
         let has_ledger = source.rules.grace.is_some();
-        let life = if has_ledger { live.tick_ms.cast_signed() / 2 } else { PAST_SEASON_LIFE };
+        let life = if has_ledger {
+            live.tick_ms.cast_signed() / 2
+        } else {
+            PAST_SEASON_LIFE
+        };
         past.retain(|_, (read_at, _)| clock::now() - *read_at < life);
         if !past.contains_key(&season.id) {
             let read = async {
                 let state = source.ranking.prepare(season).await?;
-                let state = if has_ledger || state == State::Frozen { state } else { State::Final };
+                let state = if has_ledger || state == State::Frozen {
+                    state
+                } else {
+                    State::Final
+                };
                 Ok((state, source.page(season, 0, TOP).await?))
             };
-            let moment = read.await.map_err(|error| self.unreadable(error)).ok().map(|(state, window)| {
-                let version = Version(season.end.as_millisecond().try_into().unwrap_or(1));
-                let snapshot = Arc::new(Snapshot { header, version, rows: window.rows });
-                Moment {
-                    snapshot,
-                    as_of: self.feed().store_time().unwrap_or(live.as_of),
-                    state,
-                    tick_ms: live.tick_ms,
-                    until: None,
-                }
-            });
+            let moment =
+                read.await
+                    .map_err(|error| self.unreadable(error))
+                    .ok()
+                    .map(|(state, window)| {
+                        let version = Version(season.end.as_millisecond().try_into().unwrap_or(1));
+                        let snapshot = Arc::new(Snapshot {
+                            header,
+                            version,
+                            rows: window.rows,
+                        });
+                        Moment {
+                            snapshot,
+                            as_of: self.feed().store_time().unwrap_or(live.as_of),
+                            state,
+                            tick_ms: live.tick_ms,
+                            until: None,
+                        }
+                    });
             past.insert(season.id.clone(), (clock::now(), moment));
         }
-        past[&season.id].1.clone().ok_or(Refusal::Busy(Busy::Unreadable))
+        past[&season.id]
+            .1
+            .clone()
+            .ok_or(Refusal::Busy(Busy::Unreadable))
     }
 
     /// The cause names hosts and keys, so it goes to the log, once, and not to the client.

@@ -40,8 +40,14 @@ pub struct Census<Place> {
 impl<Place> Census<Place> {
     /// Each place comes with the distinct addresses that share it, and counts as that of the one that holds fewest.
     /// An address loses its later places first.
-    pub fn new(places: impl IntoIterator<Item = (Place, impl IntoIterator<Item = AddressKey>)>) -> Self {
-        let mut census = Self { held: HashMap::default(), ordinary: Vec::new(), exempt: Vec::new() };
+    pub fn new(
+        places: impl IntoIterator<Item = (Place, impl IntoIterator<Item = AddressKey>)>,
+    ) -> Self {
+        let mut census = Self {
+            held: HashMap::default(),
+            ordinary: Vec::new(),
+            exempt: Vec::new(),
+        };
         for (place, addresses) in places {
             let mut fewest = u32::MAX;
             let mut is_exempt = false;
@@ -52,7 +58,11 @@ impl<Place> Census<Place> {
                 is_exempt |= address.is_exempt();
             }
             if fewest > ALWAYS_KEPT {
-                let list = if is_exempt { &mut census.exempt } else { &mut census.ordinary };
+                let list = if is_exempt {
+                    &mut census.exempt
+                } else {
+                    &mut census.ordinary
+                };
                 list.push((fewest, place));
             }
         }
@@ -75,7 +85,11 @@ impl<Place> Census<Place> {
     fn list_for(&mut self, newcomer: AddressKey) -> Option<&mut Vec<(u32, Place)>> {
         let most = |list: &[(u32, Place)]| list.last().map_or(0, |(count, _)| *count);
         let takes_from_exempt = newcomer.is_exempt() && most(&self.exempt) > most(&self.ordinary);
-        let list = if takes_from_exempt { &mut self.exempt } else { &mut self.ordinary };
+        let list = if takes_from_exempt {
+            &mut self.exempt
+        } else {
+            &mut self.ordinary
+        };
         let own = self.held.get(&newcomer).copied().unwrap_or(0);
         (most(list) > own + 1).then_some(list)
     }

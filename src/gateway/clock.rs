@@ -30,7 +30,10 @@ impl governor::clock::Clock for Monotonic {
 
 /// The wall clock, which only labels what is read here and now.
 pub fn unix_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_millis() as u64
 }
 
 pub const fn millis(duration: Duration) -> Millis {

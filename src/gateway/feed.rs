@@ -27,7 +27,11 @@ impl Feed {
     pub fn start(log: Arc<dyn FrameLog>, board: BoardId) -> Self {
         let (timeline, receiver) = watch::channel(Timeline::default());
         tokio::spawn(async move {
-            let reader = Reader { log, board, timeline };
+            let reader = Reader {
+                log,
+                board,
+                timeline,
+            };
             tokio::select! {
                 () = reader.run() => {}
                 () = reader.timeline.closed() => {}
@@ -43,12 +47,20 @@ impl Feed {
             return Some(moment);
         }
         let mut receiver = self.0.clone();
-        timeout(FIRST_ENTRY_WAIT, receiver.wait_for(|timeline| timeline.head().is_some())).await.ok()?.ok()?;
+        timeout(
+            FIRST_ENTRY_WAIT,
+            receiver.wait_for(|timeline| timeline.head().is_some()),
+        )
+        .await
+        .ok()?
+        .ok()?;
         delayed()
     }
 
     pub fn history(&self, newest: &Arc<Snapshot>, delay: Duration) -> Vec<Arc<Snapshot>> {
-        self.0.borrow().history(newest, clock::now() - clock::millis(delay))
+        self.0
+            .borrow()
+            .history(newest, clock::now() - clock::millis(delay))
     }
 
     /// The time by the clock that dates versions. `None` until the log has been heard.
@@ -66,7 +78,9 @@ impl Feed {
     pub fn redactions_since(&self, position: &mut Option<Position>) -> Vec<Redaction> {
         let timeline = self.0.borrow();
         let since = std::mem::replace(position, timeline.head().map(|head| head.position));
-        since.map(|since| timeline.redactions_after(since)).unwrap_or_default()
+        since
+            .map(|since| timeline.redactions_after(since))
+            .unwrap_or_default()
     }
 
     pub fn tick(&self) -> Duration {
@@ -101,7 +115,9 @@ impl Reader {
                     self.follow(self.log.follow(&self.board, after)).await;
                 }
                 Err(error) => {
-                    if matches!(error, StoreError::Refused(_)) && !std::mem::replace(&mut is_failing, true) {
+                    if matches!(error, StoreError::Refused(_))
+                        && !std::mem::replace(&mut is_failing, true)
+                    {
                         tracing::warn!(board = %self.board, "cannot read the frame log: {error}");
                     }
                     tokio::time::sleep(self.tick().min(LONGEST_RETRY)).await;
@@ -135,7 +151,8 @@ impl Reader {
         let tail = self.log.tail(&self.board, count).await?;
         let now = clock::now();
         let heads = Head::replay(None, &tail.records).collect();
-        self.timeline.send_modify(|timeline| timeline.merge(heads, tail.now_ms, now));
+        self.timeline
+            .send_modify(|timeline| timeline.merge(heads, tail.now_ms, now));
         Ok(tail.records.last().map(|record| record.position))
     }
 
@@ -143,8 +160,12 @@ impl Reader {
     async fn follow(&self, records: flume::Receiver<Record>) {
         while let Ok(Ok(record)) = timeout(2 * self.tick(), records.recv_async()).await {
             match Head::read(self.head().as_ref(), &record) {
-                Ok(head) => self.timeline.send_modify(|timeline| timeline.push(head, clock::now())),
-                Err(error) => return tracing::info!(board = %self.board, "rereading the frame log: {error}"),
+                Ok(head) => self
+                    .timeline
+                    .send_modify(|timeline| timeline.push(head, clock::now())),
+                Err(error) => {
+                    return tracing::info!(board = %self.board, "rereading the frame log: {error}");
+                }
             }
         }
     }

@@ -11,8 +11,15 @@ use crate::token::Role;
 const SPARE_DESCRIPTORS: usize = 512;
 const CONNECTS_PER_CORE: NonZeroU32 = NonZeroU32::new(10_000).unwrap();
 /// A proxy that nobody listed as trusted would otherwise make a whole audience one address.
-const PRIVATE_RANGES: [&str; 7] =
-    ["127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "::1/128", "fc00::/7"];
+const PRIVATE_RANGES: [&str; 7] = [
+    "127.0.0.0/8",
+    "10.0.0.0/8",
+    "172.16.0.0/12",
+    "192.168.0.0/16",
+    "100.64.0.0/10",
+    "::1/128",
+    "fc00::/7",
+];
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -66,7 +73,9 @@ impl Limits {
             address_connect_rate: rate(500),
             address_read_rate: rate(200),
             token_read_rate: rate(10),
-            exempt_addresses: PRIVATE_RANGES.map(|range| range.parse().expect("the range is valid")).into(),
+            exempt_addresses: PRIVATE_RANGES
+                .map(|range| range.parse().expect("the range is valid"))
+                .into(),
             request_time: Self::REQUEST_TIME,
             patience: Patience::default(),
         }

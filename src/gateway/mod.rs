@@ -93,7 +93,11 @@ impl Gateway {
     pub fn start(log: Arc<dyn FrameLog>, limits: Limits) -> io::Result<Arc<Self>> {
         // A counter that first appears with a burst has no rate, and would raise no alert.
         for busy in Busy::OF_NEWCOMERS {
-            drop(METRICS.turn_aways.get_or_create(&[("reason", busy.reason())]));
+            drop(
+                METRICS
+                    .turn_aways
+                    .get_or_create(&[("reason", busy.reason())]),
+            );
         }
         let shed = Arc::new(Shed::default());
         let admission = Admission::new(limits.clone(), clock::Monotonic);
@@ -120,9 +124,17 @@ impl Gateway {
     async fn keep_house(gateway: Weak<Self>) {
         for turn in (0..20).cycle() {
             sleep(SAMPLE_EVERY).await;
-            let Some(gateway) = gateway.upgrade() else { return };
-            let Limits { read_budget, viewers, .. } = gateway.limits;
-            gateway.shed.sample(read_budget.get(), gateway.viewers() as f64 / viewers as f64);
+            let Some(gateway) = gateway.upgrade() else {
+                return;
+            };
+            let Limits {
+                read_budget,
+                viewers,
+                ..
+            } = gateway.limits;
+            gateway
+                .shed
+                .sample(read_budget.get(), gateway.viewers() as f64 / viewers as f64);
             gateway.read_cache.forget_old();
             gateway.censuses.forget_old();
             if turn == 0 {
@@ -147,9 +159,13 @@ impl Gateway {
         let families = [&METRICS.board_age, &METRICS.board_unchanged];
         families.iter().for_each(|family| family.clear());
         for board in &self.boards {
-            let Some(feed) = board.followed() else { continue };
+            let Some(feed) = board.followed() else {
+                continue;
+            };
             for (family, age) in families.iter().zip(feed.ages()) {
-                family.get_or_create(&[("board", board.id.to_string())]).set(age as f64 / 1000.0);
+                family
+                    .get_or_create(&[("board", board.id.to_string())])
+                    .set(age as f64 / 1000.0);
             }
         }
     }
@@ -189,7 +205,10 @@ impl Gateway {
     }
 
     fn board(&self, id: &BoardId) -> Result<Arc<Board>, Refusal> {
-        self.boards.get(id).map(|board| board.clone()).ok_or_else(|| Refusal::UnknownBoard(id.clone()))
+        self.boards
+            .get(id)
+            .map(|board| board.clone())
+            .ok_or_else(|| Refusal::UnknownBoard(id.clone()))
     }
 
     pub fn viewers(&self) -> usize {
@@ -198,17 +217,27 @@ impl Gateway {
 
     /// The top of the board as it was `delay` ago, from memory.
     pub async fn moment(&self, target: &Target, delay: Duration) -> Result<Moment, Refusal> {
-        self.board(&target.board)?.moment(target.season.as_ref(), delay).await
+        self.board(&target.board)?
+            .moment(target.season.as_ref(), delay)
+            .await
     }
 
     /// Samples of the minutes that led up to `newest`, a moment `delay` ago, and then its own board.
-    pub fn history(&self, id: &BoardId, newest: &Moment, delay: Duration) -> Result<Vec<Arc<Snapshot>>, Refusal> {
+    pub fn history(
+        &self,
+        id: &BoardId,
+        newest: &Moment,
+        delay: Duration,
+    ) -> Result<Vec<Arc<Snapshot>>, Refusal> {
         Ok(self.board(id)?.history(newest, delay))
     }
 
     /// Counts a newcomer as turned away, and says how long it should wait.
     pub fn turn_away(&self, busy: Busy) -> u64 {
-        METRICS.turn_aways.get_or_create(&[("reason", busy.reason())]).inc();
+        METRICS
+            .turn_aways
+            .get_or_create(&[("reason", busy.reason())])
+            .inc();
         self.admission.retry_ms(busy)
     }
 

@@ -17,11 +17,16 @@ mod imp {
         #[expect(unsafe_code)]
         pub fn new(listener: net::TcpListener) -> io::Result<Self> {
             // SAFETY: the listener owns its descriptor, and nothing here replaces or closes it.
-            Ok(Self(unsafe { AsyncFd::register_with_interest(TcpListener::from_std(listener), Interest::READABLE) }?))
+            Ok(Self(unsafe {
+                AsyncFd::register_with_interest(TcpListener::from_std(listener), Interest::READABLE)
+            }?))
         }
 
         pub async fn accept(&self) -> io::Result<(net::TcpStream, net::SocketAddr)> {
-            let (socket, peer) = self.0.async_io(Interest::READABLE, TcpListener::accept).await?;
+            let (socket, peer) = self
+                .0
+                .async_io(Interest::READABLE, TcpListener::accept)
+                .await?;
             Ok((socket.into(), peer))
         }
     }

@@ -32,7 +32,11 @@ pub enum Question {
 impl Question {
     /// How many reads of the budget it is worth.
     pub fn weight(&self) -> u32 {
-        if let Self::Friends(ids) = self { ids.len().div_ceil(FRIENDS_PER_READ).max(1) as u32 } else { 1 }
+        if let Self::Friends(ids) = self {
+            ids.len().div_ceil(FRIENDS_PER_READ).max(1) as u32
+        } else {
+            1
+        }
     }
 
     fn id_bytes(&self) -> usize {
@@ -78,7 +82,13 @@ impl ReadCache {
         let now = clock::now();
         match self.0.entry(key) {
             Entry::Occupied(held) if now < held.get().0 => (held.get().1.clone(), false),
-            entry if may_keep => (entry.insert((now.saturating_add_unsigned(tick_ms), Arc::default())).1.clone(), true),
+            entry if may_keep => (
+                entry
+                    .insert((now.saturating_add_unsigned(tick_ms), Arc::default()))
+                    .1
+                    .clone(),
+                true,
+            ),
             _ => (Arc::default(), true),
         }
     }

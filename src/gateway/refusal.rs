@@ -7,7 +7,11 @@ pub enum Refusal {
     #[error("there is no board {0}; GET /v2/boards lists those that exist")]
     UnknownBoard(BoardId),
     #[error("board {board} has no season {asked}; its current season is {current}")]
-    UnknownSeason { board: BoardId, asked: SeasonId, current: SeasonId },
+    UnknownSeason {
+        board: BoardId,
+        asked: SeasonId,
+        current: SeasonId,
+    },
     #[error("player {0:?} is not on this board")]
     UnknownPlayer(String),
     #[error("player {0:?} is not in the top 100, which is all that a merged board has")]
@@ -25,13 +29,17 @@ pub enum Busy {
     NotPublished,
     #[error("the ranking cannot be read now; the gateway's log says why")]
     Unreadable,
-    #[error("the organiser holds this board as it is, so ranks and pages below the top 100 are off")]
+    #[error(
+        "the organiser holds this board as it is, so ranks and pages below the top 100 are off"
+    )]
     Held,
     #[error("this season has changed within your delay; it shows again when that has passed")]
     Spoiler,
     #[error("too many reads are waiting for the ranking")]
     TooManyReads,
-    #[error("ranks, \"around me\" and pages below the top 100 are off for viewers while the load is high")]
+    #[error(
+        "ranks, \"around me\" and pages below the top 100 are off for viewers while the load is high"
+    )]
     ReadsShed,
     #[error("the gateway takes no new viewers while the load is high")]
     NewcomersShed,
@@ -62,7 +70,11 @@ impl Busy {
     /// As a `bye` frame and the metrics give it.
     pub fn reason(self) -> &'static str {
         match self {
-            Self::NotPublished | Self::Unreadable | Self::Held | Self::Spoiler | Self::TooManyReads => "unavailable",
+            Self::NotPublished
+            | Self::Unreadable
+            | Self::Held
+            | Self::Spoiler
+            | Self::TooManyReads => "unavailable",
             Self::ReadsShed | Self::NewcomersShed => "overloaded",
             Self::TooManyViewers => "full",
             Self::TooManyViews => "too_many_views",

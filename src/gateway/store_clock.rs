@@ -20,7 +20,10 @@ pub struct StoreClock {
 
 impl StoreClock {
     pub fn new(log: Arc<dyn FrameLog>) -> Self {
-        Self { log, reading: Mutex::default() }
+        Self {
+            log,
+            reading: Mutex::default(),
+        }
     }
 
     pub async fn now_ms(&self) -> Option<Millis> {
@@ -29,7 +32,10 @@ impl StoreClock {
             let asked_at = clock::now();
             let store_ms = self.log.now_ms().await.ok();
             let answered_at = clock::now();
-            *reading = Some((answered_at, store_ms.map(|ms| ms.cast_signed() - asked_at.midpoint(answered_at))));
+            *reading = Some((
+                answered_at,
+                store_ms.map(|ms| ms.cast_signed() - asked_at.midpoint(answered_at)),
+            ));
         }
         Some(clock::now() + (*reading)?.1?)
     }
@@ -38,7 +44,10 @@ impl StoreClock {
 impl Gateway {
     /// The time by which publishers pick the current season, as the last entry of a followed board gives it.
     pub fn store_now_ms(&self) -> u64 {
-        let from_a_feed = self.boards.iter().find_map(|board| board.followed()?.store_time());
+        let from_a_feed = self
+            .boards
+            .iter()
+            .find_map(|board| board.followed()?.store_time());
         from_a_feed.unwrap_or_else(clock::unix_ms)
     }
 }

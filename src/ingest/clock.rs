@@ -11,7 +11,11 @@ const PROBATION: Duration = Duration::from_mins(1);
 
 /// Returns the board's time. When the ledger's clock steps back a little, the board's waits for it at the last commit.
 pub fn board_time(ledger_ms: i64, last_commit_ms: i64) -> i64 {
-    if last_commit_ms - ledger_ms <= LONGEST_STANDSTILL_MS { ledger_ms.max(last_commit_ms) } else { ledger_ms }
+    if last_commit_ms - ledger_ms <= LONGEST_STANDSTILL_MS {
+        ledger_ms.max(last_commit_ms)
+    } else {
+        ledger_ms
+    }
 }
 
 /// Watches the board's time for steps, so that a clock that is wrong for a moment makes nothing final.
@@ -24,7 +28,11 @@ pub struct ClockWatch {
 
 impl ClockWatch {
     pub fn new(now: Instant, clock_ms: i64) -> Self {
-        Self { steady_since: (now, clock_ms), last_reading: (now, clock_ms), last_step_was_ahead: false }
+        Self {
+            steady_since: (now, clock_ms),
+            last_reading: (now, clock_ms),
+            last_step_was_ahead: false,
+        }
     }
 
     pub fn observe(&mut self, now: Instant, clock_ms: i64) {
@@ -56,7 +64,13 @@ mod tests {
 
     #[test]
     fn the_board_waits_for_a_small_step_back_and_follows_a_large_one() {
-        let times = [DAY_MS + 1, DAY_MS - 5000, DAY_MS - 600_000, DAY_MS - 600_001].map(|ms| board_time(ms, DAY_MS));
+        let times = [
+            DAY_MS + 1,
+            DAY_MS - 5000,
+            DAY_MS - 600_000,
+            DAY_MS - 600_001,
+        ]
+        .map(|ms| board_time(ms, DAY_MS));
         assert_eq!(times, [DAY_MS + 1, DAY_MS, DAY_MS, DAY_MS - 600_001]);
     }
 

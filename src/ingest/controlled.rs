@@ -48,11 +48,18 @@ struct Gaps {
 
 impl Controlled {
     pub fn new(plain: Source, controls: &Arc<Controls>) -> Arc<Self> {
-        Arc::new(Self { plain, controls: controls.clone(), last_gaps: Mutex::default() })
+        Arc::new(Self {
+            plain,
+            controls: controls.clone(),
+            last_gaps: Mutex::default(),
+        })
     }
 
     pub fn source(self: &Arc<Self>) -> Source {
-        Source { ranking: self.clone(), ..self.plain.clone() }
+        Source {
+            ranking: self.clone(),
+            ..self.plain.clone()
+        }
     }
 
     /// The time by which publishers pick the current season. A hold that went by another could miss that season.
@@ -85,13 +92,25 @@ impl Controlled {
         }
         let asked_at = Instant::now();
         let is_recent = |last: &&Gaps| {
-            Arc::ptr_eq(&last.orders, &orders) && last.season == season.id && asked_at < last.read_at + GAPS_LIFE
+            Arc::ptr_eq(&last.orders, &orders)
+                && last.season == season.id
+                && asked_at < last.read_at + GAPS_LIFE
         };
         if let Some(last) = self.last_gaps.lock().as_ref().filter(is_recent) {
             return Ok((last.indexes.clone(), orders));
         }
-        let found = try_join_all(orders.hidden.iter().map(|text| self.plain.ranking.locate(season, text))).await?;
-        let mut indexes: Vec<usize> = found.into_iter().flatten().map(|located| located.index).collect();
+        let found = try_join_all(
+            orders
+                .hidden
+                .iter()
+                .map(|text| self.plain.ranking.locate(season, text)),
+        )
+        .await?;
+        let mut indexes: Vec<usize> = found
+            .into_iter()
+            .flatten()
+            .map(|located| located.index)
+            .collect();
         indexes.sort_unstable();
         *self.last_gaps.lock() = Some(Gaps {
             indexes: indexes.clone(),
@@ -104,12 +123,20 @@ impl Controlled {
 
     /// The ids that the rows of the hidden players have.
     fn hidden_ids(&self, orders: &Orders) -> Vec<Box<str>> {
-        orders.hidden.iter().map(|text| self.shown_id(text)).collect()
+        orders
+            .hidden
+            .iter()
+            .map(|text| self.shown_id(text))
+            .collect()
     }
 
     fn shown(&self, rows: &[Arc<Row>], orders: &Orders, count: usize) -> Rows {
         let hidden = self.hidden_ids(orders);
-        rows.iter().filter(|row| !hidden.contains(&row.player_id)).take(count).cloned().collect()
+        rows.iter()
+            .filter(|row| !hidden.contains(&row.player_id))
+            .take(count)
+            .cloned()
+            .collect()
     }
 
     pub async fn rulings(&self) -> Result<Vec<Recorded>, Fault> {
@@ -118,11 +145,22 @@ impl Controlled {
 
     pub async fn overview(&self, season: &Season) -> Result<Overview, Fault> {
         let (state, orders) = (self.prepare(season).await?, self.orders(FOR_A_READ).await?);
-        let rows = self.shown(&self.plain.ranking.rows(season, 0, TOP + orders.hidden.len()).await?, &orders, TOP);
-        let public =
-            Self::held_rows(&orders, season).map_or_else(|| rows.clone(), |held| self.shown(held, &orders, TOP));
+        let rows = self.shown(
+            &self
+                .plain
+                .ranking
+                .rows(season, 0, TOP + orders.hidden.len())
+                .await?,
+            &orders,
+            TOP,
+        );
+        let public = Self::held_rows(&orders, season)
+            .map_or_else(|| rows.clone(), |held| self.shown(held, &orders, TOP));
         let true_row = |row: Arc<Row>| TrueRow {
-            public_rank: public.iter().position(|other| other.player_id == row.player_id).map(|at| at + 1),
+            public_rank: public
+                .iter()
+                .position(|other| other.player_id == row.player_id)
+                .map(|at| at + 1),
             row,
             withheld: 0,
         };
@@ -137,20 +175,29 @@ impl Controlled {
 
     pub async fn rule(&self, ruling: Ruling) -> Result<Verdict, Fault> {
         ruling.check()?;
-        if !matches!(ruling.action, Action::Ban | Action::Unban | Action::Freeze | Action::Reveal)
-            || ruling.at.is_some()
+        if !matches!(
+            ruling.action,
+            Action::Ban | Action::Unban | Action::Freeze | Action::Reveal
+        ) || ruling.at.is_some()
         {
             return Err(Fault::Conflict(
                 "an attached board has no ledger, and takes only ban, unban, freeze (at once) and reveal".into(),
             ));
         }
-        if ruling.player_id.as_ref().is_some_and(|id| id.len() > MAX_MEMBER_BYTES) {
+        if ruling
+            .player_id
+            .as_ref()
+            .is_some_and(|id| id.len() > MAX_MEMBER_BYTES)
+        {
             return Err(Fault::Malformed(format!(
                 "player_id is limited to {MAX_MEMBER_BYTES} bytes; give the id that the board shows"
             )));
         }
         let now_ms = self.now_ms().await?;
-        let (season, ranking) = (self.plain.rules.calendar.current(now_ms.cast_unsigned()), &self.plain.ranking);
+        let (season, ranking) = (
+            self.plain.rules.calendar.current(now_ms.cast_unsigned()),
+            &self.plain.ranking,
+        );
         // With enough to close the ranks if players are hidden meanwhile.
         let rows = if ruling.action == Action::Freeze {
             ranking.rows(&season, 0, TOP + MOST_HIDDEN).await?
@@ -161,7 +208,11 @@ impl Controlled {
             Some(player_id) => ranking.locate(&season, player_id).await?,
             None => None,
         };
-        let mut verdict = Verdict { took_effect: true, changed: found.is_some().into(), ..Verdict::default() };
+        let mut verdict = Verdict {
+            took_effect: true,
+            changed: found.is_some().into(),
+            ..Verdict::default()
+        };
         let findable = found.map(|found| match found.member {
             Some(member) if member.len() <= MAX_MEMBER_BYTES => member.into(),
             _ => found.player_id.into(),
@@ -171,10 +222,16 @@ impl Controlled {
         let change = |orders: &mut Orders| {
             let before = (orders.hidden.len(), orders.held.is_some());
             match ruling.action {
-                Action::Ban if !orders.hidden.iter().any(is_the_player) => orders.hidden.push(findable.clone()),
+                Action::Ban if !orders.hidden.iter().any(is_the_player) => {
+                    orders.hidden.push(findable.clone())
+                }
                 Action::Unban => orders.hidden.retain(|hidden| !is_the_player(hidden)),
                 Action::Freeze if orders.held.is_none() => {
-                    orders.held = Some(Held { since_ms: now_ms, season: season.id.clone(), rows: rows.clone() })
+                    orders.held = Some(Held {
+                        since_ms: now_ms,
+                        season: season.id.clone(),
+                        rows: rows.clone(),
+                    })
                 }
                 Action::Reveal => orders.held = None,
                 _ => {}
@@ -186,7 +243,15 @@ impl Controlled {
             }
             verdict.took_effect = before != (orders.hidden.len(), orders.held.is_some());
             let number = orders.log.first().map_or(1, |last| last.number + 1);
-            orders.log.insert(0, Recorded { number, at: time(now_ms), ruling: ruling.clone(), verdict });
+            orders.log.insert(
+                0,
+                Recorded {
+                    number,
+                    at: time(now_ms),
+                    ruling: ruling.clone(),
+                    verdict,
+                },
+            );
             orders.log.truncate(RULINGS_KEPT);
             Ok(verdict.took_effect && !ruling.dry_run)
         };
@@ -219,30 +284,65 @@ impl Ranking for Controlled {
         decode_all(&*self.stretch(season, offset, count).await?)
     }
 
-    async fn stretch(&self, season: &Season, offset: usize, count: usize) -> Result<Box<dyn Stretch + '_>, StoreError> {
-        let (gaps, orders) =
-            if offset == 0 { (Vec::new(), self.orders(FOR_A_READ).await?) } else { self.gaps(season).await? };
+    async fn stretch(
+        &self,
+        season: &Season,
+        offset: usize,
+        count: usize,
+    ) -> Result<Box<dyn Stretch + '_>, StoreError> {
+        let (gaps, orders) = if offset == 0 {
+            (Vec::new(), self.orders(FOR_A_READ).await?)
+        } else {
+            self.gaps(season).await?
+        };
         if let Some(held) = Self::held_rows(&orders, season) {
             // Orders of format 1 may have a whole JSON member as a held row's id.
-            let public = |row: &Arc<Row>| Arc::new(Row { player_id: self.shown_id(&row.player_id), ..Row::clone(row) });
-            return Ok(Box::new(self.shown(&held.iter().map(public).collect::<Rows>(), &orders, count)));
+            let public = |row: &Arc<Row>| {
+                Arc::new(Row {
+                    player_id: self.shown_id(&row.player_id),
+                    ..Row::clone(row)
+                })
+            };
+            return Ok(Box::new(self.shown(
+                &held.iter().map(public).collect::<Rows>(),
+                &orders,
+                count,
+            )));
         }
-        let start = gaps.iter().fold(offset, |start, &gap| start + usize::from(gap < start));
-        let all = self.plain.ranking.stretch(season, start, count + orders.hidden.len()).await?;
+        let start = gaps
+            .iter()
+            .fold(offset, |start, &gap| start + usize::from(gap < start));
+        let all = self
+            .plain
+            .ranking
+            .stretch(season, start, count + orders.hidden.len())
+            .await?;
         let hidden = self.hidden_ids(&orders);
         if hidden.is_empty() {
             return Ok(all);
         }
         let hidden: HashSet<&str> = hidden.iter().map(|player_id| &**player_id).collect();
-        let chosen = (0..all.count()).filter(|&at| !hidden.contains(&*all.player_id(at))).take(count).collect();
+        let chosen = (0..all.count())
+            .filter(|&at| !hidden.contains(&*all.player_id(at)))
+            .take(count)
+            .collect();
         Ok(Box::new(Selection { all, chosen }))
     }
 
-    async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
-        let ((gaps, orders), found) =
-            tokio::try_join!(self.gaps(season), self.plain.ranking.locate(season, player_id))?;
+    async fn locate(
+        &self,
+        season: &Season,
+        player_id: &str,
+    ) -> Result<Option<Located>, StoreError> {
+        let ((gaps, orders), found) = tokio::try_join!(
+            self.gaps(season),
+            self.plain.ranking.locate(season, player_id)
+        )?;
         let found = found.filter(|found| !self.hidden_ids(&orders).contains(&found.player_id));
-        Ok(found.map(|found| Located { index: without_gaps(found.index, &gaps), ..found }))
+        Ok(found.map(|found| Located {
+            index: without_gaps(found.index, &gaps),
+            ..found
+        }))
     }
 
     async fn redactions(&self, after: u64) -> Result<Redactions, StoreError> {
@@ -251,12 +351,30 @@ impl Ranking for Controlled {
         if up_to == after {
             return Ok(Redactions::none_after(after));
         }
-        let redaction = |text: &String, kind| Redaction { player: PlayerDigest::of(&self.shown_id(text)), kind };
-        let recent = orders.log.iter().filter(|recorded| recorded.number > after).map(|recorded| &recorded.ruling);
-        let unbanned = recent.filter(|ruling| ruling.action == Action::Unban).flat_map(|ruling| &ruling.player_id);
+        let redaction = |text: &String, kind| Redaction {
+            player: PlayerDigest::of(&self.shown_id(text)),
+            kind,
+        };
+        let recent = orders
+            .log
+            .iter()
+            .filter(|recorded| recorded.number > after)
+            .map(|recorded| &recorded.ruling);
+        let unbanned = recent
+            .filter(|ruling| ruling.action == Action::Unban)
+            .flat_map(|ruling| &ruling.player_id);
         // The log keeps only the last rulings, so every ban that is in force is repeated.
-        let bans = orders.hidden.iter().map(|text| redaction(text, RedactionKind::Ban));
-        Ok(Redactions { up_to, new: unbanned.map(|text| redaction(text, RedactionKind::Unban)).chain(bans).collect() })
+        let bans = orders
+            .hidden
+            .iter()
+            .map(|text| redaction(text, RedactionKind::Ban));
+        Ok(Redactions {
+            up_to,
+            new: unbanned
+                .map(|text| redaction(text, RedactionKind::Unban))
+                .chain(bans)
+                .collect(),
+        })
     }
 
     fn shown_id(&self, text: &str) -> Box<str> {
@@ -267,22 +385,34 @@ impl Ranking for Controlled {
         self.plain.ranking.stale_regions(season)
     }
 
-    async fn players(&self, season: &Season, player_ids: &[&str]) -> Result<Vec<Placed>, StoreError> {
-        let ((gaps, orders), mut found) =
-            tokio::try_join!(self.gaps(season), self.plain.ranking.players(season, player_ids))?;
+    async fn players(
+        &self,
+        season: &Season,
+        player_ids: &[&str],
+    ) -> Result<Vec<Placed>, StoreError> {
+        let ((gaps, orders), mut found) = tokio::try_join!(
+            self.gaps(season),
+            self.plain.ranking.players(season, player_ids)
+        )?;
         let hidden = self.hidden_ids(&orders);
         found.retain(|placed| !hidden.contains(&placed.row.player_id));
-        found.iter_mut().for_each(|placed| placed.index = without_gaps(placed.index, &gaps));
+        found
+            .iter_mut()
+            .for_each(|placed| placed.index = without_gaps(placed.index, &gaps));
         Ok(found)
     }
 
     async fn total(&self, season: &Season) -> Result<usize, StoreError> {
-        let ((gaps, _), total) = tokio::try_join!(self.gaps(season), self.plain.ranking.total(season))?;
+        let ((gaps, _), total) =
+            tokio::try_join!(self.gaps(season), self.plain.ranking.total(season))?;
         Ok(total.saturating_sub(gaps.len()))
     }
 
     async fn better_than(&self, season: &Season, row: &Row) -> Result<usize, StoreError> {
-        let ((gaps, _), ahead) = tokio::try_join!(self.gaps(season), self.plain.ranking.better_than(season, row))?;
+        let ((gaps, _), ahead) = tokio::try_join!(
+            self.gaps(season),
+            self.plain.ranking.better_than(season, row)
+        )?;
         Ok(without_gaps(ahead, &gaps))
     }
 }
@@ -297,40 +427,73 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn every_read_is_that_of_a_board_without_the_hidden_players() {
-        let (rules, mut random) = (Rules { ties: Ties::Shared, ..Rules::default() }, fastrand::Rng::with_seed(3));
+        let (rules, mut random) = (
+            Rules {
+                ties: Ties::Shared,
+                ..Rules::default()
+            },
+            fastrand::Rng::with_seed(3),
+        );
         let [whole, without] = [(); 2].map(|()| Arc::new(MemoryRanking::new(rules.clone())));
         let players: Vec<_> = (0..30)
-            .map(|number| Standing { player_id: format!("p{number}"), score: random.i64(0..8), ..Standing::default() })
+            .map(|number| Standing {
+                player_id: format!("p{number}"),
+                score: random.i64(0..8),
+                ..Standing::default()
+            })
             .collect();
-        [&whole, &without].iter().for_each(|ranking| ranking.set(players.clone()));
+        [&whole, &without]
+            .iter()
+            .for_each(|ranking| ranking.set(players.clone()));
         let [whole, expected] = [whole, without.clone()].map(|ranking| Source {
             id: "g/m".parse().unwrap(),
             rules: rules.clone(),
             ranking,
         });
         let (board, season) = (
-            Controlled::new(whole, &Controls::without_backup(Arc::new(MemoryLog::default()))),
+            Controlled::new(
+                whole,
+                &Controls::without_backup(Arc::new(MemoryLog::default())),
+            ),
             rules.calendar.current(0),
         );
         for _ in 0..25 {
             let hidden = format!("p{}", random.usize(..32));
             without.remove(&hidden);
-            board.rule(Ruling { player_id: Some(hidden), ..Ruling::new(Action::Ban) }).await.unwrap();
+            board
+                .rule(Ruling {
+                    player_id: Some(hidden),
+                    ..Ruling::new(Action::Ban)
+                })
+                .await
+                .unwrap();
             for (at, player) in players.iter().enumerate() {
-                assert_eq!(board.source().page(&season, at, 3).await, expected.page(&season, at, 3).await);
+                assert_eq!(
+                    board.source().page(&season, at, 3).await,
+                    expected.page(&season, at, 3).await
+                );
                 assert_eq!(
                     board.source().around(&season, &player.player_id, 2).await,
                     expected.around(&season, &player.player_id, 2).await
                 );
             }
             let ids: Vec<&str> = players.iter().map(|player| &*player.player_id).collect();
-            assert_eq!(board.source().players(&season, &ids).await, expected.players(&season, &ids).await);
-            assert_eq!(board.total(&season).await, expected.ranking.total(&season).await);
+            assert_eq!(
+                board.source().players(&season, &ids).await,
+                expected.players(&season, &ids).await
+            );
+            assert_eq!(
+                board.total(&season).await,
+                expected.ranking.total(&season).await
+            );
         }
     }
 
     #[test]
     fn hidden_players_who_were_each_read_as_the_leader_leave_the_next_one_first() {
-        assert_eq!([1, 2, 5].map(|count| without_gaps(count, &[0, 0, 3])), [0, 0, 2]);
+        assert_eq!(
+            [1, 2, 5].map(|count| without_gaps(count, &[0, 0, 3])),
+            [0, 0, 2]
+        );
     }
 }

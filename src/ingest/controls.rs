@@ -63,14 +63,20 @@ pub struct Controls {
 /// Redis has the order and it is in force, so a backup that fails is no reason to refuse it.
 async fn save_or_complain(backup: Arc<OrdersBackup>, orders: Revision) {
     if let Err(error) = backup.save(&orders).await {
-        tracing::error!("this process keeps no backup of the bans and freezes of attached boards: {error}");
+        tracing::error!(
+            "this process keeps no backup of the bans and freezes of attached boards: {error}"
+        );
     }
 }
 
 impl Controls {
     /// For the demo, which stores nothing.
     pub fn without_backup(log: Arc<dyn FrameLog>) -> Arc<Self> {
-        Arc::new(Self { log, backup: None, copy: Mutex::default() })
+        Arc::new(Self {
+            log,
+            backup: None,
+            copy: Mutex::default(),
+        })
     }
 
     pub async fn start(
@@ -78,7 +84,11 @@ impl Controls {
         backup: OrdersBackup,
         duty: BackupDuty,
     ) -> Result<Arc<Self>, StoreError> {
-        let orders = if duty == BackupDuty::OwnOrders { Revision::default() } else { backup.load().await? };
+        let orders = if duty == BackupDuty::OwnOrders {
+            Revision::default()
+        } else {
+            backup.load().await?
+        };
         Ok(Arc::new(Self {
             log,
             backup: Some((Arc::new(backup), duty)),
@@ -87,15 +97,34 @@ impl Controls {
     }
 
     /// No older than `age` while the store answers, and else the last that was read.
-    pub(super) async fn orders(&self, board: &BoardId, age: Duration) -> Result<Arc<Orders>, StoreError> {
+    pub(super) async fn orders(
+        &self,
+        board: &BoardId,
+        age: Duration,
+    ) -> Result<Arc<Orders>, StoreError> {
         let (asked_at, mut copy) = (Instant::now(), self.copy.lock().await);
-        if copy.read.as_ref().is_none_or(|(at, _)| asked_at.saturating_duration_since(*at) > age) {
+        if copy
+            .read
+            .as_ref()
+            .is_none_or(|(at, _)| asked_at.saturating_duration_since(*at) > age)
+        {
             let outcome = self.refresh(&mut copy).await.map(drop);
             // From its end after a failure, so that those who waited do not each wait again.
-            let at = if outcome.is_ok() { asked_at } else { Instant::now() };
-            copy.read = Some((at, copy.read.take().map_or(outcome.clone(), |(_, before)| before.or(outcome))));
+            let at = if outcome.is_ok() {
+                asked_at
+            } else {
+                Instant::now()
+            };
+            copy.read = Some((
+                at,
+                copy.read
+                    .take()
+                    .map_or(outcome.clone(), |(_, before)| before.or(outcome)),
+            ));
         }
-        copy.read.as_ref().map_or(Ok(()), |(_, outcome)| outcome.clone())?;
+        copy.read
+            .as_ref()
+            .map_or(Ok(()), |(_, outcome)| outcome.clone())?;
         Ok(copy.orders.boards.get(board).cloned().unwrap_or_default())
     }
 
@@ -103,15 +132,25 @@ impl Controls {
     async fn refresh(&self, copy: &mut Copy) -> Result<u64, StoreError> {
         let (stored, text) = self.log.orders(copy.orders.revision).await?;
         if let Some(text) = text {
-            let unreadable =
-                |error| StoreError::Refused(format!("the orders for attached boards cannot be read: {error}"));
-            copy.orders = Revision { revision: stored, boards: serde_json::from_slice(&text).map_err(unreadable)? };
+            let unreadable = |error| {
+                StoreError::Refused(format!(
+                    "the orders for attached boards cannot be read: {error}"
+                ))
+            };
+            copy.orders = Revision {
+                revision: stored,
+                boards: serde_json::from_slice(&text).map_err(unreadable)?,
+            };
             if let Some((backup, BackupDuty::AllOrders)) = &self.backup {
                 // A tick must not wait for a disk.
                 tokio::spawn(save_or_complain(backup.clone(), copy.orders.clone()));
             }
         } else if stored < copy.orders.revision
-            && self.log.set_orders(stored, copy.orders.revision, json(&copy.orders.boards)).await == Ok(true)
+            && self
+                .log
+                .set_orders(stored, copy.orders.revision, json(&copy.orders.boards))
+                .await
+                == Ok(true)
         {
             return Ok(copy.orders.revision);
         }
@@ -132,11 +171,19 @@ impl Controls {
             if !change(Arc::make_mut(document.entry(board.clone()).or_default()))? {
                 return Ok(false);
             }
-            let (text, revision) = (json(&document), now_ms.cast_unsigned().max(copy.orders.revision + 1));
+            let (text, revision) = (
+                json(&document),
+                now_ms.cast_unsigned().max(copy.orders.revision + 1),
+            );
             if text.len() > MOST_BYTES && text.len() > json(&copy.orders.boards).len() {
-                return Err(Fault::Impossible("too many boards are held at once; reveal some".into()));
+                return Err(Fault::Impossible(
+                    "too many boards are held at once; reveal some".into(),
+                ));
             }
-            let orders = Revision { revision, boards: document };
+            let orders = Revision {
+                revision,
+                boards: document,
+            };
             if let Some((backup, BackupDuty::OnlyCopy)) = &self.backup {
                 backup.save(&orders).await?;
             }
@@ -149,10 +196,14 @@ impl Controls {
                 return Ok(true);
             }
         }
-        Err(Fault::Conflict("other rulings kept coming first; try again".into()))
+        Err(Fault::Conflict(
+            "other rulings kept coming first; try again".into(),
+        ))
     }
 }
 
 fn json(document: &Document) -> bytes::Bytes {
-    serde_json::to_vec(document).expect("a board's id is text").into()
+    serde_json::to_vec(document)
+        .expect("a board's id is text")
+        .into()
 }

@@ -6,7 +6,9 @@ use crate::store::StoreError;
 pub enum Fault {
     #[error("{0}")]
     Malformed(String),
-    #[error("signed_at must be within 5 minutes of the server's clock, which reads {0}; sign it again")]
+    #[error(
+        "signed_at must be within 5 minutes of the server's clock, which reads {0}; sign it again"
+    )]
     Expired(jiff::Timestamp),
     /// Well formed, but no result that this board can have.
     #[error("{0}")]

@@ -57,12 +57,18 @@ pub enum Reached {
 }
 
 pub fn whole_at(mark: Mark) -> Label {
-    encode(&Progress { mark, building: None })
+    encode(&Progress {
+        mark,
+        building: None,
+    })
 }
 
 impl Book {
     pub(super) fn open_seasons(&self, head: &Head) -> Vec<Season> {
-        head.open.keys().filter_map(|id| self.rules.find_season(id)).collect()
+        head.open
+            .keys()
+            .filter_map(|id| self.rules.find_season(id))
+            .collect()
     }
 
     /// Hands a commit that has just been made to the rankings, which usually need nothing else.
@@ -83,8 +89,9 @@ impl Book {
             {
                 followed.floor = commit.to.position;
             }
-            let is_past = decode(&label)
-                .is_ok_and(|now: Progress| now.building.is_some() || now.mark.position >= commit.to.position);
+            let is_past = decode(&label).is_ok_and(|now: Progress| {
+                now.building.is_some() || now.mark.position >= commit.to.position
+            });
             if let Some(season) = (!is_past).then(|| self.rules.find_season(id)).flatten() {
                 self.nudge(&season, head).await?;
             }
@@ -104,7 +111,8 @@ impl Book {
         most_steps: usize,
     ) -> Result<Reached, StoreError> {
         let (mut label, ranked) = self.index.ask(&season.id, Question::Total).await?;
-        let mut is_empty = ranked.count == 0 && decode(&label).is_ok_and(|now: Progress| now.building.is_none());
+        let mut is_empty =
+            ranked.count == 0 && decode(&label).is_ok_and(|now: Progress| now.building.is_none());
         let is_archived = head.is_archived(season, &self.rules, self.now_ms());
         if is_archived && label.is_empty() {
             return Ok(Reached::Archive);
@@ -122,14 +130,25 @@ impl Book {
                 // A season without results is handed no commits, and a busy board makes them faster than it could read them.
                 Some((whole_at(newest.mark), Vec::new()))
             } else {
-                self.next_step(&mut session, &newest, season, &label).await?
+                self.next_step(&mut session, &newest, season, &label)
+                    .await?
             };
             drop(session);
             let (next, changes) = step.unwrap_or_default();
             let was_lost = label.is_empty();
             label = match decode(&next) {
-                Ok(Progress { building: Some(_), .. }) => self.index.build(&season.id, &label, &next, &changes).await?,
-                _ => self.index.apply(&season.id, &label, &next, &changes).await?,
+                Ok(Progress {
+                    building: Some(_), ..
+                }) => {
+                    self.index
+                        .build(&season.id, &label, &next, &changes)
+                        .await?
+                }
+                _ => {
+                    self.index
+                        .apply(&season.id, &label, &next, &changes)
+                        .await?
+                }
             };
             if is_archived && label.is_empty() {
                 self.followed.lock().remove(&season.id);
@@ -137,12 +156,20 @@ impl Book {
             }
             if was_lost
                 && label == next
-                && newest.open.get(&season.id).is_some_and(|open| open.players > self.thresholds.rows_per_scan)
+                && newest
+                    .open
+                    .get(&season.id)
+                    .is_some_and(|open| open.players > self.thresholds.rows_per_scan)
             {
                 tracing::info!(board = %self.id, season = %season.id, "building the ranking from the ledger");
             }
-            METRICS.ranking_builds.inc_by((was_lost && label == next).into());
-            if let Ok(Progress { mark, building: None }) = decode(&label)
+            METRICS
+                .ranking_builds
+                .inc_by((was_lost && label == next).into());
+            if let Ok(Progress {
+                mark,
+                building: None,
+            }) = decode(&label)
                 && !next.is_empty()
                 && mark.position >= head.mark.position.min(newest.mark.position)
             {
@@ -156,15 +183,22 @@ impl Book {
     async fn note_reached(&self, season: &Season, mark: Mark) -> Result<Reached, StoreError> {
         let is_due = {
             let mut all = self.followed.lock();
-            let followed = all.entry(season.id.clone()).or_insert(Followed { floor: 0, renewed_at: None });
+            let followed = all.entry(season.id.clone()).or_insert(Followed {
+                floor: 0,
+                renewed_at: None,
+            });
             followed.floor = mark.position;
-            followed.renewed_at.take_if(|time| time.elapsed() >= RENEW_EVERY);
+            followed
+                .renewed_at
+                .take_if(|time| time.elapsed() >= RENEW_EVERY);
             let is_due = followed.renewed_at.is_none();
             followed.renewed_at.get_or_insert_with(Instant::now);
             is_due
         };
         if is_due {
-            self.index.apply(&season.id, &whole_at(mark), &whole_at(mark), &[]).await?;
+            self.index
+                .apply(&season.id, &whole_at(mark), &whole_at(mark), &[])
+                .await?;
         }
         Ok(Reached::Head)
     }
@@ -180,16 +214,29 @@ impl Book {
         let standings = self.ranked_keys(head, &season.id);
         let fresh = Progress {
             mark: head.mark,
-            building: Some(Building { next_key: Some(standings.start.clone()), last_copied_at: 0 }),
+            building: Some(Building {
+                next_key: Some(standings.start.clone()),
+                last_copied_at: 0,
+            }),
         };
-        let Ok(Progress { mut mark, mut building }) = (if label.is_empty() { Ok(fresh) } else { decode(label) }) else {
+        let Ok(Progress {
+            mut mark,
+            mut building,
+        }) = (if label.is_empty() {
+            Ok(fresh)
+        } else {
+            decode(label)
+        })
+        else {
             return Ok(None);
         };
 
         let mut changes = Vec::new();
         if mark != head.mark {
             let range = self.keys.commit(mark.position + 1)..self.keys.all(Kind::Commit).end;
-            let commits = session.scan(range, self.thresholds.commits_per_step).await?;
+            let commits = session
+                .scan(range, self.thresholds.commits_per_step)
+                .await?;
             if commits.is_empty() {
                 return Ok(None);
             }
@@ -205,7 +252,10 @@ impl Book {
                 }
             }
         }
-        if let Some(Building { next_key, last_copied_at }) = &mut building
+        if let Some(Building {
+            next_key,
+            last_copied_at,
+        }) = &mut building
             && let Some(start) = next_key.take()
         {
             // A cut has come or gone, and with it another kind of key.
@@ -214,12 +264,20 @@ impl Book {
             }
             let mut range = start..standings.end;
             changes.extend(
-                self.next_entries(session, &season.id, &mut range).await?.into_iter().flatten().map(Change::Put),
+                self.next_entries(session, &season.id, &mut range)
+                    .await?
+                    .into_iter()
+                    .flatten()
+                    .map(Change::Put),
             );
-            (*next_key, *last_copied_at) = ((!range.is_empty()).then_some(range.start), head.mark.position);
+            (*next_key, *last_copied_at) = (
+                (!range.is_empty()).then_some(range.start),
+                head.mark.position,
+            );
         }
-        let building =
-            building.filter(|building| building.next_key.is_some() || mark.position < building.last_copied_at);
+        let building = building.filter(|building| {
+            building.next_key.is_some() || mark.position < building.last_copied_at
+        });
         Ok(Some((encode(&Progress { mark, building }), changes)))
     }
 
@@ -230,7 +288,14 @@ impl Book {
         season: &SeasonId,
         players: &[&str],
     ) -> Result<Vec<Option<Entry>>, StoreError> {
-        session.load(players.iter().map(|player_id| self.keys.standing(season, player_id)).collect()).await?;
+        session
+            .load(
+                players
+                    .iter()
+                    .map(|player_id| self.keys.standing(season, player_id))
+                    .collect(),
+            )
+            .await?;
         let mut entries = Vec::with_capacity(players.len());
         for player_id in players {
             let tally: Option<Tally> = session.get(&self.keys.standing(season, player_id)).await?;
@@ -240,8 +305,12 @@ impl Book {
     }
 
     pub(super) fn entries(&self, standings: Vec<Pair>) -> Result<Vec<Entry>, StoreError> {
-        let entry =
-            |(key, value): Pair| Ok(Entry::new(&self.rules, &decode::<Tally>(&value)?.standing(&last_id(&key))));
+        let entry = |(key, value): Pair| {
+            Ok(Entry::new(
+                &self.rules,
+                &decode::<Tally>(&value)?.standing(&last_id(&key)),
+            ))
+        };
         standings.into_iter().map(entry).collect()
     }
 }

@@ -24,7 +24,10 @@ pub struct Mark {
 
 impl Mark {
     pub fn next(self) -> Self {
-        Self { position: self.position + 1, nonce: fastrand::u64(..) }
+        Self {
+            position: self.position + 1,
+            nonce: fastrand::u64(..),
+        }
     }
 }
 
@@ -91,19 +94,36 @@ pub struct Ordering {
 
 impl Ordering {
     fn of(rules: &Rules) -> Self {
-        let Rules { order, keep, decimals, .. } = *rules;
-        let mut ordering = Self { order, subscores: rules.subscores.clone(), keep, decimals, ..Self::default() };
+        let Rules {
+            order,
+            keep,
+            decimals,
+            ..
+        } = *rules;
+        let mut ordering = Self {
+            order,
+            subscores: rules.subscores.clone(),
+            keep,
+            decimals,
+            ..Self::default()
+        };
         for calendar in rules.calendars() {
             match calendar {
                 Calendar::AllTime => drop(ordering.series.insert("all".to_owned())),
                 Calendar::Periodic(period, zone) => {
-                    ordering.series.insert(format!("{} in {}", period.name(), zone.iana_name().unwrap_or("UTC")));
+                    ordering.series.insert(format!(
+                        "{} in {}",
+                        period.name(),
+                        zone.iana_name().unwrap_or("UTC")
+                    ));
                 }
-                Calendar::Custom(seasons) => ordering.custom.extend(
-                    seasons
-                        .iter()
-                        .map(|season| (season.id.clone(), season.start.as_millisecond(), season.end.as_millisecond())),
-                ),
+                Calendar::Custom(seasons) => ordering.custom.extend(seasons.iter().map(|season| {
+                    (
+                        season.id.clone(),
+                        season.start.as_millisecond(),
+                        season.end.as_millisecond(),
+                    )
+                })),
             }
         }
         ordering
@@ -134,9 +154,16 @@ impl Ordering {
 
 impl Head {
     pub fn read(bytes: Option<&[u8]>) -> Result<Self, StoreError> {
-        let head: Self = bytes.map(serde_json::from_slice).transpose().map_err(damaged)?.unwrap_or_default();
+        let head: Self = bytes
+            .map(serde_json::from_slice)
+            .transpose()
+            .map_err(damaged)?
+            .unwrap_or_default();
         if head.format > FORMAT {
-            return Err(StoreError::Refused(format!("it is stored in format {}; run a newer release", head.format)));
+            return Err(StoreError::Refused(format!(
+                "it is stored in format {}; run a newer release",
+                head.format
+            )));
         }
         Ok(head)
     }
@@ -144,11 +171,19 @@ impl Head {
     /// Takes `rules` for its own, unless that would change what a stored result means.
     pub fn under(self, rules: &Rules) -> Result<Self, StoreError> {
         let ordering = Ordering::of(rules);
-        if let Some(time_ms) =
-            self.newest_ms.map(|newest| newest.max(self.closed_up_to_ms)).filter(|_| ordering != self.ordering)
+        if let Some(time_ms) = self
+            .newest_ms
+            .map(|newest| newest.max(self.closed_up_to_ms))
+            .filter(|_| ordering != self.ordering)
         {
-            let mut pairs = self.ordering.settings(time_ms).into_iter().zip(ordering.settings(time_ms));
-            if let Some(((setting, stored), (_, asked))) = pairs.find(|(stored, asked)| stored != asked) {
+            let mut pairs = self
+                .ordering
+                .settings(time_ms)
+                .into_iter()
+                .zip(ordering.settings(time_ms));
+            if let Some(((setting, stored), (_, asked))) =
+                pairs.find(|(stored, asked)| stored != asked)
+            {
                 return Err(StoreError::Refused(format!(
                     "its results were counted with {setting} = {stored}, not {asked}. Put that back, or give the board \
                      a new id; or, to count them again under the new rules, `grandstand export` them and \
@@ -161,7 +196,11 @@ impl Head {
 
     /// When the season stops counting matches.
     pub fn end_ms(&self, season: &Season) -> i64 {
-        self.finished.get(&season.id).copied().unwrap_or(i64::MAX).min(season.end.as_millisecond())
+        self.finished
+            .get(&season.id)
+            .copied()
+            .unwrap_or(i64::MAX)
+            .min(season.end.as_millisecond())
     }
 
     /// Whether its results now go to review.
@@ -185,11 +224,15 @@ impl Head {
     /// It may be a time to come.
     pub fn closed_at_ms(&self, season: &Season, rules: &Rules) -> i64 {
         let grace_ms = rules.grace.unwrap_or_default().as_millis() as i64;
-        self.finished.get(&season.id).copied().unwrap_or(season.end.as_millisecond() + grace_ms)
+        self.finished
+            .get(&season.id)
+            .copied()
+            .unwrap_or(season.end.as_millisecond() + grace_ms)
     }
 
     pub fn is_frozen(&self, now_ms: i64) -> bool {
-        self.frozen_at_ms.is_some_and(|at_ms| self.freeze_has_begun || at_ms <= now_ms)
+        self.frozen_at_ms
+            .is_some_and(|at_ms| self.freeze_has_begun || at_ms <= now_ms)
     }
 
     /// Returns true if there was one to end. A freeze that is still to come stays scheduled.

@@ -70,19 +70,41 @@ impl Intake {
         results: Vec<Incoming>,
         held: impl Send + Sync + 'static,
     ) -> Result<Answers, Fault> {
-        let room = ROOM.try_acquire_many(results.len() as u32).map_err(|_| Fault::QueueFull)?;
+        let room = ROOM
+            .try_acquire_many(results.len() as u32)
+            .map_err(|_| Fault::QueueFull)?;
         let (reply, answers) = oneshot::channel();
-        self.jobs.send(Job { results, reply, _room: room, _held: Box::new(held) }).ok();
-        let answers = timeout(ANSWER_WAIT, answers).await.ok().and_then(Result::ok);
-        Ok(answers.unwrap_or_else(|| Err(StoreError::Unreachable("the ledger did not answer in time".into())))?)
+        self.jobs
+            .send(Job {
+                results,
+                reply,
+                _room: room,
+                _held: Box::new(held),
+            })
+            .ok();
+        let answers = timeout(ANSWER_WAIT, answers)
+            .await
+            .ok()
+            .and_then(Result::ok);
+        Ok(answers.unwrap_or_else(|| {
+            Err(StoreError::Unreachable(
+                "the ledger did not answer in time".into(),
+            ))
+        })?)
     }
 }
 
-async fn keep_writing(book: Arc<Book>, waiting: flume::Receiver<Job>, done: flume::Sender<Written>) {
+async fn keep_writing(
+    book: Arc<Book>,
+    waiting: flume::Receiver<Job>,
+    done: flume::Sender<Written>,
+) {
     let (mut leaders, mut last_error) = (Leaders::new(), None);
     while let Ok(first) = waiting.recv_async().await {
         if book.rules.review.lead_limit_percent.is_some() {
-            timeout(RANK_WAIT, find_leaders(&book, &mut leaders)).await.ok();
+            timeout(RANK_WAIT, find_leaders(&book, &mut leaders))
+                .await
+                .ok();
         }
         let (mut jobs, began) = (vec![first], Instant::now());
         match write(&book, &mut jobs, &waiting, &mut leaders).await {
@@ -95,7 +117,9 @@ async fn keep_writing(book: Arc<Book>, waiting: flume::Receiver<Job>, done: flum
                 if last_error.replace(error.clone()).as_ref() != Some(&error) {
                     tracing::error!(board = %book.id, "cannot store results: {error}");
                 }
-                jobs.into_iter().chain(waiting.drain()).for_each(|job| drop(job.reply.send(Err(error.clone()))));
+                jobs.into_iter()
+                    .chain(waiting.drain())
+                    .for_each(|job| drop(job.reply.send(Err(error.clone()))));
             }
         }
     }
@@ -107,8 +131,22 @@ async fn find_leaders(book: &Book, leaders: &mut Leaders) -> Result<(), StoreErr
     leaders.retain(|id, _| head.open.get(id).is_some_and(|open| open.players > 0));
     for season in book.open_seasons(&head) {
         book.nudge(&season, &head).await?;
-        let top = book.ask(&season, Question::Range { offset: 0, count: 1 }).await?.found.pop().flatten();
-        leaders.extend(top.and_then(|(_, entry)| entry.standing(&book.rules)).map(|leader| (season.id, leader.score)));
+        let top = book
+            .ask(
+                &season,
+                Question::Range {
+                    offset: 0,
+                    count: 1,
+                },
+            )
+            .await?
+            .found
+            .pop()
+            .flatten();
+        leaders.extend(
+            top.and_then(|(_, entry)| entry.standing(&book.rules))
+                .map(|leader| (season.id, leader.score)),
+        );
     }
     Ok(())
 }
@@ -129,7 +167,11 @@ async fn write(
         jobs.push(job);
     }
     jobs.retain(|job| !job.reply.is_closed());
-    let identities: Vec<_> = jobs.iter().flat_map(|job| &job.results).map(Incoming::identity).collect();
+    let identities: Vec<_> = jobs
+        .iter()
+        .flat_map(|job| &job.results)
+        .map(Incoming::identity)
+        .collect();
     draft.prepare(identities.into_iter()).await?;
 
     let (mut answers, mut seasons) = (Vec::with_capacity(count), HashMap::new());
@@ -147,8 +189,17 @@ async fn write(
             });
         }
     }
-    let commit = if draft.session.has_writes() { Some(draft.commit().await?) } else { None };
-    Ok(Written { jobs: std::mem::take(jobs), answers, seasons, commit })
+    let commit = if draft.session.has_writes() {
+        Some(draft.commit().await?)
+    } else {
+        None
+    };
+    Ok(Written {
+        jobs: std::mem::take(jobs),
+        answers,
+        seasons,
+        commit,
+    })
 }
 
 async fn keep_answering(book: Arc<Book>, commits: flume::Receiver<Written>) {
@@ -157,22 +208,43 @@ async fn keep_answering(book: Arc<Book>, commits: flume::Receiver<Written>) {
         timeout(RANK_WAIT, rank(&book, &mut written)).await.ok();
         let mut answers = written.answers.into_iter();
         for job in written.jobs {
-            job.reply.send(Ok(answers.by_ref().take(job.results.len()).collect())).ok();
+            job.reply
+                .send(Ok(answers.by_ref().take(job.results.len()).collect()))
+                .ok();
         }
     }
 }
 
-async fn rank(book: &Book, Written { jobs, answers, seasons, commit }: &mut Written) -> Result<(), StoreError> {
+async fn rank(
+    book: &Book,
+    Written {
+        jobs,
+        answers,
+        seasons,
+        commit,
+    }: &mut Written,
+) -> Result<(), StoreError> {
     if let Some((commit, head)) = commit {
         book.spread(commit, head).await?;
     }
     for season in seasons.values() {
-        let receipts = jobs.iter().flat_map(|job| &job.results).zip(answers.iter_mut());
+        let receipts = jobs
+            .iter()
+            .flat_map(|job| &job.results)
+            .zip(answers.iter_mut());
         let (players, receipts): (Vec<&str>, Vec<&mut Receipt>) = receipts
-            .filter_map(|(incoming, answer)| Some((incoming.player_id.as_str(), answer.as_mut().ok()?)))
+            .filter_map(|(incoming, answer)| {
+                Some((incoming.player_id.as_str(), answer.as_mut().ok()?))
+            })
             .filter(|(_, receipt)| receipt.season == season.id && receipt.best_score.is_some())
             .unzip();
-        for (found, receipt) in book.ask(season, Question::Players(&players)).await?.found.into_iter().zip(receipts) {
+        for (found, receipt) in book
+            .ask(season, Question::Players(&players))
+            .await?
+            .found
+            .into_iter()
+            .zip(receipts)
+        {
             receipt.rank = found.map(|(index, _)| index + 1);
         }
     }

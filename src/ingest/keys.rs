@@ -86,12 +86,19 @@ impl Keys {
     }
 
     pub fn board_of(head: &[u8]) -> Option<BoardId> {
-        str::from_utf8(head.get(1..)?).ok()?.trim_end_matches('\0').parse().ok()
+        str::from_utf8(head.get(1..)?)
+            .ok()?
+            .trim_end_matches('\0')
+            .parse()
+            .ok()
     }
 
     fn key(&self, kind: Kind, parts: &[&[u8]]) -> Key {
         let mut key = Key::from_slice(&[kind as u8]);
-        [self.0.as_bytes(), &[0]].iter().chain(parts).for_each(|part| key.extend_from_slice(part));
+        [self.0.as_bytes(), &[0]]
+            .iter()
+            .chain(parts)
+            .for_each(|part| key.extend_from_slice(part));
         key
     }
 
@@ -109,7 +116,10 @@ impl Keys {
     }
 
     pub fn result(&self, player_id: &str, match_id: &str) -> Key {
-        self.key(Kind::Result, &[player_id.as_bytes(), &[0], match_id.as_bytes()])
+        self.key(
+            Kind::Result,
+            &[player_id.as_bytes(), &[0], match_id.as_bytes()],
+        )
     }
 
     pub fn player(&self, player_id: &str) -> Key {
@@ -121,12 +131,23 @@ impl Keys {
     }
 
     pub fn standing(&self, season: &SeasonId, player_id: &str) -> Key {
-        self.key(Kind::Standing, &[season.as_str().as_bytes(), &[0], player_id.as_bytes()])
+        self.key(
+            Kind::Standing,
+            &[season.as_str().as_bytes(), &[0], player_id.as_bytes()],
+        )
     }
 
     /// For `Held`, `Withheld` and `Release`.
     pub fn timed(&self, kind: Kind, time_ms: i64, player_id: &str, match_id: &str) -> Key {
-        self.key(kind, &[&time_ms.max(0).to_be_bytes(), player_id.as_bytes(), &[0], match_id.as_bytes()])
+        self.key(
+            kind,
+            &[
+                &time_ms.max(0).to_be_bytes(),
+                player_id.as_bytes(),
+                &[0],
+                match_id.as_bytes(),
+            ],
+        )
     }
 
     pub fn during(&self, kind: Kind, times_ms: Range<i64>) -> Range<Key> {
@@ -135,13 +156,19 @@ impl Keys {
 
     /// The time of a timed key, or the number of a commit or a redaction.
     pub fn number_in(&self, key: &[u8]) -> i64 {
-        key[self.0.len() + 2..].first_chunk().map_or(0, |bytes| i64::from_be_bytes(*bytes))
+        key[self.0.len() + 2..]
+            .first_chunk()
+            .map_or(0, |bytes| i64::from_be_bytes(*bytes))
     }
 
     /// The player and the match of a result's key, or of a timed one.
     pub fn ids_of(&self, key: &[u8]) -> (String, String) {
         let rest = &key[self.0.len() + if key[0] == Kind::Result as u8 { 2 } else { 10 }..];
-        (String::from_utf8_lossy(rest.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned(), last_id(rest))
+        (
+            String::from_utf8_lossy(rest.split(|&byte| byte == 0).next().unwrap_or_default())
+                .into_owned(),
+            last_id(rest),
+        )
     }
 
     pub fn ruling(&self, number: u64) -> Key {
@@ -160,9 +187,17 @@ impl Keys {
         self.key(Kind::Sorted, &[season.as_str().as_bytes(), &[0], sort_key])
     }
 
-    pub fn sorted_between(&self, season: &SeasonId, start: &[u8], end: Option<&[u8]>) -> Range<Key> {
+    pub fn sorted_between(
+        &self,
+        season: &SeasonId,
+        start: &[u8],
+        end: Option<&[u8]>,
+    ) -> Range<Key> {
         self.sorted(season, start)
-            ..end.map_or_else(|| self.all_of(Kind::Sorted, season.as_str()).end, |end| self.sorted(season, end))
+            ..end.map_or_else(
+                || self.all_of(Kind::Sorted, season.as_str()).end,
+                |end| self.sorted(season, end),
+            )
     }
 
     /// Its counts and its fences, for `Histogram` and `Directory`.
@@ -175,7 +210,10 @@ impl Keys {
     }
 
     pub fn revision(&self, season: &SeasonId, revision: u32) -> Key {
-        self.key(Kind::Revision, &[season.as_str().as_bytes(), &[0], &(!revision).to_be_bytes()])
+        self.key(
+            Kind::Revision,
+            &[season.as_str().as_bytes(), &[0], &(!revision).to_be_bytes()],
+        )
     }
 
     pub fn unsigned(&self, season: &SeasonId) -> Key {
@@ -183,6 +221,13 @@ impl Keys {
     }
 
     pub fn page(&self, season: &SeasonId, number: usize) -> Key {
-        self.key(Kind::Page, &[season.as_str().as_bytes(), &[0], &(number as u32).to_be_bytes()])
+        self.key(
+            Kind::Page,
+            &[
+                season.as_str().as_bytes(),
+                &[0],
+                &(number as u32).to_be_bytes(),
+            ],
+        )
     }
 }

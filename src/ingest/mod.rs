@@ -79,7 +79,11 @@ pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
 
 /// A number that no other ledger has. The first call makes it.
 pub async fn identity(ledger: &dyn Ledger) -> Result<u64, StoreError> {
-    let mut session = Session::new(ledger.write(&"grandstand/ledger".parse().expect("the id is plain")).await?);
+    let mut session = Session::new(
+        ledger
+            .write(&"grandstand/ledger".parse().expect("the id is plain"))
+            .await?,
+    );
     let key = Keys::IDENTITY.into();
     if let Some(number) = session.get(&key).await? {
         return Ok(number);
@@ -137,12 +141,18 @@ impl Book {
     }
 
     pub fn read_only(self) -> Self {
-        Self { may_write: false, ..self }
+        Self {
+            may_write: false,
+            ..self
+        }
     }
 
     /// Without one, standings stay provisional.
     pub fn signing_with(self, certificate_key: Option<Arc<certificate::Key>>) -> Self {
-        Self { certificate_key, ..self }
+        Self {
+            certificate_key,
+            ..self
+        }
     }
 
     pub fn with_clock(self, clock: Clock) -> Self {
@@ -163,7 +173,11 @@ impl Book {
     }
 
     pub fn source(self: &Arc<Self>) -> Source {
-        Source { id: self.id.clone(), rules: self.rules.clone(), ranking: self.clone() }
+        Source {
+            id: self.id.clone(),
+            rules: self.rules.clone(),
+            ranking: self.clone(),
+        }
     }
 
     /// Fails if the stored results were counted under other rules.
@@ -177,7 +191,8 @@ impl Book {
 
     fn read_head(&self, bytes: Option<&[u8]>) -> Result<Head, StoreError> {
         let head = Head::read(bytes)?.under(&self.rules)?;
-        self.last_commit_ms.store(head.committed_at_ms, Ordering::Relaxed);
+        self.last_commit_ms
+            .store(head.committed_at_ms, Ordering::Relaxed);
         Ok(head)
     }
 

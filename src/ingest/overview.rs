@@ -121,10 +121,21 @@ impl Book {
         banned.truncate(MOST_BANS_LISTED);
 
         drop(session);
-        let entries = if head.withheld <= MOST_WITHHELD { Some(self.recent_truth(season, &head).await?) } else { None };
-        let certificate = self.certificate(&season.id, None).await?.map(|certificate| certificate.summary.clone());
-        let (frozen_at, delay_s, held, withheld) =
-            (head.frozen_at_ms.map(time), head.delay_s, head.held, head.withheld);
+        let entries = if head.withheld <= MOST_WITHHELD {
+            Some(self.recent_truth(season, &head).await?)
+        } else {
+            None
+        };
+        let certificate = self
+            .certificate(&season.id, None)
+            .await?
+            .map(|certificate| certificate.summary.clone());
+        let (frozen_at, delay_s, held, withheld) = (
+            head.frozen_at_ms.map(time),
+            head.delay_s,
+            head.held,
+            head.withheld,
+        );
         Ok(Overview {
             is_frozen: head.is_frozen(self.now_ms()),
             can_be_reopened: head.closed_early(season, &self.rules, self.now_ms()),
@@ -142,25 +153,42 @@ impl Book {
     /// Consoles share one reckoning, and one that took long is not repeated at once.
     async fn recent_truth(&self, season: &Season, head: &Head) -> Result<Vec<TrueRow>, Fault> {
         let mut last = self.truth.lock().await;
-        let is_good =
-            |last: &&Reckoning| last.season == season.id && head.withheld > 0 && Instant::now() < last.good_until;
+        let is_good = |last: &&Reckoning| {
+            last.season == season.id && head.withheld > 0 && Instant::now() < last.good_until
+        };
         if let Some(last) = last.as_ref().filter(is_good) {
             return Ok(last.rows.clone());
         }
         let (began, mut truths) = (Instant::now(), Truths::new());
-        let mut range = self.keys.during(Kind::Withheld, season.start.as_millisecond()..head.end_ms(season));
+        let mut range = self.keys.during(
+            Kind::Withheld,
+            season.start.as_millisecond()..head.end_ms(season),
+        );
         // A little at a time, so that results do not wait.
         while !range.is_empty() {
             let (mut session, _) = self.snapshot().await?;
             let rows = session.next_rows(&mut range).await?.unwrap_or_default();
-            self.add_withheld(&mut session, season, &rows, &mut truths).await?;
+            self.add_withheld(&mut session, season, &rows, &mut truths)
+                .await?;
         }
-        let moved = truths
-            .into_iter()
-            .map(|(player_id, truth)| (Entry::new(&self.rules, &truth.tally.standing(&player_id)), truth.withheld));
-        let rows = self.true_top(season, moved.collect(), head.cut(&season.id).is_some()).await?;
+        let moved = truths.into_iter().map(|(player_id, truth)| {
+            (
+                Entry::new(&self.rules, &truth.tally.standing(&player_id)),
+                truth.withheld,
+            )
+        });
+        let rows = self
+            .true_top(season, moved.collect(), head.cut(&season.id).is_some())
+            .await?;
         let good_until = began + began.elapsed().saturating_sub(CHEAP) * 5;
-        Ok(last.insert(Reckoning { season: season.id.clone(), good_until, rows }).rows.clone())
+        Ok(last
+            .insert(Reckoning {
+                season: season.id.clone(),
+                good_until,
+                rows,
+            })
+            .rows
+            .clone())
     }
 
     /// `all` has the true entry of each player with results that are kept back, and how many those are.
@@ -170,13 +198,30 @@ impl Book {
         mut all: Vec<(Entry, usize)>,
         is_cut: bool,
     ) -> Result<Vec<TrueRow>, Fault> {
-        let moved: HashSet<Vec<u8>> = all.iter().map(|(entry, _)| entry.player_id().to_vec()).collect();
+        let moved: HashSet<Vec<u8>> = all
+            .iter()
+            .map(|(entry, _)| entry.player_id().to_vec())
+            .collect();
         let mut last = None;
         // Any of those may have fallen, so the public board is read down to 100 others.
         for offset in (0..).step_by(10 * TOP) {
-            let page = self.ask(season, Question::Range { offset, count: 10 * TOP }).await?.found;
+            let page = self
+                .ask(
+                    season,
+                    Question::Range {
+                        offset,
+                        count: 10 * TOP,
+                    },
+                )
+                .await?
+                .found;
             let is_last = page.len() < 10 * TOP;
-            last = page.last().cloned().flatten().map(|(_, entry)| entry).or(last);
+            last = page
+                .last()
+                .cloned()
+                .flatten()
+                .map(|(_, entry)| entry)
+                .or(last);
             all.extend(
                 page.into_iter()
                     .flatten()
@@ -192,10 +237,9 @@ impl Book {
         if let Some(last) = last.filter(|_| is_cut) {
             all.retain(|(entry, _)| *entry <= last);
         }
-        let rows = all
-            .iter()
-            .take(TOP)
-            .map(|(entry, _)| Row::from_entry(entry, &self.rules).ok_or_else(|| damaged("an entry")));
+        let rows = all.iter().take(TOP).map(|(entry, _)| {
+            Row::from_entry(entry, &self.rules).ok_or_else(|| damaged("an entry"))
+        });
         let rows: Vec<Row> = rows.collect::<Result<_, _>>()?;
         let ids: Vec<&str> = rows.iter().map(|row| &*row.player_id).collect();
         let public = self.ask(season, Question::Players(&ids)).await?.found;
@@ -204,6 +248,11 @@ impl Book {
             public_rank: found.map(|(index, _)| index + 1),
             withheld,
         };
-        Ok(rows.into_iter().zip(public).zip(all).map(true_row).collect())
+        Ok(rows
+            .into_iter()
+            .zip(public)
+            .zip(all)
+            .map(true_row)
+            .collect())
     }
 }

@@ -24,16 +24,21 @@ impl Book {
         for season in self.open_seasons(&head) {
             let (mut range, mut suspects) = (self.ranked_keys(&head, &season.id), Vec::new());
             let mut began = Instant::now();
-            while let Some(entries) =
-                { self.next_entries(&mut self.snapshot().await?.0, &season.id, &mut range).await? }
-            {
-                let ids: Vec<&str> =
-                    entries.iter().filter_map(|entry| str::from_utf8(entry.player_id()).ok()).collect();
+            while let Some(entries) = {
+                self.next_entries(&mut self.snapshot().await?.0, &season.id, &mut range)
+                    .await?
+            } {
+                let ids: Vec<&str> = entries
+                    .iter()
+                    .filter_map(|entry| str::from_utf8(entry.player_id()).ok())
+                    .collect();
                 let (_, reply) = self.index.ask(&season.id, Question::Players(&ids)).await?;
                 let pairs = ids.iter().zip(&entries).zip(reply.found);
                 suspects.extend(
                     pairs
-                        .filter(|((_, entry), found)| found.as_ref().is_none_or(|(_, ranked)| ranked != *entry))
+                        .filter(|((_, entry), found)| {
+                            found.as_ref().is_none_or(|(_, ranked)| ranked != *entry)
+                        })
                         .map(|((id, _), _)| id.to_string()),
                 );
                 if suspects.len() >= self.thresholds.suspects_per_check {
@@ -52,25 +57,39 @@ impl Book {
         if self.nudge(season, &self.head().await?).await? != Reached::Head {
             return Ok(0);
         }
-        let (mut session, head) = self.begin(Session::new(self.ledger.write(&self.id).await?)).await?;
-        let Some(open) = head.open.get(&season.id) else { return Ok(0) };
+        let (mut session, head) = self
+            .begin(Session::new(self.ledger.write(&self.id).await?))
+            .await?;
+        let Some(open) = head.open.get(&season.id) else {
+            return Ok(0);
+        };
         let (label, _) = self.index.ask(&season.id, Question::Total).await?;
         if let Some((next, changes)) = self.next_step(&mut session, &head, season, &label).await? {
-            self.index.apply(&season.id, &label, &next, &changes).await?;
+            self.index
+                .apply(&season.id, &label, &next, &changes)
+                .await?;
         }
         let ids: Vec<&str> = suspects.iter().map(String::as_str).collect();
         let (label, reply) = self.index.ask(&season.id, Question::Players(&ids)).await?;
         if label != whole_at(head.mark) {
             return Ok(0);
         }
-        let expected = self.entries_of(&mut session, &season.id, &ids).await?.into_iter();
-        let expected = expected.map(|entry| entry.filter(|entry| head.is_ranked(&season.id, entry)));
+        let expected = self
+            .entries_of(&mut session, &season.id, &ids)
+            .await?
+            .into_iter();
+        let expected =
+            expected.map(|entry| entry.filter(|entry| head.is_ranked(&season.id, entry)));
         let wrong = expected
             .zip(reply.found)
             .filter(|(entry, found)| entry.as_ref() != found.as_ref().map(|(_, entry)| entry))
             .count();
-        let differences =
-            wrong.max(reply.count.abs_diff(head.cut(&season.id).map_or(open.players, |(_, ranked)| *ranked)));
+        let differences = wrong.max(
+            reply.count.abs_diff(
+                head.cut(&season.id)
+                    .map_or(open.players, |(_, ranked)| *ranked),
+            ),
+        );
         if differences > 0 {
             METRICS.ranking_mismatches.inc_by(differences as u64);
             tracing::error!(board = %self.id, season = %season.id, differences, "the ranking differs from the ledger, and is built again");

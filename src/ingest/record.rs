@@ -49,13 +49,21 @@ impl Record {
 
     /// When the first of its holds lapses.
     pub fn due_ms(&self) -> Option<i64> {
-        self.release_at_ms.into_iter().chain(self.delayed_until_ms).min()
+        self.release_at_ms
+            .into_iter()
+            .chain(self.delayed_until_ms)
+            .min()
     }
 
     /// Keeps the holds that pass the test.
     pub fn holding(&self, stays: impl Fn(Hold) -> bool) -> Self {
         Self {
-            holds: self.holds.iter().copied().filter(|&hold| stays(hold)).collect(),
+            holds: self
+                .holds
+                .iter()
+                .copied()
+                .filter(|&hold| stays(hold))
+                .collect(),
             release_at_ms: self.release_at_ms.filter(|_| stays(Hold::Lead)),
             delayed_until_ms: self.delayed_until_ms.filter(|_| stays(Hold::Delay)),
             ..self.clone()
@@ -64,7 +72,8 @@ impl Record {
 
     pub fn correct(&mut self, outcome: Outcome) {
         let replaced = std::mem::replace(&mut self.outcome, outcome);
-        self.original = Some(self.original.take().unwrap_or(replaced)).filter(|original| *original != self.outcome);
+        self.original = Some(self.original.take().unwrap_or(replaced))
+            .filter(|original| *original != self.outcome);
     }
 
     pub fn tally(&self, match_id: &str, player: &Player) -> Tally {

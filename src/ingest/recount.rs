@@ -37,20 +37,34 @@ impl Shown {
             certified: lines.get(at).map(certified),
             live: self.rows.get(at).cloned(),
         });
-        pairs.filter(|pair| pair.certified != pair.live).take(DIFFERENCES_LISTED).collect()
+        pairs
+            .filter(|pair| pair.certified != pair.live)
+            .take(DIFFERENCES_LISTED)
+            .collect()
     }
 }
 
 impl Book {
     pub(super) async fn shown(&self, season: &Season) -> Result<Shown, StoreError> {
         self.prepare(season).await?;
-        let depth = self.rules.exact_top.map_or(CERTIFIED_TOP, |top| top.min(CERTIFIED_TOP));
+        let depth = self
+            .rules
+            .exact_top
+            .map_or(CERTIFIED_TOP, |top| top.min(CERTIFIED_TOP));
         let scored = |row: &Arc<Row>| Scored {
             player_id: row.player_id.to_string(),
             score: row.score,
             subscores: row.subscores.to_vec(),
         };
-        Ok(Shown { rows: self.rows(season, 0, depth).await?.iter().map(scored).collect(), depth })
+        Ok(Shown {
+            rows: self
+                .rows(season, 0, depth)
+                .await?
+                .iter()
+                .map(scored)
+                .collect(),
+            depth,
+        })
     }
 
     /// The best under each of these terms, from one reading. Results are stored by player, so only one sum is open at a time.
@@ -59,22 +73,41 @@ impl Book {
             seasons.iter().map(|_| Default::default()).collect();
         let mut range = self.keys.all(Kind::Result);
         while !seasons.is_empty() && !range.is_empty() {
-            let (began, (mut session, _), mut results) = (Instant::now(), self.snapshot().await?, Vec::new());
+            let (began, (mut session, _), mut results) =
+                (Instant::now(), self.snapshot().await?, Vec::new());
             for (key, value) in session.next_rows(&mut range).await?.unwrap_or_default() {
                 let record: Record = decode(&value)?;
-                let counts = seasons.iter().any(|terms| terms.covers(record.outcome.ended_at_ms));
+                let counts = seasons
+                    .iter()
+                    .any(|terms| terms.covers(record.outcome.ended_at_ms));
                 results.extend(counts.then(|| (self.keys.ids_of(&key), record)));
             }
-            session.load(results.iter().map(|((player_id, _), _)| self.keys.player(player_id)).collect()).await?;
+            session
+                .load(
+                    results
+                        .iter()
+                        .map(|((player_id, _), _)| self.keys.player(player_id))
+                        .collect(),
+                )
+                .await?;
             for ((player_id, match_id), record) in results {
-                let player: Player = session.get(&self.keys.player(&player_id)).await?.unwrap_or_default();
-                let counts_under =
-                    |terms: &Terms| record.is_public(&player) && terms.covers(record.outcome.ended_at_ms);
-                for ((shortlist, current), _) in counts.iter_mut().zip(seasons).filter(|(_, terms)| counts_under(terms))
+                let player: Player = session
+                    .get(&self.keys.player(&player_id))
+                    .await?
+                    .unwrap_or_default();
+                let counts_under = |terms: &Terms| {
+                    record.is_public(&player) && terms.covers(record.outcome.ended_at_ms)
+                };
+                for ((shortlist, current), _) in counts
+                    .iter_mut()
+                    .zip(seasons)
+                    .filter(|(_, terms)| counts_under(terms))
                 {
                     let mut tally = record.tally(&match_id, &player);
                     match current.take() {
-                        Some((same, sum)) if same == player_id => tally = sum.plus(tally, &self.rules),
+                        Some((same, sum)) if same == player_id => {
+                            tally = sum.plus(tally, &self.rules)
+                        }
                         Some((other, sum)) => shortlist.offer(&self.rules, sum.standing(&other)),
                         None => {}
                     }
@@ -86,7 +119,9 @@ impl Book {
             sleep(began.elapsed() / 2).await;
         }
         let lines = counts.into_iter().map(|(mut shortlist, last)| {
-            last.into_iter().for_each(|(player_id, sum)| shortlist.offer(&self.rules, sum.standing(&player_id)));
+            last.into_iter().for_each(|(player_id, sum)| {
+                shortlist.offer(&self.rules, sum.standing(&player_id))
+            });
             shortlist.lines(&self.rules)
         });
         Ok(lines.collect())

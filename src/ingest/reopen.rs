@@ -24,7 +24,10 @@ impl Draft<'_> {
         let grace_ms = self.book.rules.grace.unwrap_or_default().as_millis() as i64;
         let due_up_to_ms = self.now_ms - grace_ms;
         let finished_at_ms = self.head.finished.get(&season.id).copied();
-        if !self.head.closed_early(&season, &self.book.rules, self.now_ms) {
+        if !self
+            .head
+            .closed_early(&season, &self.book.rules, self.now_ms)
+        {
             return Err(Fault::Conflict(format!(
                 "the season {name} has ended and its grace period is over; to count a late result in it, approve that"
             )));
@@ -35,8 +38,9 @@ impl Draft<'_> {
         for calendar in self.book.rules.calendars() {
             let closed = calendar.backwards(self.head.closed_up_to_ms.cast_unsigned());
             let early = closed.take_while(|other| other.end.as_millisecond() > due_up_to_ms);
-            let by_the_clock =
-                early.filter(|other| self.is_closed(other) && !self.head.finished.contains_key(&other.id));
+            let by_the_clock = early.filter(|other| {
+                self.is_closed(other) && !self.head.finished.contains_key(&other.id)
+            });
             seasons.extend(by_the_clock.map(|other| (other.id.clone(), other)));
         }
         self.head.closed_up_to_ms = self.head.closed_up_to_ms.min(due_up_to_ms);
@@ -47,16 +51,23 @@ impl Draft<'_> {
 
         let changed = self.count_late_results().await?;
         if let Some(finished_at_ms) = finished_at_ms {
-            self.count_matches_that_ended_in(finished_at_ms..season.end.as_millisecond()).await?;
+            self.count_matches_that_ended_in(finished_at_ms..season.end.as_millisecond())
+                .await?;
         }
-        Ok(Verdict { took_effect: true, changed, ..Verdict::default() })
+        Ok(Verdict {
+            took_effect: true,
+            changed,
+            ..Verdict::default()
+        })
     }
 
     /// Signed revisions stay, since others may hold copies. The next one names the last.
     async fn leave_archive(&mut self, season: &Season) -> Result<(), StoreError> {
         let (book, id) = (self.book, &season.id);
         if !self.head.open.contains_key(id) {
-            let (pages, _) = book.histogram(&mut self.session, Kind::Directory, id).await?;
+            let (pages, _) = book
+                .histogram(&mut self.session, Kind::Directory, id)
+                .await?;
             if pages.players() > 0 {
                 self.open_again(id, pages.players());
             }
@@ -65,7 +76,11 @@ impl Draft<'_> {
         self.session.set(book.keys.unsigned(id), None);
         self.head.uncertified.remove(id);
         if self.head.open.contains_key(id) {
-            self.head.uncertified.entry(id.clone()).or_default().changed_at = self.head.mark.position + 1;
+            self.head
+                .uncertified
+                .entry(id.clone())
+                .or_default()
+                .changed_at = self.head.mark.position + 1;
         }
         Ok(())
     }
@@ -76,7 +91,10 @@ impl Draft<'_> {
         while let Some(rows) = self.session.next_rows(&mut range).await? {
             let results = self.book.results_of(&mut self.session, &rows).await?;
             self.prepare_for(&results).await?;
-            for result in results.iter().filter(|result| result.record.holds.contains(&Hold::Late)) {
+            for result in results
+                .iter()
+                .filter(|result| result.record.holds.contains(&Hold::Late))
+            {
                 let seasons = self.seasons_at(result.record.outcome.ended_at_ms);
                 if seasons.iter().all(|season| !self.is_closed(season)) {
                     let mut on_time = result.record.holding(|hold| hold != Hold::Late);
@@ -90,7 +108,10 @@ impl Draft<'_> {
     }
 
     /// Such matches were stored for the board's other seasons while this one was finished.
-    async fn count_matches_that_ended_in(&mut self, span: std::ops::Range<i64>) -> Result<(), Fault> {
+    async fn count_matches_that_ended_in(
+        &mut self,
+        span: std::ops::Range<i64>,
+    ) -> Result<(), Fault> {
         if self.head.newest_ms < Some(span.start) {
             return Ok(());
         }

@@ -25,19 +25,32 @@ pub struct RowTime {
 
 /// Tied rows, and each player's rows, get rising times within `season`. Stored times are kept as far as that allows,
 /// and new rows are dated from `first_new_ms`.
-pub fn row_times<Tie: Eq + Hash>(rows: &[UndatedRow<Tie>], first_new_ms: i64, season: Range<i64>) -> Vec<RowTime> {
-    let new_time = |at: usize| RowTime { time_ms: (first_new_ms + at as i64).max(season.start), has_moved: false };
+pub fn row_times<Tie: Eq + Hash>(
+    rows: &[UndatedRow<Tie>],
+    first_new_ms: i64,
+    season: Range<i64>,
+) -> Vec<RowTime> {
+    let new_time = |at: usize| RowTime {
+        time_ms: (first_new_ms + at as i64).max(season.start),
+        has_moved: false,
+    };
     let mut times: Vec<RowTime> = (0..rows.len()).map(new_time).collect();
     let mut ties: HashMap<&Tie, Vec<usize>> = HashMap::new();
-    rows.iter().enumerate().for_each(|(at, row)| ties.entry(&row.tie).or_default().push(at));
+    rows.iter()
+        .enumerate()
+        .for_each(|(at, row)| ties.entry(&row.tie).or_default().push(at));
     for tie in ties.values() {
         share_out_stored_times(rows, tie, &mut times);
     }
 
     let (mut last_of_tie, mut last_of_player) = (HashMap::new(), HashMap::new());
     for (row, time) in rows.iter().zip(&mut times) {
-        let after_player = last_of_player.get(row.player_id).map_or(i64::MIN, |last_ms| last_ms + 1);
-        let after_tie = last_of_tie.get(&row.tie).map_or(i64::MIN, |last_ms| last_ms + 1);
+        let after_player = last_of_player
+            .get(row.player_id)
+            .map_or(i64::MIN, |last_ms| last_ms + 1);
+        let after_tie = last_of_tie
+            .get(&row.tie)
+            .map_or(i64::MIN, |last_ms| last_ms + 1);
         time.has_moved |= row.stored_ms.is_some() && after_player > time.time_ms;
         time.time_ms = time.time_ms.max(after_player).max(after_tie);
         last_of_player.insert(row.player_id, time.time_ms);
@@ -48,7 +61,10 @@ pub fn row_times<Tie: Eq + Hash>(rows: &[UndatedRow<Tie>], first_new_ms: i64, se
     let (mut next_of_tie, mut next_of_player) = (HashMap::new(), HashMap::new());
     for (row, time) in rows.iter().zip(&mut times).rev() {
         let later = [next_of_player.get(row.player_id), next_of_tie.get(&row.tie)];
-        let limit_ms = later.into_iter().flatten().fold(season.end, |limit_ms, next_ms: &i64| limit_ms.min(*next_ms));
+        let limit_ms = later
+            .into_iter()
+            .flatten()
+            .fold(season.end, |limit_ms, next_ms: &i64| limit_ms.min(*next_ms));
         time.time_ms = time.time_ms.min(limit_ms - 1);
         next_of_player.insert(row.player_id, time.time_ms);
         next_of_tie.insert(&row.tie, time.time_ms);
@@ -58,16 +74,27 @@ pub fn row_times<Tie: Eq + Hash>(rows: &[UndatedRow<Tie>], first_new_ms: i64, se
 
 /// The rows that are already in a tie trade their times, so that swapping two of them touches no other.
 fn share_out_stored_times<Tie>(rows: &[UndatedRow<Tie>], tie: &[usize], times: &mut [RowTime]) {
-    let in_file: Vec<usize> = tie.iter().copied().filter(|&at| rows[at].is_in_tie).collect();
+    let in_file: Vec<usize> = tie
+        .iter()
+        .copied()
+        .filter(|&at| rows[at].is_in_tie)
+        .collect();
     let mut on_board = in_file.clone();
     on_board.sort_by_key(|&at| (rows[at].stored_ms, rows[at].match_id, rows[at].player_id));
     for (&at, &owner) in in_file.iter().zip(&on_board) {
-        times[at] = RowTime { time_ms: rows[owner].stored_ms.unwrap_or_default(), has_moved: at != owner };
+        times[at] = RowTime {
+            time_ms: rows[owner].stored_ms.unwrap_or_default(),
+            has_moved: at != owner,
+        };
     }
     // A row that joins the tie above a stored one is no later than that one, and so may push it back.
     let mut next_stored_ms = None;
     for &at in tie.iter().rev() {
-        let UndatedRow { stored_ms, is_in_tie, .. } = rows[at];
+        let UndatedRow {
+            stored_ms,
+            is_in_tie,
+            ..
+        } = rows[at];
         if !is_in_tie && let Some(time_ms) = stored_ms.into_iter().chain(next_stored_ms).min() {
             times[at].time_ms = time_ms;
         }
@@ -99,11 +126,24 @@ mod tests {
 
     #[test]
     fn a_swap_moves_two_rows_and_a_new_row_moves_none() {
-        let summary = |times: Vec<RowTime>| times.iter().map(|time| (time.time_ms, time.has_moved)).collect::<Vec<_>>();
+        let summary = |times: Vec<RowTime>| {
+            times
+                .iter()
+                .map(|time| (time.time_ms, time.has_moved))
+                .collect::<Vec<_>>()
+        };
         let swapped = times_of(&[(1, 7, Some(101)), (0, 7, Some(100)), (2, 7, Some(102))]);
         assert_eq!(summary(swapped), [(100, true), (101, true), (102, false)]);
-        let inserted = times_of(&[(0, 7, Some(100)), (1, 7, None), (2, 7, Some(101)), (3, 7, None)]);
-        assert_eq!(summary(inserted), [(100, false), (101, false), (102, false), (993, false)]);
+        let inserted = times_of(&[
+            (0, 7, Some(100)),
+            (1, 7, None),
+            (2, 7, Some(101)),
+            (3, 7, None),
+        ]);
+        assert_eq!(
+            summary(inserted),
+            [(100, false), (101, false), (102, false), (993, false)]
+        );
     }
 
     proptest! {

@@ -107,14 +107,22 @@ pub struct ScoreChange {
 
 impl From<Verdict> for Ruled {
     fn from(verdict: Verdict) -> Self {
-        Self { verdict, changes: Vec::new() }
+        Self {
+            verdict,
+            changes: Vec::new(),
+        }
     }
 }
 
 impl Ruled {
     /// Counts one result, by its scores before and after.
     pub(super) fn note(&mut self, player_id: &str, scores: [Option<i64>; 2], decimals: u8) {
-        let Verdict { took_effect, added, changed, voided } = &mut self.verdict;
+        let Verdict {
+            took_effect,
+            added,
+            changed,
+            voided,
+        } = &mut self.verdict;
         *took_effect = true;
         *match scores {
             [None, _] => added,
@@ -122,8 +130,13 @@ impl Ruled {
             _ => changed,
         } += 1;
         if self.changes.len() < CHANGES_LISTED {
-            let [before, after] = scores.map(|score| score.map(|units| Number::of_units(units, decimals)));
-            self.changes.push(ScoreChange { player_id: player_id.to_owned(), before, after });
+            let [before, after] =
+                scores.map(|score| score.map(|units| Number::of_units(units, decimals)));
+            self.changes.push(ScoreChange {
+                player_id: player_id.to_owned(),
+                before,
+                after,
+            });
         }
     }
 }
@@ -173,7 +186,9 @@ impl Ruling {
             Action::Freeze => (&[], &["at"]),
             Action::Delay => (&["seconds"], &[]),
             Action::Release | Action::Import => {
-                return Err(Fault::Malformed("that action is only found in the log".into()));
+                return Err(Fault::Malformed(
+                    "that action is only found in the log".into(),
+                ));
             }
         };
         let given = [
@@ -189,17 +204,26 @@ impl Ruling {
             ("results", self.results.is_some()),
         ];
         // A field too many is refused too: `clear` with a season would empty them all.
-        if let Some((field, is_given)) =
-            given.iter().find(|(field, is_given)| *is_given != needed.contains(field) && !optional.contains(field))
-        {
+        if let Some((field, is_given)) = given.iter().find(|(field, is_given)| {
+            *is_given != needed.contains(field) && !optional.contains(field)
+        }) {
             return Err(Fault::Malformed(format!(
                 "this action {} {field}",
                 if *is_given { "takes no" } else { "needs" }
             )));
         }
-        self.match_id.iter().try_for_each(|id| check_id("match_id", id))?;
-        if self.note.iter().chain(&self.name).any(|text| text.len() > MAX_NOTE_BYTES) {
-            return Err(Fault::Malformed(format!("note and name are limited to {MAX_NOTE_BYTES} bytes")));
+        self.match_id
+            .iter()
+            .try_for_each(|id| check_id("match_id", id))?;
+        if self
+            .note
+            .iter()
+            .chain(&self.name)
+            .any(|text| text.len() > MAX_NOTE_BYTES)
+        {
+            return Err(Fault::Malformed(format!(
+                "note and name are limited to {MAX_NOTE_BYTES} bytes"
+            )));
         }
         Ok(())
     }

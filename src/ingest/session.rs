@@ -15,12 +15,18 @@ use crate::store::{
 pub const FORMAT: u8 = 1;
 
 pub fn damaged(error: impl Display) -> StoreError {
-    StoreError::Refused(format!("the ledger has a record that cannot be read: {error}"))
+    StoreError::Refused(format!(
+        "the ledger has a record that cannot be read: {error}"
+    ))
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
-    postcard::from_bytes(bytes.strip_prefix(&[FORMAT]).ok_or_else(|| damaged("it has another format"))?)
-        .map_err(damaged)
+    postcard::from_bytes(
+        bytes
+            .strip_prefix(&[FORMAT])
+            .ok_or_else(|| damaged("it has another format"))?,
+    )
+    .map_err(damaged)
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -36,7 +42,11 @@ pub struct Session {
 
 impl Session {
     pub fn new(transaction: Box<dyn Transaction>) -> Self {
-        Self { transaction, known: HashMap::default(), rows_per_scan: Thresholds::default().rows_per_scan }
+        Self {
+            transaction,
+            known: HashMap::default(),
+            rows_per_scan: Thresholds::default().rows_per_scan,
+        }
     }
 
     /// Reads ahead, in one call and in the store's order.
@@ -48,7 +58,11 @@ impl Session {
         keys.sort_unstable();
         keys.dedup();
         let values = self.transaction.get(keys.clone()).await?;
-        self.known.extend(keys.into_iter().zip(values).map(|(key, value)| (key, (value, false))));
+        self.known.extend(
+            keys.into_iter()
+                .zip(values)
+                .map(|(key, value)| (key, (value, false))),
+        );
         Ok(())
     }
 
@@ -74,7 +88,10 @@ impl Session {
     }
 
     /// Takes some rows off the front of `range`. `None` when there are no more.
-    pub async fn next_rows(&mut self, range: &mut Range<Key>) -> Result<Option<Vec<Pair>>, StoreError> {
+    pub async fn next_rows(
+        &mut self,
+        range: &mut Range<Key>,
+    ) -> Result<Option<Vec<Pair>>, StoreError> {
         if range.is_empty() {
             return Ok(None);
         }
@@ -95,7 +112,12 @@ impl Session {
         if ranges.is_empty() {
             Ok(())
         } else {
-            self.transaction.write(Writes { clear: ranges, ..Writes::default() }).await
+            self.transaction
+                .write(Writes {
+                    clear: ranges,
+                    ..Writes::default()
+                })
+                .await
         }
     }
 

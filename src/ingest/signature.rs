@@ -22,7 +22,9 @@ pub enum SignatureError {
     Mismatch(String),
     #[error("the key {0} is not among this board's keys")]
     NotAllowed(String),
-    #[error("the key {0} has sent more results than limits.result_rate allows; none of these was stored")]
+    #[error(
+        "the key {0} has sent more results than limits.result_rate allows; none of these was stored"
+    )]
     TooOften(String),
 }
 
@@ -34,18 +36,27 @@ pub struct SigningKey {
 
 impl SigningKey {
     pub fn new(id: &str, secret: &str) -> Self {
-        Self { id: id.to_owned(), secret: hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()) }
+        Self {
+            id: id.to_owned(),
+            secret: hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()),
+        }
     }
 
     fn digest(&self, path: &str, body: &[u8]) -> hmac::Tag {
         let mut context = hmac::Context::with_key(&self.secret);
-        [path.as_bytes(), b"\n", body].iter().for_each(|part| context.update(part));
+        [path.as_bytes(), b"\n", body]
+            .iter()
+            .for_each(|part| context.update(part));
         context.sign()
     }
 
     /// The header's value.
     pub fn sign(&self, path: &str, body: &[u8]) -> String {
-        format!("kid={};hmac-sha256={}", self.id, HEXLOWER.encode(self.digest(path, body).as_ref()))
+        format!(
+            "kid={};hmac-sha256={}",
+            self.id,
+            HEXLOWER.encode(self.digest(path, body).as_ref())
+        )
     }
 }
 
@@ -63,16 +74,27 @@ impl SigningKeys {
     /// `rate` is in results a second.
     pub fn new(keys: impl IntoIterator<Item = SigningKey>, rate: NonZeroU32) -> Self {
         // A whole batch must fit, however low the rate.
-        let quota = Quota::per_second(rate).allow_burst(rate.max(const { NonZeroU32::new(MAX_BATCH as u32).unwrap() }));
-        Self(keys.into_iter().map(|key| (key.id.clone(), (key, RateLimiter::direct(quota)))).collect())
+        let quota = Quota::per_second(rate)
+            .allow_burst(rate.max(const { NonZeroU32::new(MAX_BATCH as u32).unwrap() }));
+        Self(
+            keys.into_iter()
+                .map(|key| (key.id.clone(), (key, RateLimiter::direct(quota))))
+                .collect(),
+        )
     }
 
     pub fn claim(&self, header: &[u8]) -> Result<Claim<'_>, SignatureError> {
         if self.0.is_empty() {
             return Err(SignatureError::NoKeys);
         }
-        let field = |name| str::from_utf8(header).ok()?.split(';').find_map(|part| part.trim().strip_prefix(name));
-        let digest = field("hmac-sha256=").and_then(|hex| HEXLOWER_PERMISSIVE.decode(hex.as_bytes()).ok());
+        let field = |name| {
+            str::from_utf8(header)
+                .ok()?
+                .split(';')
+                .find_map(|part| part.trim().strip_prefix(name))
+        };
+        let digest =
+            field("hmac-sha256=").and_then(|hex| HEXLOWER_PERMISSIVE.decode(hex.as_bytes()).ok());
         let (id, digest) = field("kid=").zip(digest).ok_or(SignatureError::Malformed)?;
         let (key, quota) = self.0.get(id).ok_or(SignatureError::UnknownKey)?;
         Ok(Claim { key, quota, digest })
@@ -87,7 +109,9 @@ impl Claim<'_> {
 
     /// Only for a verified request, or a stranger could use a key's quota up.
     pub fn spend(&self, results: usize) -> Result<(), SignatureError> {
-        let Some(count) = NonZeroU32::new(results as u32) else { return Ok(()) };
+        let Some(count) = NonZeroU32::new(results as u32) else {
+            return Ok(());
+        };
         match self.quota.check_n(count) {
             Ok(Ok(())) => Ok(()),
             _ => Err(SignatureError::TooOften(self.key.id.clone())),

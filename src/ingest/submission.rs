@@ -36,7 +36,11 @@ impl Number {
     pub fn units(&self, field: &str, decimals: u8) -> Result<i64, Fault> {
         units::parse(self.0.get(), decimals).map_err(|inexact| {
             let text = format!("{field} {:.40} {inexact}", self.0.get());
-            if inexact == units::Inexact::NotANumber { Fault::Malformed(text) } else { Fault::Impossible(text) }
+            if inexact == units::Inexact::NotANumber {
+                Fault::Malformed(text)
+            } else {
+                Fault::Impossible(text)
+            }
         })
     }
 }
@@ -97,7 +101,11 @@ pub struct Incoming {
 
 pub fn check_id(field: &str, id: &str) -> Result<(), Fault> {
     // A browser would resolve the dots in a path.
-    if (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control) && id != "." && id != ".." {
+    if (1..=MAX_ID_BYTES).contains(&id.len())
+        && !id.contains(char::is_control)
+        && id != "."
+        && id != ".."
+    {
         return Ok(());
     }
     Err(Fault::Malformed(format!(
@@ -113,21 +121,39 @@ pub fn subscores(given: &[Number], rules: &Rules) -> Result<Vec<i64>, Fault> {
             given.len()
         )));
     }
-    given.iter().map(|subscore| subscore.units("subscore", 0)).collect()
+    given
+        .iter()
+        .map(|subscore| subscore.units("subscore", 0))
+        .collect()
 }
 
 /// An error names the field.
 pub fn parse_json<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Fault> {
     serde_json::from_slice(json).map_err(|plain| {
-        let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json));
-        Fault::Malformed(format!("{:.300}", traced.err().map_or(plain.to_string(), |error| error.to_string())))
+        let traced = serde_path_to_error::deserialize::<_, T>(
+            &mut serde_json::Deserializer::from_slice(json),
+        );
+        Fault::Malformed(format!(
+            "{:.300}",
+            traced
+                .err()
+                .map_or(plain.to_string(), |error| error.to_string())
+        ))
     })
 }
 
 impl Submission {
     /// For one that came with a valid signature of this key. `followers` is how many come after it in its request.
-    pub fn signed_by(self, key_id: &str, book: &Book, now_ms: i64, followers: usize) -> Result<Incoming, Fault> {
-        let signed_at = self.signed_at.ok_or_else(|| Fault::Malformed("missing field `signed_at`".into()))?;
+    pub fn signed_by(
+        self,
+        key_id: &str,
+        book: &Book,
+        now_ms: i64,
+        followers: usize,
+    ) -> Result<Incoming, Fault> {
+        let signed_at = self
+            .signed_at
+            .ok_or_else(|| Fault::Malformed("missing field `signed_at`".into()))?;
         // After a clock that was ahead has been put right, game servers agree with it and not with the board's time.
         let earliest_ms = book.ledger_clock_ms().min(now_ms) - SIGNATURE_LIFE_MS;
         if !(earliest_ms..=now_ms + SIGNATURE_LIFE_MS).contains(&signed_at.as_millisecond()) {
@@ -139,20 +165,44 @@ impl Submission {
     }
 
     pub fn check(self, rules: &Rules, now_ms: i64, followers: usize) -> Result<Incoming, Fault> {
-        let Self { match_id, player_id, meta, match_duration_s: duration_s, server_id, .. } = self;
+        let Self {
+            match_id,
+            player_id,
+            meta,
+            match_duration_s: duration_s,
+            server_id,
+            ..
+        } = self;
         check_id("match_id", &match_id)?;
         check_id("player_id", &player_id)?;
-        server_id.iter().try_for_each(|id| check_id("server_id", id))?;
-        if meta.len() > 8 || meta.iter().any(|(label, value)| label.len() > 32 || value.len() > 512) {
-            return Err(Fault::Malformed("meta is limited to 8 labels of 32 bytes, with values of 512".into()));
+        server_id
+            .iter()
+            .try_for_each(|id| check_id("server_id", id))?;
+        if meta.len() > 8
+            || meta
+                .iter()
+                .any(|(label, value)| label.len() > 32 || value.len() > 512)
+        {
+            return Err(Fault::Malformed(
+                "meta is limited to 8 labels of 32 bytes, with values of 512".into(),
+            ));
         }
         if duration_s.is_some_and(|seconds| !(0.0..f64::INFINITY).contains(&seconds)) {
-            return Err(Fault::Impossible("match_duration_s must not be negative".into()));
+            return Err(Fault::Impossible(
+                "match_duration_s must not be negative".into(),
+            ));
         }
         // Undated results are a millisecond apart, so that the first of a list wins a tie.
-        let ended_at_ms = self.ended_at.map_or(now_ms - followers.min(MAX_BATCH) as i64, Timestamp::as_millisecond);
+        let ended_at_ms = self.ended_at.map_or(
+            now_ms - followers.min(MAX_BATCH) as i64,
+            Timestamp::as_millisecond,
+        );
         if !(0..=now_ms + CLOCK_SKEW_MS).contains(&ended_at_ms) {
-            let when = if ended_at_ms < 0 { "before 1970" } else { "in the future" };
+            let when = if ended_at_ms < 0 {
+                "before 1970"
+            } else {
+                "in the future"
+            };
             return Err(Fault::Impossible(format!(
                 "ended_at {} is {when}; it is now {}",
                 time(ended_at_ms),
@@ -165,8 +215,22 @@ impl Submission {
             ended_at_ms,
         };
         let name = self.name.as_deref().and_then(usable_name);
-        let record = Record { outcome, name, meta, duration_s, server_id, received_at_ms: now_ms, ..Record::default() };
-        Ok(Incoming { match_id, player_id, record, is_undated: self.ended_at.is_none(), is_from_a_file: false })
+        let record = Record {
+            outcome,
+            name,
+            meta,
+            duration_s,
+            server_id,
+            received_at_ms: now_ms,
+            ..Record::default()
+        };
+        Ok(Incoming {
+            match_id,
+            player_id,
+            record,
+            is_undated: self.ended_at.is_none(),
+            is_from_a_file: false,
+        })
     }
 }
 
@@ -177,18 +241,32 @@ impl Incoming {
         if self.is_undated {
             self.record.outcome.ended_at_ms = self.record.received_at_ms - later_rows as i64;
         }
-        Self { is_from_a_file: true, ..self }
+        Self {
+            is_from_a_file: true,
+            ..self
+        }
     }
 
     /// What it says, as text that is the same however it was written. Derived match ids hash it, so it must never change.
     pub fn claim(&self) -> String {
-        let Outcome { score, subscores, ended_at_ms } = &self.record.outcome;
-        let numbers = [score].into_iter().chain(subscores).chain(Some(ended_at_ms).filter(|_| !self.is_undated));
+        let Outcome {
+            score,
+            subscores,
+            ended_at_ms,
+        } = &self.record.outcome;
+        let numbers = [score]
+            .into_iter()
+            .chain(subscores)
+            .chain(Some(ended_at_ms).filter(|_| !self.is_undated));
         numbers.map(i64::to_string).collect::<Vec<_>>().join(" ")
     }
 
     pub(super) fn identity(&self) -> (&str, &str, i64) {
-        (&self.player_id, &self.match_id, self.record.outcome.ended_at_ms)
+        (
+            &self.player_id,
+            &self.match_id,
+            self.record.outcome.ended_at_ms,
+        )
     }
 
     pub(super) fn says(&self, outcome: &Outcome) -> bool {

@@ -46,7 +46,9 @@ pub struct Moves {
 
 impl Head {
     pub fn is_sorted(&self, season: &SeasonId) -> bool {
-        self.tiers.get(season).is_some_and(|tier| tier.stage == Stage::Sorted)
+        self.tiers
+            .get(season)
+            .is_some_and(|tier| tier.stage == Stage::Sorted)
     }
 
     pub fn cut(&self, season: &SeasonId) -> Option<&(Key, usize)> {
@@ -54,7 +56,8 @@ impl Head {
     }
 
     pub fn is_ranked(&self, season: &SeasonId, entry: &Entry) -> bool {
-        self.cut(season).is_none_or(|(cut, _)| entry.sort_key() < &cut[..])
+        self.cut(season)
+            .is_none_or(|(cut, _)| entry.sort_key() < &cut[..])
     }
 }
 
@@ -74,12 +77,21 @@ impl Book {
         season: &SeasonId,
         range: &mut Range<Key>,
     ) -> Result<Option<Vec<Entry>>, StoreError> {
-        let Some(mut rows) = session.next_rows(range).await? else { return Ok(None) };
+        let Some(mut rows) = session.next_rows(range).await? else {
+            return Ok(None);
+        };
         if range.end[0] == Kind::Sorted as u8 {
-            rows.iter_mut().for_each(|(key, _)| *key = self.keys.standing(season, &last_id(key)));
-            session.load(rows.iter().map(|(key, _)| key.clone()).collect()).await?;
+            rows.iter_mut()
+                .for_each(|(key, _)| *key = self.keys.standing(season, &last_id(key)));
+            session
+                .load(rows.iter().map(|(key, _)| key.clone()).collect())
+                .await?;
             for (key, value) in &mut rows {
-                *value = session.bytes(key).await?.ok_or_else(|| damaged("a sort key without its standing"))?.to_vec();
+                *value = session
+                    .bytes(key)
+                    .await?
+                    .ok_or_else(|| damaged("a sort key without its standing"))?
+                    .to_vec();
             }
         }
         self.entries(rows).map(Some)
@@ -91,7 +103,12 @@ impl Book {
         if self.head().await?.tiers.values().any(has_cut) {
             let mut draft = self.draft().await?;
             let mut lifted = Vec::new();
-            for (id, tier) in draft.head.tiers.iter_mut().filter(|(_, tier)| has_cut(tier)) {
+            for (id, tier) in draft
+                .head
+                .tiers
+                .iter_mut()
+                .filter(|(_, tier)| has_cut(tier))
+            {
                 (tier.stage, tier.cut) = (Stage::Dismantling, None);
                 lifted.push(id.clone());
             }
@@ -104,10 +121,15 @@ impl Book {
 
     /// Takes one step toward the tiers that the settings ask for. Says whether there was one to take.
     pub(super) async fn sort_a_little(&self, head: &Head) -> Result<bool, StoreError> {
-        let wanted = |head: &Head, id: &SeasonId| self.rules.exact_top.filter(|_| head.open.contains_key(id));
+        let wanted = |head: &Head, id: &SeasonId| {
+            self.rules.exact_top.filter(|_| head.open.contains_key(id))
+        };
         let has = |id: &SeasonId| head.tiers.get(id).map(|tier| (tier.top, &tier.stage));
-        let is_amiss = |id: &&SeasonId| has(id) != wanted(head, id).map(|top| (top, &Stage::Sorted));
-        let Some(id) = head.open.keys().chain(head.tiers.keys()).find(is_amiss) else { return Ok(false) };
+        let is_amiss =
+            |id: &&SeasonId| has(id) != wanted(head, id).map(|top| (top, &Stage::Sorted));
+        let Some(id) = head.open.keys().chain(head.tiers.keys()).find(is_amiss) else {
+            return Ok(false);
+        };
         let mut draft = self.draft().await?;
         draft.sort_a_little(id, wanted(&draft.head, id)).await?;
         let (commit, head) = draft.commit().await?;
@@ -133,10 +155,12 @@ impl Draft<'_> {
             return Some(new.map_or_else(removal, Change::Put));
         };
         let (mut change, moves) = (None, self.moves.keys.entry(season.clone()).or_default());
-        for (entry, comes) in
-            [(old(), false), (new, true)].into_iter().filter_map(|(entry, comes)| Some((entry?, comes)))
+        for (entry, comes) in [(old(), false), (new, true)]
+            .into_iter()
+            .filter_map(|(entry, comes)| Some((entry?, comes)))
         {
-            self.session.set(keys.sorted(season, entry.sort_key()), comes.then(Vec::new));
+            self.session
+                .set(keys.sorted(season, entry.sort_key()), comes.then(Vec::new));
             moves.push((entry.sort_key().into(), comes));
             match cut {
                 Some((cut, _)) if entry.sort_key() >= &cut[..] => continue,
@@ -152,10 +176,17 @@ impl Draft<'_> {
     pub async fn count_moves(&mut self) -> Result<(), StoreError> {
         for (season, moves) in std::mem::take(&mut self.moves.keys) {
             if !self.moves.histograms.contains_key(&season) {
-                let stored = self.book.histogram(&mut self.session, Kind::Histogram, &season).await?;
+                let stored = self
+                    .book
+                    .histogram(&mut self.session, Kind::Histogram, &season)
+                    .await?;
                 self.moves.histograms.insert(season.clone(), stored);
             }
-            let (histogram, _) = self.moves.histograms.get_mut(&season).expect("it has been read");
+            let (histogram, _) = self
+                .moves
+                .histograms
+                .get_mut(&season)
+                .expect("it has been read");
             for (key, comes) in moves {
                 let bucket = histogram.bucket_of(&key);
                 let count = histogram.counts[bucket].checked_add_signed(if comes { 1 } else { -1 });
@@ -174,8 +205,10 @@ impl Draft<'_> {
             let edition = crowded.is_empty().then_some(edition);
             for mut redraw in crowded {
                 let (start, end) = histogram.span(&redraw);
-                let (mut range, prefix) =
-                    (self.book.keys.sorted_between(&season, start, end), self.book.keys.sorted(&season, &[]).len());
+                let (mut range, prefix) = (
+                    self.book.keys.sorted_between(&season, start, end),
+                    self.book.keys.sorted(&season, &[]).len(),
+                );
                 while let Some(rows) = self.session.next_rows(&mut range).await? {
                     rows.iter().for_each(|(key, _)| redraw.push(&key[prefix..]));
                 }
@@ -186,7 +219,13 @@ impl Draft<'_> {
             if edition.is_none() {
                 histogram.thin(top);
             }
-            self.book.set_histogram(&mut self.session, Kind::Histogram, &season, &histogram, edition);
+            self.book.set_histogram(
+                &mut self.session,
+                Kind::Histogram,
+                &season,
+                &histogram,
+                edition,
+            );
             if self.head.is_sorted(&season) {
                 self.move_cut(&season, &histogram, top).await?;
             }
@@ -194,22 +233,41 @@ impl Draft<'_> {
         Ok(())
     }
 
-    async fn move_cut(&mut self, season: &SeasonId, histogram: &Histogram, top: usize) -> Result<(), StoreError> {
+    async fn move_cut(
+        &mut self,
+        season: &SeasonId,
+        histogram: &Histogram,
+        top: usize,
+    ) -> Result<(), StoreError> {
         let (old, players) = (self.head.cut(season).cloned(), histogram.players());
-        let ranked = |cut: &Option<(Key, usize)>| cut.as_ref().map_or(players, |(_, ranked)| *ranked);
+        let ranked =
+            |cut: &Option<(Key, usize)>| cut.as_ref().map_or(players, |(_, ranked)| *ranked);
         if (top.min(players)..=top + top / 4).contains(&ranked(&old)) {
             return Ok(());
         }
-        let new = histogram.fence_after(top + top / 16).map(|(fence, ranked)| (Key::from(fence), ranked));
+        let new = histogram
+            .fence_after(top + top / 16)
+            .map(|(fence, ranked)| (Key::from(fence), ranked));
         self.head.tiers.get_mut(season).expect("it is sorted").cut = new.clone();
-        if self.starts_afresh || ranked(&old).abs_diff(ranked(&new)) > self.book.thresholds.moved_by_cut {
+        if self.starts_afresh
+            || ranked(&old).abs_diff(ranked(&new)) > self.book.thresholds.moved_by_cut
+        {
             self.rebuild_ranking(season);
             return Ok(());
         }
         let grows = ranked(&new) > ranked(&old);
-        let (Some((start, _)), end) = (if grows { (&old, &new) } else { (&new, &old) }) else { return Ok(()) };
-        let mut range = self.book.keys.sorted_between(season, start, end.as_ref().map(|(end, _)| &end[..]));
-        while let Some(entries) = self.book.next_entries(&mut self.session, season, &mut range).await? {
+        let (Some((start, _)), end) = (if grows { (&old, &new) } else { (&new, &old) }) else {
+            return Ok(());
+        };
+        let mut range =
+            self.book
+                .keys
+                .sorted_between(season, start, end.as_ref().map(|(end, _)| &end[..]));
+        while let Some(entries) = self
+            .book
+            .next_entries(&mut self.session, season, &mut range)
+            .await?
+        {
             let change = |entry: Entry| {
                 if grows {
                     Change::Put(entry)
@@ -217,13 +275,22 @@ impl Draft<'_> {
                     Change::Remove(String::from_utf8_lossy(entry.player_id()).into())
                 }
             };
-            entries.into_iter().for_each(|entry| self.change_ranking(season, change(entry)));
+            entries
+                .into_iter()
+                .for_each(|entry| self.change_ranking(season, change(entry)));
         }
         Ok(())
     }
 
-    async fn sort_a_little(&mut self, season: &SeasonId, wanted: Option<usize>) -> Result<(), StoreError> {
-        let (keys, stage) = (&self.book.keys, self.head.tiers.get(season).map(|tier| tier.stage.clone()));
+    async fn sort_a_little(
+        &mut self,
+        season: &SeasonId,
+        wanted: Option<usize>,
+    ) -> Result<(), StoreError> {
+        let (keys, stage) = (
+            &self.book.keys,
+            self.head.tiers.get(season).map(|tier| tier.stage.clone()),
+        );
         let standings = keys.all_of(Kind::Standing, season.as_str());
         let (top, next) = match (wanted, stage) {
             (Some(top), None) => (top, Some(standings.start.clone())),
@@ -233,35 +300,60 @@ impl Draft<'_> {
         };
         let rows = match next {
             Some(next) => {
-                self.session.scan(next..standings.end.clone(), self.book.thresholds.sort_keys_per_step).await?
+                self.session
+                    .scan(
+                        next..standings.end.clone(),
+                        self.book.thresholds.sort_keys_per_step,
+                    )
+                    .await?
             }
             None => Vec::new(),
         };
         let stage = rows
             .get(self.book.thresholds.sort_keys_per_step - 1)
-            .map_or(Stage::Sorted, |(last, _)| Stage::Sorting(after(last, &standings).start));
+            .map_or(Stage::Sorted, |(last, _)| {
+                Stage::Sorting(after(last, &standings).start)
+            });
         let cut = self.head.cut(season).cloned();
-        self.head.tiers.insert(season.clone(), Tier { top, stage, cut });
+        self.head
+            .tiers
+            .insert(season.clone(), Tier { top, stage, cut });
         let moves = self.moves.keys.entry(season.clone()).or_default();
         for entry in self.book.entries(rows)? {
-            self.session.set(keys.sorted(season, entry.sort_key()), Some(Vec::new()));
+            self.session
+                .set(keys.sorted(season, entry.sort_key()), Some(Vec::new()));
             moves.push((entry.sort_key().into(), true));
         }
         Ok(())
     }
 
     async fn dismantle_a_little(&mut self, season: &SeasonId) -> Result<(), StoreError> {
-        let Some(tier) = self.head.tiers.get_mut(season) else { return Ok(()) };
+        let Some(tier) = self.head.tiers.get_mut(season) else {
+            return Ok(());
+        };
         tier.stage = Stage::Dismantling;
         if tier.cut.take().is_some() {
             self.rebuild_ranking(season);
         }
         let all = self.book.keys.all_of(Kind::Sorted, season.as_str());
-        match self.session.scan(all.clone(), self.book.thresholds.sort_keys_per_step).await?.pop() {
-            Some((last, _)) => self.session.flush(vec![all.start.clone()..after(&last, &all).start]).await,
+        match self
+            .session
+            .scan(all.clone(), self.book.thresholds.sort_keys_per_step)
+            .await?
+            .pop()
+        {
+            Some((last, _)) => {
+                self.session
+                    .flush(vec![all.start.clone()..after(&last, &all).start])
+                    .await
+            }
             None => {
                 self.head.tiers.remove(season);
-                self.session.flush(vec![self.book.keys.all_of(Kind::Histogram, season.as_str())]).await
+                self.session
+                    .flush(vec![
+                        self.book.keys.all_of(Kind::Histogram, season.as_str()),
+                    ])
+                    .await
             }
         }
     }

@@ -19,13 +19,21 @@ pub async fn publish(source: Source, log: Arc<dyn FrameLog>, tick: Duration) {
     let main = Publisher::new(source.clone(), log.clone(), tick);
     let mut store_time = main.store_time.subscribe();
     let main = main.run();
-    let Some(grace) = source.rules.grace else { return main.await };
+    let Some(grace) = source.rules.grace else {
+        return main.await;
+    };
     let lanes = async {
         let mut lanes = HashMap::new();
         loop {
             // Gateways pick a lane by the store's clock, so this process's own must not decide which there are.
-            let reading = store_time.wait_for(Option::is_some).await.ok().and_then(|reading| *reading);
-            let Some((read_at, store_ms)) = reading else { return };
+            let reading = store_time
+                .wait_for(Option::is_some)
+                .await
+                .ok()
+                .and_then(|reading| *reading);
+            let Some((read_at, store_ms)) = reading else {
+                return;
+            };
             let now_ms = store_ms + read_at.elapsed().as_millis() as u64;
             let seasons = in_lanes(&source.rules, now_ms, grace);
             lanes
@@ -33,7 +41,9 @@ pub async fn publish(source: Source, log: Arc<dyn FrameLog>, tick: Duration) {
                 .for_each(|(id, _)| log.retire(&source.id.lane(&id)));
             for season in seasons {
                 lanes.entry(season.id.clone()).or_insert_with(|| {
-                    JoinSet::from_iter([Publisher::new(source.clone(), log.clone(), tick).of_season(season).run()])
+                    JoinSet::from_iter([Publisher::new(source.clone(), log.clone(), tick)
+                        .of_season(season)
+                        .run()])
                 });
             }
             sleep(CHECK_EVERY).await;
@@ -43,18 +53,24 @@ pub async fn publish(source: Source, log: Arc<dyn FrameLog>, tick: Duration) {
 }
 
 fn in_lanes(rules: &Rules, now_ms: u64, grace: Duration) -> Vec<Season> {
-    let (soon_ms, ended_by_ms) =
-        (now_ms + MARGIN_MS, now_ms.saturating_sub((grace + MAX_DELAY).as_millis() as u64 + MARGIN_MS));
+    let (soon_ms, ended_by_ms) = (
+        now_ms + MARGIN_MS,
+        now_ms.saturating_sub((grace + MAX_DELAY).as_millis() as u64 + MARGIN_MS),
+    );
     let is_near = |season: &Season| season.start.as_millisecond() <= soon_ms.cast_signed();
     let is_recent = |season: &Season| season.end.as_millisecond() > ended_by_ms.cast_signed();
     // The board's own log has the season that is current soon, whether or not it is already.
-    let past = rules.calendar.backwards(soon_ms).skip(1).take_while(is_recent);
-    past.chain(
-        rules
-            .other_calendars
-            .iter()
-            .flat_map(|calendar| calendar.backwards(soon_ms).take_while(is_recent).filter(is_near)),
-    )
+    let past = rules
+        .calendar
+        .backwards(soon_ms)
+        .skip(1)
+        .take_while(is_recent);
+    past.chain(rules.other_calendars.iter().flat_map(|calendar| {
+        calendar
+            .backwards(soon_ms)
+            .take_while(is_recent)
+            .filter(is_near)
+    }))
     .collect()
 }
 
@@ -68,15 +84,25 @@ mod tests {
     #[test]
     fn a_season_has_a_lane_whenever_a_viewer_can_see_it_change_outside_the_boards_own_log() {
         let daily = Calendar::Periodic(Period::Daily, TimeZone::UTC);
-        let first = Rules { calendar: daily.clone(), other_calendars: vec![Calendar::AllTime], ..Rules::default() };
-        let second = Rules { other_calendars: vec![daily], ..Rules::default() };
+        let first = Rules {
+            calendar: daily.clone(),
+            other_calendars: vec![Calendar::AllTime],
+            ..Rules::default()
+        };
+        let second = Rules {
+            other_calendars: vec![daily],
+            ..Rules::default()
+        };
         for (time, of_first, of_second) in [
             ("01T12:00:00", "all", "2027-03-01"),
             ("01T23:59:45", "2027-03-01 all", "2027-03-02 2027-03-01"),
             ("02T00:20:15", "2027-03-01 all", "2027-03-02 2027-03-01"),
             ("02T00:20:30", "all", "2027-03-02"),
         ] {
-            let now_ms = format!("2027-03-{time}Z").parse::<Timestamp>().unwrap().as_millisecond() as u64;
+            let now_ms = format!("2027-03-{time}Z")
+                .parse::<Timestamp>()
+                .unwrap()
+                .as_millisecond() as u64;
             let ids = |rules| {
                 in_lanes(rules, now_ms, Duration::from_mins(15))
                     .iter()

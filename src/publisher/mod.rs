@@ -73,7 +73,11 @@ impl Publisher {
 
     /// Keeps to one season, in that season's lane.
     fn of_season(self, season: Season) -> Self {
-        Self { log_id: self.source.id.lane(&season.id), season: Some(season), ..self }
+        Self {
+            log_id: self.source.id.lane(&season.id),
+            season: Some(season),
+            ..self
+        }
     }
 
     pub async fn run(mut self) {
@@ -85,12 +89,18 @@ impl Publisher {
                         tracing::info!(board = %self.log_id, "publishing again");
                     }
                     // Coming a little later, the spare finds the tick done and leaves the ranking alone.
-                    if self.is_leading { next_tick } else { next_tick + self.tick / 40 }
+                    if self.is_leading {
+                        next_tick
+                    } else {
+                        next_tick + self.tick / 40
+                    }
                 }
                 Err(error) => {
                     METRICS.publisher_errors.inc();
                     if let StoreError::Refused(cause) = error
-                        && refusal.replace(cause.clone()).is_none_or(|earlier| earlier != cause)
+                        && refusal
+                            .replace(cause.clone())
+                            .is_none_or(|earlier| earlier != cause)
                     {
                         tracing::error!(board = %self.log_id, "cannot publish: {cause}");
                     }
@@ -104,7 +114,12 @@ impl Publisher {
 
     /// It goes by the log's newest entry, so both publishers report what viewers are told.
     fn report_regions(&mut self) {
-        let Some(Header { regions, stale_regions, .. }) = self.head.as_ref().map(|head| &*head.snapshot.header) else {
+        let Some(Header {
+            regions,
+            stale_regions,
+            ..
+        }) = self.head.as_ref().map(|head| &*head.snapshot.header)
+        else {
             return;
         };
         // A region that is itself merged passes on the names of its own stale regions.
@@ -114,9 +129,15 @@ impl Publisher {
             // The metrics library does not escape a label's value.
             let labels = [
                 ("board", self.log_id.to_string()),
-                ("region", region.replace(|c: char| c.is_control() || c == '"' || c == '\\', "_")),
+                (
+                    "region",
+                    region.replace(|c: char| c.is_control() || c == '"' || c == '\\', "_"),
+                ),
             ];
-            METRICS.region_stale.get_or_create(&labels).set(stale_regions.contains(region).into());
+            METRICS
+                .region_stale
+                .get_or_create(&labels)
+                .set(stale_regions.contains(region).into());
         }
     }
 
@@ -126,7 +147,11 @@ impl Publisher {
         self.store_time.send_replace(Some((Instant::now(), now_ms)));
         let tick = Tick::new(now_ms, self.tick);
         let next_tick = Instant::now() + Duration::from_millis(tick.span().end - now_ms);
-        if self.head.as_ref().is_some_and(|head| tick.span().contains(&head.tick.now_ms)) {
+        if self
+            .head
+            .as_ref()
+            .is_some_and(|head| tick.span().contains(&head.tick.now_ms))
+        {
             return Ok(next_tick);
         }
 
@@ -137,7 +162,10 @@ impl Publisher {
             ));
         }
 
-        let season = self.season.clone().unwrap_or_else(|| self.source.rules.calendar.current(now_ms));
+        let season = self
+            .season
+            .clone()
+            .unwrap_or_else(|| self.source.rules.calendar.current(now_ms));
         if !self.source.ranking.stale_regions(&season).is_empty() {
             // The other publisher may still hear them, and then it should win.
             tokio::time::sleep(self.tick / 4).await;
@@ -147,7 +175,12 @@ impl Publisher {
         // These are read before the rows, so that the rows already show them.
         // A failure here must not cost the tick, and the next one asks for the same again.
         let redacted = self.head.as_ref().map_or(0, |head| head.redactions.up_to);
-        let redactions = self.source.ranking.redactions(redacted).await.unwrap_or(Redactions::none_after(redacted));
+        let redactions = self
+            .source
+            .ranking
+            .redactions(redacted)
+            .await
+            .unwrap_or(Redactions::none_after(redacted));
         let rows = self.source.page(&season, 0, TOP).await?.rows;
         if stale_regions != self.source.ranking.stale_regions(&season) {
             // A region came or went between the reads, so they may disagree.
@@ -158,10 +191,21 @@ impl Publisher {
             stale_regions,
             ..Header::new(self.source.id.clone(), season.id, &self.source.rules)
         });
-        let (head, record) =
-            Head::write_redacting(self.head.as_ref(), &header, rows, tick, self.floor_ms.max(after_ms), redactions);
+        let (head, record) = Head::write_redacting(
+            self.head.as_ref(),
+            &header,
+            rows,
+            tick,
+            self.floor_ms.max(after_ms),
+            redactions,
+        );
         let keep = self.retention.keep(&record, tick);
-        let append = Append { after, during_ms: tick.span(), record: record.clone(), keep };
+        let append = Append {
+            after,
+            during_ms: tick.span(),
+            record: record.clone(),
+            keep,
+        };
         self.is_leading = self.log.append(&self.log_id, append).await?;
         if self.is_leading {
             METRICS.publisher_wins.inc();
@@ -169,8 +213,11 @@ impl Publisher {
             self.floor_ms = head.position.ms;
             self.head = Some(head);
         }
-        self.late_ticks =
-            if !self.is_leading && Instant::now() >= next_tick { self.late_ticks.saturating_add(1) } else { 0 };
+        self.late_ticks = if !self.is_leading && Instant::now() >= next_tick {
+            self.late_ticks.saturating_add(1)
+        } else {
+            0
+        };
         if self.late_ticks == LATE_TICKS_TO_WARN {
             tracing::warn!(board = %self.log_id, "publishing takes longer than a tick; lengthen tick, or publish fewer boards here");
         }
@@ -191,8 +238,14 @@ impl Publisher {
                 return Ok(reading);
             }
             self.is_leading = false;
-            let unseen = tail.records.rsplit(|record| Some(record.position) == held).next().unwrap_or_default();
-            let head = Head::replay(self.head.clone(), unseen).last().filter(|head| Some(head.position) == newest);
+            let unseen = tail
+                .records
+                .rsplit(|record| Some(record.position) == held)
+                .next()
+                .unwrap_or_default();
+            let head = Head::replay(self.head.clone(), unseen)
+                .last()
+                .filter(|head| Some(head.position) == newest);
             if let Some(Head { position, .. }) = &head {
                 self.floor_ms = self.floor_ms.max(position.ms);
                 unseen.iter().for_each(|record| self.retention.note(record));

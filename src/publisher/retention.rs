@@ -20,7 +20,8 @@ impl Retention {
     /// How many entries to keep once `next` is appended. It counts entries, not time, so that neither an outage
     /// nor a step of the clock trims away the board that a delayed viewer needs.
     pub fn keep(&mut self, next: &Record, tick: Tick) -> usize {
-        let needed = (MAX_DELAY.as_millis() as u64).div_ceil(tick.length_ms) as usize + WHOLE_EVERY + 1;
+        let needed =
+            (MAX_DELAY.as_millis() as u64).div_ceil(tick.length_ms) as usize + WHOLE_EVERY + 1;
         self.sizes.drain(..self.sizes.len().saturating_sub(needed));
         let mut bytes = next.bytes.len();
         let first_too_many = self.sizes.iter().rev().position(|size| {
@@ -37,10 +38,19 @@ mod tests {
     use crate::frame::Position;
 
     fn kept_after_many(size: usize) -> usize {
-        let record = Record { position: Position { ms: 0, checksum: 0 }, bytes: vec![0; size].into() };
+        let record = Record {
+            position: Position { ms: 0, checksum: 0 },
+            bytes: vec![0; size].into(),
+        };
         let mut retention = Retention::default();
         (0..1000).for_each(|_| retention.note(&record));
-        retention.keep(&record, Tick { now_ms: 0, length_ms: 1000 })
+        retention.keep(
+            &record,
+            Tick {
+                now_ms: 0,
+                length_ms: 1000,
+            },
+        )
     }
 
     #[test]

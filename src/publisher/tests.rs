@@ -53,21 +53,39 @@ struct Stage {
 
 impl Stage {
     fn new() -> Self {
-        Self { log: Arc::new(MemoryLog::starting_at(100 * TICK)), start: Instant::now(), id: "g/m".parse().unwrap() }
+        Self {
+            log: Arc::new(MemoryLog::starting_at(100 * TICK)),
+            start: Instant::now(),
+            id: "g/m".parse().unwrap(),
+        }
     }
 
     fn publisher(&self, latency_ms: u64) -> (JoinHandle<()>, Arc<Stopwatch>) {
-        let ranking =
-            Arc::new(Stopwatch { start: self.start, latency: Duration::from_millis(latency_ms), reads: 0.into() });
-        let source = Source { id: self.id.clone(), rules: Rules::default(), ranking: ranking.clone() };
-        (tokio::spawn(Publisher::new(source, self.log.clone(), TICK).run()), ranking)
+        let ranking = Arc::new(Stopwatch {
+            start: self.start,
+            latency: Duration::from_millis(latency_ms),
+            reads: 0.into(),
+        });
+        let source = Source {
+            id: self.id.clone(),
+            rules: Rules::default(),
+            ranking: ranking.clone(),
+        };
+        (
+            tokio::spawn(Publisher::new(source, self.log.clone(), TICK).run()),
+            ranking,
+        )
     }
 
     /// Each entry's second and score.
     async fn published(&self) -> Vec<(u64, u64)> {
         let records = self.log.tail(&self.id, usize::MAX).await.unwrap().records;
-        let summary =
-            |head: Head| (head.position.ms / 1000 - 100, head.snapshot.rows[0].score.finite().unwrap() as u64);
+        let summary = |head: Head| {
+            (
+                head.position.ms / 1000 - 100,
+                head.snapshot.rows[0].score.finite().unwrap() as u64,
+            )
+        };
         Head::replay(None, &records).map(summary).collect()
     }
 }
@@ -104,7 +122,13 @@ async fn a_pair_reads_the_ranking_about_once_a_tick() {
     let stage = Stage::new();
     let rankings = [stage.publisher(5).1, stage.publisher(5).1];
     sleep(TICK * 99 + TICK / 2).await;
-    assert_eq!(rankings.iter().map(|ranking| ranking.reads.load(Ordering::Relaxed)).sum::<u32>(), 101);
+    assert_eq!(
+        rankings
+            .iter()
+            .map(|ranking| ranking.reads.load(Ordering::Relaxed))
+            .sum::<u32>(),
+        101
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -112,9 +136,36 @@ async fn a_damaged_log_is_mended_with_a_whole_board() {
     let stage = Stage::new();
     stage.publisher(0);
     sleep(TICK * 2 + TICK / 2).await;
-    let after = stage.log.tail(&stage.id, 1).await.unwrap().records.pop().map(|record| record.position);
-    let record = Record { position: Position { ms: 102_500, checksum: 0 }, bytes: "?".into() };
-    assert!(stage.log.append(&stage.id, Append { after, during_ms: 0..u64::MAX, record, keep: 99 }).await.unwrap());
+    let after = stage
+        .log
+        .tail(&stage.id, 1)
+        .await
+        .unwrap()
+        .records
+        .pop()
+        .map(|record| record.position);
+    let record = Record {
+        position: Position {
+            ms: 102_500,
+            checksum: 0,
+        },
+        bytes: "?".into(),
+    };
+    assert!(
+        stage
+            .log
+            .append(
+                &stage.id,
+                Append {
+                    after,
+                    during_ms: 0..u64::MAX,
+                    record,
+                    keep: 99
+                }
+            )
+            .await
+            .unwrap()
+    );
     sleep(TICK * 2).await;
     assert_eq!(stage.published().await, every_second(0..=4));
 }
@@ -136,16 +187,28 @@ struct Returning {
 impl Ranking for Returning {
     async fn prepare(&self, season: &Season) -> Result<State, StoreError> {
         sleep(TICK / 20).await;
-        Ok(if self.stale_regions(season).is_empty() { State::Live } else { State::Stale })
+        Ok(if self.stale_regions(season).is_empty() {
+            State::Live
+        } else {
+            State::Stale
+        })
     }
 
     fn stale_regions(&self, _: &Season) -> Vec<String> {
-        if Instant::now() < self.back_at { vec!["us".into()] } else { Vec::new() }
+        if Instant::now() < self.back_at {
+            vec!["us".into()]
+        } else {
+            Vec::new()
+        }
     }
 
     async fn rows(&self, season: &Season, _: usize, _: usize) -> Result<Rows, StoreError> {
         sleep(TICK / 20).await;
-        Ok(rows(if self.stale_regions(season).is_empty() { "a1" } else { "a0" }))
+        Ok(rows(if self.stale_regions(season).is_empty() {
+            "a1"
+        } else {
+            "a0"
+        }))
     }
 }
 
@@ -153,8 +216,14 @@ impl Ranking for Returning {
 async fn whenever_a_region_returns_its_rows_and_its_staleness_change_in_the_same_frame() {
     for back_ms in (1000..2000).step_by(10) {
         let stage = Stage::new();
-        let ranking = Arc::new(Returning { back_at: stage.start + Duration::from_millis(back_ms) });
-        let source = Source { id: stage.id.clone(), rules: Rules::default(), ranking };
+        let ranking = Arc::new(Returning {
+            back_at: stage.start + Duration::from_millis(back_ms),
+        });
+        let source = Source {
+            id: stage.id.clone(),
+            rules: Rules::default(),
+            ranking,
+        };
         let publisher = tokio::spawn(Publisher::new(source, stage.log.clone(), TICK).run());
         sleep(TICK * 2 + TICK / 2).await;
         publisher.abort();
@@ -162,7 +231,10 @@ async fn whenever_a_region_returns_its_rows_and_its_staleness_change_in_the_same
         assert_eq!(records.len(), 3, "back at {back_ms} ms");
         for Head { snapshot, .. } in Head::replay(None, &records) {
             let is_old = snapshot.rows == rows("a0");
-            let said = (!snapshot.header.stale_regions.is_empty(), snapshot.header.state == State::Stale);
+            let said = (
+                !snapshot.header.stale_regions.is_empty(),
+                snapshot.header.state == State::Stale,
+            );
             assert_eq!(said, (is_old, is_old), "back at {back_ms} ms");
         }
     }

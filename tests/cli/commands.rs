@@ -9,7 +9,10 @@ fn failure(arguments: &[&str]) -> String {
 #[test]
 fn watch_follows_the_link_that_the_demo_prints() {
     let (_demo, address) = demo("20ms");
-    let mut watch = Process::start(&mut grandstand(&["watch", &format!("http://{address}/watch/demo/finals?limit=5")]));
+    let mut watch = Process::start(&mut grandstand(&[
+        "watch",
+        &format!("http://{address}/watch/demo/finals?limit=5"),
+    ]));
     watch.line_with("World Final  [live]");
     assert!(watch.line_with("  5  ").contains(','));
     watch.line_with("▲");
@@ -19,7 +22,10 @@ fn watch_follows_the_link_that_the_demo_prints() {
 fn watch_ends_quietly_when_its_reader_has_seen_enough() {
     let (_demo, address) = demo("20ms");
     let url = format!("http://{address}/v2/boards/demo/finals/all");
-    let mut watch = grandstand(&["watch", &url]).stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let mut watch = grandstand(&["watch", &url])
+        .stdout(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
     drop(watch.stdout.take());
     assert!(watch.wait().unwrap().success());
 }
@@ -28,9 +34,18 @@ fn watch_ends_quietly_when_its_reader_has_seen_enough() {
 fn mistakes_are_named() {
     let (_demo, address) = demo("1s");
     for (arguments, cause) in [
-        (&["watch", &format!("ws://{address}/v2/boards/demo/nope/all")][..], "there is no board demo/nope"),
-        (&["watch", &format!("http://{address}/")], "expected a board's page"),
-        (&["demo", "--listen", &address.to_string()], "set another with --listen"),
+        (
+            &["watch", &format!("ws://{address}/v2/boards/demo/nope/all")][..],
+            "there is no board demo/nope",
+        ),
+        (
+            &["watch", &format!("http://{address}/")],
+            "expected a board's page",
+        ),
+        (
+            &["demo", "--listen", &address.to_string()],
+            "set another with --listen",
+        ),
         (&["demo", "--tick", "5ms"], "from 20ms to 60s"),
     ] {
         let message = failure(arguments);
@@ -47,14 +62,22 @@ fn init_writes_a_file_that_serve_finds_and_never_overwrites_one() {
     };
     assert!(run(&["init"]).contains("grandstand serve --config grandstand.toml"));
     assert!(run(&["init"]).contains("grandstand.toml already exists"));
-    assert!(run(&["serve", "--redis", "redis://host", "--zset", "game/mode="]).contains("board game/mode: set zset"));
+    assert!(
+        run(&["serve", "--redis", "redis://host", "--zset", "game/mode="])
+            .contains("board game/mode: set zset")
+    );
 }
 
 #[test]
 fn a_token_is_for_one_named_role_and_takes_its_other_options() {
     let folder = tempfile::tempdir().unwrap();
     let run = |words: &str| {
-        grandstand(&words.split(' ').collect::<Vec<_>>()).current_dir(&folder).output().unwrap().status.success()
+        grandstand(&words.split(' ').collect::<Vec<_>>())
+            .current_dir(&folder)
+            .output()
+            .unwrap()
+            .status
+            .success()
     };
     assert!(run("init own.toml"));
     for (flags, works) in [
@@ -63,28 +86,63 @@ fn a_token_is_for_one_named_role_and_takes_its_other_options() {
         ("--expires 1h", false),
         ("--overlay --player p1", false),
     ] {
-        assert_eq!(run(&format!("token --config own.toml {flags}")), works, "{flags}");
+        assert_eq!(
+            run(&format!("token --config own.toml {flags}")),
+            works,
+            "{flags}"
+        );
     }
 }
 
 #[test]
 fn a_process_without_redis_has_a_canary_too() {
-    let (folder, address) =
-        (tempfile::tempdir().unwrap(), || std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
-    std::fs::write(folder.path().join("grandstand.toml"), "[[board]]\nid = 'g/m'").unwrap();
+    let (folder, address) = (tempfile::tempdir().unwrap(), || {
+        std::net::TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+    });
+    std::fs::write(
+        folder.path().join("grandstand.toml"),
+        "[[board]]\nid = 'g/m'",
+    )
+    .unwrap();
     let [site, admin] = [address(), address()].map(|address| address.to_string());
-    let flags =
-        ["serve", "--tick", "50ms", "--listen", &site, "--admin-listen", &admin, "--canary", &format!("http://{site}")];
+    let flags = [
+        "serve",
+        "--tick",
+        "50ms",
+        "--listen",
+        &site,
+        "--admin-listen",
+        &admin,
+        "--canary",
+        &format!("http://{site}"),
+    ];
     let mut serve = Process::start(grandstand(&flags).current_dir(&folder));
     serve.line_with("/watch/");
     // With no score back, the delay would be 4 by now.
     std::thread::sleep(std::time::Duration::from_secs(4));
-    let read =
-        async { crate::common::Socket::connect(admin.parse().unwrap()).await.request("/metrics", "").await.body };
-    let metrics = String::from_utf8(tokio::runtime::Runtime::new().unwrap().block_on(read)).unwrap();
-    let delay =
-        metrics.lines().find(|line| line.starts_with("grandstand_canary_delay")).unwrap().rsplit(' ').next().unwrap();
-    assert!(delay.parse::<f64>().unwrap() < 3.0 && metrics.contains("grandstand_publishers 2"), "{metrics}");
+    let read = async {
+        crate::common::Socket::connect(admin.parse().unwrap())
+            .await
+            .request("/metrics", "")
+            .await
+            .body
+    };
+    let metrics =
+        String::from_utf8(tokio::runtime::Runtime::new().unwrap().block_on(read)).unwrap();
+    let delay = metrics
+        .lines()
+        .find(|line| line.starts_with("grandstand_canary_delay"))
+        .unwrap()
+        .rsplit(' ')
+        .next()
+        .unwrap();
+    assert!(
+        delay.parse::<f64>().unwrap() < 3.0 && metrics.contains("grandstand_publishers 2"),
+        "{metrics}"
+    );
 }
 
 #[test]
@@ -107,8 +165,14 @@ fn flags_beat_variables_which_beat_the_file_and_no_password_is_printed() {
     let variable = "redis://:hunter2@127.0.0.1:2";
     assert!(complaint("", &[]).contains("redis: cannot use Redis at 127.0.0.1:1:"));
     assert!(complaint(variable, &[]).contains("127.0.0.1:2:"));
-    assert!(complaint(variable, &["--redis", "redis://:hunter2@127.0.0.1:3"]).contains("127.0.0.1:3:"));
-    for misplaced in [&[variable][..], &["--zset", variable], &["--config", variable]] {
+    assert!(
+        complaint(variable, &["--redis", "redis://:hunter2@127.0.0.1:3"]).contains("127.0.0.1:3:")
+    );
+    for misplaced in [
+        &[variable][..],
+        &["--zset", variable],
+        &["--config", variable],
+    ] {
         assert!(complaint("", misplaced).contains("redis://…@127.0.0.1:2"));
     }
     assert!(complaint(variable, &["--help"]).contains("GRANDSTAND_REDIS"));

@@ -19,7 +19,13 @@ use common::{Process, grandstand};
 static ONE_CROWD_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
 fn demo(tick: &str) -> (Process, SocketAddr) {
-    let mut process = Process::start(&mut grandstand(&["demo", "--listen", "127.0.0.1:0", "--tick", tick]));
+    let mut process = Process::start(&mut grandstand(&[
+        "demo",
+        "--listen",
+        "127.0.0.1:0",
+        "--tick",
+        tick,
+    ]));
     let address = process.address();
     (process, address)
 }

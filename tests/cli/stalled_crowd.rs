@@ -19,7 +19,10 @@ fn stalled_viewer(address: SocketAddr, is_websocket: bool) -> Socket {
     let headers = if is_websocket { upgrade } else { "" };
     socket
         .write_all(
-            format!("GET /v2/boards/demo/finals/all?frames=full HTTP/1.1\r\nHost: a\r\n{headers}\r\n").as_bytes(),
+            format!(
+                "GET /v2/boards/demo/finals/all?frames=full HTTP/1.1\r\nHost: a\r\n{headers}\r\n"
+            )
+            .as_bytes(),
         )
         .unwrap();
     // Waits until it has been served, without taking anything.
@@ -31,15 +34,23 @@ fn stalled_viewer(address: SocketAddr, is_websocket: bool) -> Socket {
 fn ten_thousand_viewers_that_never_read_leave_memory_flat_and_others_on_time() {
     let _alone = crate::ONE_CROWD_AT_A_TIME.lock();
     let descriptors = grandstand::cli::raise_descriptor_limit().unwrap();
-    assert!(descriptors > 11_000, "this test needs a hard limit of more than 11,000 open files (ulimit -Hn)");
+    assert!(
+        descriptors > 11_000,
+        "this test needs a hard limit of more than 11,000 open files (ulimit -Hn)"
+    );
     let (server, address) = demo(&format!("{TICK_MS}ms"));
-    let _crowd: Vec<Socket> = (0..STALLED).map(|number| stalled_viewer(address, number % 2 == 0)).collect();
+    let _crowd: Vec<Socket> = (0..STALLED)
+        .map(|number| stalled_viewer(address, number % 2 == 0))
+        .collect();
 
     // The same view as the crowd, so the same sweeps.
-    let (mut healthy, _) =
-        tungstenite::connect(format!("ws://{address}/v2/boards/demo/finals/all?frames=full")).unwrap();
+    let (mut healthy, _) = tungstenite::connect(format!(
+        "ws://{address}/v2/boards/demo/finals/all?frames=full"
+    ))
+    .unwrap();
     let mut lateness_of_frames = |count| {
-        let frames = std::iter::repeat_with(|| healthy.read().unwrap()).filter(tungstenite::Message::is_text);
+        let frames = std::iter::repeat_with(|| healthy.read().unwrap())
+            .filter(tungstenite::Message::is_text);
         let lateness = frames.take(count).map(|frame| {
             let now_ms = grandstand::gateway::clock::unix_ms();
             now_ms
@@ -55,7 +66,13 @@ fn ten_thousand_viewers_that_never_read_leave_memory_flat_and_others_on_time() {
     let growth_kb = server.resident_kb().saturating_sub(resident_before);
     assert!(growth_kb < 2500, "memory grew by {growth_kb} kB");
     lateness.sort_unstable();
-    assert!(lateness[20] < TICK_MS, "most frames missed their tick: {lateness:?}");
+    assert!(
+        lateness[20] < TICK_MS,
+        "most frames missed their tick: {lateness:?}"
+    );
     let open_files = server.open_files();
-    assert!(open_files > STALLED, "the crowd was dropped, so this proved nothing");
+    assert!(
+        open_files > STALLED,
+        "the crowd was dropped, so this proved nothing"
+    );
 }

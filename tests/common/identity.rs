@@ -13,7 +13,11 @@ impl Identity {
 
     /// Writes `cert.pem` and `key.pem`.
     pub fn save(&self, folder: &Path) -> [PathBuf; 2] {
-        [("cert.pem", self.0.cert.pem()), ("key.pem", self.0.signing_key.serialize_pem())].map(|(name, pem)| {
+        [
+            ("cert.pem", self.0.cert.pem()),
+            ("key.pem", self.0.signing_key.serialize_pem()),
+        ]
+        .map(|(name, pem)| {
             std::fs::write(folder.join(name), pem).unwrap();
             folder.join(name)
         })
@@ -26,8 +30,13 @@ impl Identity {
     pub fn client_settings(&self) -> std::sync::Arc<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.cert.der().clone()).unwrap();
-        let builder =
-            ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
-        std::sync::Arc::new(builder.unwrap().with_root_certificates(roots).with_no_client_auth())
+        let builder = ClientConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions();
+        std::sync::Arc::new(
+            builder
+                .unwrap()
+                .with_root_certificates(roots)
+                .with_no_client_auth(),
+        )
     }
 }

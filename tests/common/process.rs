@@ -5,10 +5,13 @@ use std::{
 
 /// `GRANDSTAND_BINARY` names another build to test, such as that of an earlier release.
 pub fn grandstand(arguments: &[&str]) -> Command {
-    let binary = std::env::var_os("GRANDSTAND_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_grandstand").into());
+    let binary = std::env::var_os("GRANDSTAND_BINARY")
+        .unwrap_or_else(|| env!("CARGO_BIN_EXE_grandstand").into());
     let mut command = Command::new(binary);
     // Away from any grandstand.toml in the checkout.
-    command.args(arguments).current_dir(env!("CARGO_TARGET_TMPDIR"));
+    command
+        .args(arguments)
+        .current_dir(env!("CARGO_TARGET_TMPDIR"));
     command
 }
 
@@ -20,8 +23,14 @@ pub struct Process {
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        Self { stdout: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+        let mut child = command
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        Self {
+            stdout: BufReader::new(child.stdout.take().unwrap()).lines(),
+            child,
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -30,24 +39,51 @@ impl Process {
 
     pub fn resident_kb(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim_end_matches("kB").trim().parse().ok()).unwrap()
+        status
+            .lines()
+            .find_map(|line| {
+                line.strip_prefix("VmRSS:")?
+                    .trim_end_matches("kB")
+                    .trim()
+                    .parse()
+                    .ok()
+            })
+            .unwrap()
     }
 
     pub fn open_files(&self) -> usize {
-        std::fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
+        std::fs::read_dir(format!("/proc/{}/fd", self.id()))
+            .unwrap()
+            .count()
     }
 
     pub fn line_with(&mut self, text: &str) -> String {
-        self.stdout.by_ref().take(10_000).map(Result::unwrap).find(|line| line.contains(text)).expect(text)
+        self.stdout
+            .by_ref()
+            .take(10_000)
+            .map(Result::unwrap)
+            .find(|line| line.contains(text))
+            .expect(text)
     }
 
     /// The address in the next link that it prints.
     pub fn address(&mut self) -> std::net::SocketAddr {
-        self.line_with("://").split('/').nth(2).unwrap().parse().unwrap()
+        self.line_with("://")
+            .split('/')
+            .nth(2)
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 
     pub fn signal(&self, name: &str) {
-        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -{name} {}", self.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub fn exit_status(&mut self) -> std::process::ExitStatus {

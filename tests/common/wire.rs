@@ -37,13 +37,23 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 pub struct Socket(BufReader<Box<dyn Duplex>>);
 
 async fn in_time<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    timeout(DEADLINE, work).await.expect("the server sent nothing")
+    timeout(DEADLINE, work)
+        .await
+        .expect("the server sent nothing")
 }
 
 impl Socket {
     pub async fn connect(address: SocketAddr) -> Self {
-        Self::connect_from(if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }.unwrap(), address)
-            .await
+        Self::connect_from(
+            if address.is_ipv4() {
+                TcpSocket::new_v4()
+            } else {
+                TcpSocket::new_v6()
+            }
+            .unwrap(),
+            address,
+        )
+        .await
     }
 
     /// From the loopback address 127.0.0.`host`.
@@ -62,12 +72,17 @@ impl Socket {
 
     async fn connect_from(socket: TcpSocket, address: SocketAddr) -> Self {
         socket.set_nodelay(true).unwrap();
-        Self(BufReader::new(Box::new(socket.connect(address).await.unwrap())))
+        Self(BufReader::new(Box::new(
+            socket.connect(address).await.unwrap(),
+        )))
     }
 
     /// Goes on with TLS, trusting only this identity.
     pub async fn secured(self, identity: &super::Identity) -> io::Result<Self> {
-        let stream = identity.connector().connect("localhost".try_into().unwrap(), self.0.into_inner()).await?;
+        let stream = identity
+            .connector()
+            .connect("localhost".try_into().unwrap(), self.0.into_inner())
+            .await?;
         Ok(Self(BufReader::new(Box::new(stream))))
     }
 
@@ -85,19 +100,33 @@ impl Socket {
     }
 
     pub async fn request(&mut self, target: &str, headers: &str) -> Response {
-        self.send(format!("GET {target} HTTP/1.1\r\nHost: test\r\n{headers}\r\n").as_bytes()).await;
+        self.send(format!("GET {target} HTTP/1.1\r\nHost: test\r\n{headers}\r\n").as_bytes())
+            .await;
         self.response().await
     }
 
     pub async fn response(&mut self) -> Response {
-        let status = self.line().await.split(' ').nth(1).expect("a status line").parse().unwrap();
+        let status = self
+            .line()
+            .await
+            .split(' ')
+            .nth(1)
+            .expect("a status line")
+            .parse()
+            .unwrap();
         let mut headers = HashMap::new();
         while let Some((name, value)) = self.line().await.split_once(": ") {
             headers.insert(name.to_lowercase(), value.to_owned());
         }
-        let length =
-            headers.get("content-length").filter(|_| status != 304).map_or(0, |length| length.parse().unwrap());
-        Response { status, headers, body: self.bytes(length).await }
+        let length = headers
+            .get("content-length")
+            .filter(|_| status != 304)
+            .map_or(0, |length| length.parse().unwrap());
+        Response {
+            status,
+            headers,
+            body: self.bytes(length).await,
+        }
     }
 
     pub async fn line(&mut self) -> String {
@@ -121,14 +150,20 @@ impl Socket {
 
     /// A WebSocket frame's first byte and its payload.
     pub async fn frame(&mut self) -> (u8, Vec<u8>) {
-        let [first, second] = self.bytes(2).await[..] else { unreachable!() };
+        let [first, second] = self.bytes(2).await[..] else {
+            unreachable!()
+        };
         assert!(second < 128, "a server must not mask");
         let (extra, least) = match second {
             126 => (2, 126),
             127 => (8, 65_536),
             _ => return (first, self.bytes(second.into()).await),
         };
-        let length = self.bytes(extra).await.iter().fold(0, |length, &byte| length << 8 | usize::from(byte));
+        let length = self
+            .bytes(extra)
+            .await
+            .iter()
+            .fold(0, |length, &byte| length << 8 | usize::from(byte));
         assert!(length >= least, "a length must take its shortest form");
         (first, self.bytes(length).await)
     }
@@ -149,6 +184,11 @@ pub fn masked(first: u8, payload: &[u8]) -> Vec<u8> {
         length => frame.extend([0xFE, (length >> 8) as u8, length as u8]),
     }
     frame.extend(key);
-    frame.extend(payload.iter().zip(key.iter().cycle()).map(|(byte, key)| byte ^ key));
+    frame.extend(
+        payload
+            .iter()
+            .zip(key.iter().cycle())
+            .map(|(byte, key)| byte ^ key),
+    );
     frame
 }

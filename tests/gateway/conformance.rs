@@ -29,7 +29,9 @@ fn close(code: u16, reason: &[u8]) -> Vec<u8> {
 
 fn deflated(text: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(8192);
-    Compress::new(Compression::default(), false).compress_vec(text, &mut bytes, FlushCompress::Sync).unwrap();
+    Compress::new(Compression::default(), false)
+        .compress_vec(text, &mut bytes, FlushCompress::Sync)
+        .unwrap();
     bytes.truncate(bytes.len() - 4);
     bytes
 }
@@ -41,9 +43,15 @@ async fn answer(socket: &mut Socket) -> Answer {
         match socket.frame().await {
             (PONG, payload) => pongs.push(payload),
             (CLOSE, payload) => {
-                assert!(payload.len() <= 125 && str::from_utf8(payload.get(2..).unwrap_or_default()).is_ok());
+                assert!(
+                    payload.len() <= 125
+                        && str::from_utf8(payload.get(2..).unwrap_or_default()).is_ok()
+                );
                 assert_eq!(socket.rest().await.unwrap(), b"");
-                return Answer { pongs, close_code: payload.first_chunk().copied().map(u16::from_be_bytes) };
+                return Answer {
+                    pongs,
+                    close_code: payload.first_chunk().copied().map(u16::from_be_bytes),
+                };
             }
             _ => {}
         }
@@ -51,12 +59,24 @@ async fn answer(socket: &mut Socket) -> Answer {
 }
 
 /// Sends `frames` and then a close with code 4000, which is echoed only if all before it was accepted.
-async fn expect(transport: Transport, frames: &[Vec<u8>], pongs: &[&[u8]], close_code: Option<u16>) {
+async fn expect(
+    transport: Transport,
+    frames: &[Vec<u8>],
+    pongs: &[&[u8]],
+    close_code: Option<u16>,
+) {
     let stage = Stage::start();
     stage.churn(1, 4);
-    let expected = Answer { pongs: pongs.iter().map(|pong| pong.to_vec()).collect(), close_code };
+    let expected = Answer {
+        pongs: pongs.iter().map(|pong| pong.to_vec()).collect(),
+        close_code,
+    };
     let input = [frames.concat(), close(4000, b"")].concat();
-    let request = format!("GET {STREAM} HTTP/1.1\r\nHost: test\r\n{}\r\n", transport.headers()).into_bytes();
+    let request = format!(
+        "GET {STREAM} HTTP/1.1\r\nHost: test\r\n{}\r\n",
+        transport.headers()
+    )
+    .into_bytes();
     for (early, piece) in [(0, input.len()), (0, 1), (input.len(), 1)] {
         let mut socket = Socket::connect(stage.node.address).await;
         socket.send(&[&request, &input[..early]].concat()).await;
@@ -65,9 +85,17 @@ async fn expect(transport: Transport, frames: &[Vec<u8>], pongs: &[&[u8]], close
             socket.send(bytes).await;
             tokio::task::yield_now().await;
         }
-        assert_eq!(answer(&mut socket).await, expected, "{:02x?}", &input[..input.len().min(40)]);
+        assert_eq!(
+            answer(&mut socket).await,
+            expected,
+            "{:02x?}",
+            &input[..input.len().min(40)]
+        );
     }
-    eventually("the viewers are forgotten", async || stage.node.gateway.viewers() == 0).await;
+    eventually("the viewers are forgotten", async || {
+        stage.node.gateway.viewers() == 0
+    })
+    .await;
 }
 
 async fn accepts(transport: Transport, frames: &[Vec<u8>]) {
@@ -81,23 +109,48 @@ async fn fails(transport: Transport, frames: &[Vec<u8>], code: u16) {
 #[tokio::test]
 async fn section_4_2_the_handshake() {
     let stage = Stage::start();
-    let as_firefox =
-        UPGRADE.replace("Connection: Upgrade", "connection: keep-alive, upgrade").replace("websocket", "WebSocket");
-    let response = stage.get(STREAM, &format!("{as_firefox}Sec-WebSocket-Protocol: chat\r\n")).await;
-    assert_eq!((response.status, response.header("sec-websocket-accept")), (101, Some("s3pPLMBiTxaQ9kYGzzhZRbK+xOo=")));
+    let as_firefox = UPGRADE
+        .replace("Connection: Upgrade", "connection: keep-alive, upgrade")
+        .replace("websocket", "WebSocket");
+    let response = stage
+        .get(
+            STREAM,
+            &format!("{as_firefox}Sec-WebSocket-Protocol: chat\r\n"),
+        )
+        .await;
+    assert_eq!(
+        (response.status, response.header("sec-websocket-accept")),
+        (101, Some("s3pPLMBiTxaQ9kYGzzhZRbK+xOo="))
+    );
     assert_eq!(response.header("sec-websocket-protocol"), None);
 
     for (from, to, status, cause) in [
         ("Version: 13", "Version: 8", 426, "Version must be 13"),
-        ("dGhlIHNhbXBsZSBub25jZQ==", "c2hvcnQ=", 400, "Key must be 16 bytes"),
+        (
+            "dGhlIHNhbXBsZSBub25jZQ==",
+            "c2hvcnQ=",
+            400,
+            "Key must be 16 bytes",
+        ),
         ("Sec-WebSocket-Key", "X-Other", 400, "Key must be 16 bytes"),
-        ("Connection: Upgrade", "Connection: keep-alive", 400, "proxy"),
+        (
+            "Connection: Upgrade",
+            "Connection: keep-alive",
+            400,
+            "proxy",
+        ),
         ("Upgrade: websocket", "X-Other: 1", 400, "proxy"),
     ] {
         let response = stage.get(STREAM, &UPGRADE.replace(from, to)).await;
         assert_eq!(response.status, status, "{to}");
-        assert!(response.json()["detail"].as_str().unwrap().contains(cause), "{to}");
-        assert_eq!(response.header("sec-websocket-version"), (status == 426).then_some("13"));
+        assert!(
+            response.json()["detail"].as_str().unwrap().contains(cause),
+            "{to}"
+        );
+        assert_eq!(
+            response.header("sec-websocket-version"),
+            (status == 426).then_some("13")
+        );
     }
 }
 
@@ -109,34 +162,61 @@ async fn section_5_1_frames_must_be_masked() {
 
 #[tokio::test]
 async fn section_5_2_reserved_bits_opcodes_and_lengths() {
-    for first in [0xC1, 0xA1, 0x91, 0xC9, 0x83, 0x84, 0x85, 0x86, 0x87, 0x8B, 0x8C, 0x8D, 0x8E, 0x8F] {
+    for first in [
+        0xC1, 0xA1, 0x91, 0xC9, 0x83, 0x84, 0x85, 0x86, 0x87, 0x8B, 0x8C, 0x8D, 0x8E, 0x8F,
+    ] {
         fails(Transport::Ws, &[masked(first, b"")], 1002).await;
     }
-    fails(Transport::Ws, &[vec![FIN | BINARY, 0xFE, 0, 1, 0, 0, 0, 0, 7]], 1002).await;
+    fails(
+        Transport::Ws,
+        &[vec![FIN | BINARY, 0xFE, 0, 1, 0, 0, 0, 0, 7]],
+        1002,
+    )
+    .await;
     let lengths = [0, 125, 126, 4096].map(|length| masked(FIN | BINARY, &vec![0xFF; length]));
     accepts(Transport::Ws, &lengths).await;
 }
 
 #[tokio::test]
 async fn section_5_4_fragments() {
-    let around_a_ping = [masked(TEXT, b"a"), masked(PING, b"1"), masked(CONTINUE, b""), masked(FIN | CONTINUE, b"b")];
+    let around_a_ping = [
+        masked(TEXT, b"a"),
+        masked(PING, b"1"),
+        masked(CONTINUE, b""),
+        masked(FIN | CONTINUE, b"b"),
+    ];
     expect(Transport::Ws, &around_a_ping, &[b"1"], Some(4000)).await;
     accepts(Transport::Ws, &[masked(BINARY, b"cut short by a close")]).await;
     fails(Transport::Ws, &[masked(FIN | CONTINUE, b"a")], 1002).await;
-    fails(Transport::Ws, &[masked(TEXT, b"a"), masked(FIN | TEXT, b"b")], 1002).await;
+    fails(
+        Transport::Ws,
+        &[masked(TEXT, b"a"), masked(FIN | TEXT, b"b")],
+        1002,
+    )
+    .await;
     fails(Transport::Ws, &[masked(PING & !FIN, b"a")], 1002).await;
 }
 
 #[tokio::test]
 async fn section_5_5_pings_and_pongs() {
-    let frames = [masked(PING, b""), masked(PONG, b"unasked"), masked(PING, &[0xFE; 125])];
+    let frames = [
+        masked(PING, b""),
+        masked(PONG, b"unasked"),
+        masked(PING, &[0xFE; 125]),
+    ];
     expect(Transport::Ws, &frames, &[b"", &[0xFE; 125]], Some(4000)).await;
     fails(Transport::Ws, &[masked(PING, &[0; 126])], 1002).await;
 }
 
 #[tokio::test]
 async fn sections_5_5_1_and_7_4_closing() {
-    expect(Transport::Ws, &[masked(CLOSE, b""), masked(PING, b"too late")], &[], None).await;
+    expect(
+        Transport::Ws,
+        &[masked(CLOSE, b""), masked(PING, b"too late")],
+        &[],
+        None,
+    )
+    .await;
     for code in [1000, 1001, 1002, 1003, 1007, 1011, 1014, 3000, 4999] {
         fails(Transport::Ws, &[close(code, &[b'x'; 123])], code).await;
     }
@@ -154,13 +234,29 @@ async fn section_7_1_a_peer_that_never_hangs_up_is_dropped() {
     stage.churn(1, 4);
     let mut viewer = Viewer::connect(&stage, Transport::Ws, "").await;
     viewer.socket.send(&close(1000, b"")).await;
-    eventually("the viewer is forgotten", async || stage.node.gateway.viewers() == 0).await;
+    eventually("the viewer is forgotten", async || {
+        stage.node.gateway.viewers() == 0
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn section_8_1_text_must_be_utf8() {
-    accepts(Transport::Ws, &[masked(TEXT, b"\xF0\x9F"), masked(FIN | CONTINUE, b"\x8F\x86")]).await;
-    for text in [&b"\xFF"[..], b"\xC0\xAF", b"\xED\xA0\x80", b"\xF4\x90\x80\x80", b"\xE2\x82"] {
+    accepts(
+        Transport::Ws,
+        &[
+            masked(TEXT, b"\xF0\x9F"),
+            masked(FIN | CONTINUE, b"\x8F\x86"),
+        ],
+    )
+    .await;
+    for text in [
+        &b"\xFF"[..],
+        b"\xC0\xAF",
+        b"\xED\xA0\x80",
+        b"\xF4\x90\x80\x80",
+        b"\xE2\x82",
+    ] {
         fails(Transport::Ws, &[masked(FIN | TEXT, text)], 1007).await;
     }
 }
@@ -168,11 +264,26 @@ async fn section_8_1_text_must_be_utf8() {
 #[tokio::test]
 async fn section_10_4_limits_on_size_and_rate() {
     fails(Transport::Ws, &[masked(FIN | BINARY, &[0; 4097])], 1009).await;
-    fails(Transport::Ws, &[masked(BINARY, &[0; 4000]), masked(FIN | CONTINUE, &[0; 97])], 1009).await;
+    fails(
+        Transport::Ws,
+        &[masked(BINARY, &[0; 4000]), masked(FIN | CONTINUE, &[0; 97])],
+        1009,
+    )
+    .await;
     // Refused on its header alone.
-    fails(Transport::Ws, &[[&[FIN | BINARY, 0xFF, 0x7F][..], &[0xFF; 11]].concat()], 1009).await;
+    fails(
+        Transport::Ws,
+        &[[&[FIN | BINARY, 0xFF, 0x7F][..], &[0xFF; 11]].concat()],
+        1009,
+    )
+    .await;
     fails(Transport::Ws, &vec![masked(PONG, b""); 500], 1008).await;
-    fails(Transport::Ws, &[masked(TEXT, b""), masked(CONTINUE, b"").repeat(500)], 1008).await;
+    fails(
+        Transport::Ws,
+        &[masked(TEXT, b""), masked(CONTINUE, b"").repeat(500)],
+        1008,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -181,7 +292,11 @@ async fn a_ping_flood_is_answered_only_up_to_the_allowance() {
     let mut viewer = Viewer::connect(&stage, Transport::Ws, "").await;
     viewer.socket.send(&masked(PING, b"x").repeat(5000)).await;
     let Answer { pongs, close_code } = answer(&mut viewer.socket).await;
-    assert!(close_code == Some(1008) && (1..200).contains(&pongs.len()), "{close_code:?} after {}", pongs.len());
+    assert!(
+        close_code == Some(1008) && (1..200).contains(&pongs.len()),
+        "{close_code:?} after {}",
+        pongs.len()
+    );
 }
 
 #[tokio::test]
@@ -198,10 +313,27 @@ async fn rfc_7692_compressed_messages() {
         compressed(&deflated(&[b'a'; 4096])),
     ];
     accepts(Transport::WsDeflate, &samples).await;
-    fails(Transport::WsDeflate, &[masked(RSV1 | TEXT, &HELLO[..3]), masked(FIN | RSV1 | CONTINUE, &HELLO[3..])], 1002)
-        .await;
+    fails(
+        Transport::WsDeflate,
+        &[
+            masked(RSV1 | TEXT, &HELLO[..3]),
+            masked(FIN | RSV1 | CONTINUE, &HELLO[3..]),
+        ],
+        1002,
+    )
+    .await;
     fails(Transport::WsDeflate, &[masked(RSV1 | PING, b"")], 1002).await;
     fails(Transport::WsDeflate, &[compressed(&[0xFF; 9])], 1007).await;
-    fails(Transport::WsDeflate, &[compressed(&deflated(b"\xFF"))], 1007).await;
-    fails(Transport::WsDeflate, &[compressed(&deflated(&[b'a'; 1 << 20]))], 1009).await;
+    fails(
+        Transport::WsDeflate,
+        &[compressed(&deflated(b"\xFF"))],
+        1007,
+    )
+    .await;
+    fails(
+        Transport::WsDeflate,
+        &[compressed(&deflated(&[b'a'; 1 << 20]))],
+        1009,
+    )
+    .await;
 }

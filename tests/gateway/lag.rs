@@ -25,12 +25,21 @@ async fn a_slow_viewer_gets_a_small_backlog_and_then_the_newest_board() {
     let stage = Stage::start();
     stage.churn(3, 60);
     let viewers = Transport::ALL.map(async |transport| {
-        let mut viewer = Viewer::over(Socket::connect_narrow(stage.node.address).await, transport, "").await;
+        let mut viewer = Viewer::over(
+            Socket::connect_narrow(stage.node.address).await,
+            transport,
+            "",
+        )
+        .await;
         viewer.boards(3).await;
         stage.wait_for_entries(200).await;
         let newest = stage.newest_version().await;
         let frames = viewer.until(|board| board.version >= newest).await;
-        assert!(frames.len() <= 30, "{transport:?} replayed {} frames", frames.len());
+        assert!(
+            frames.len() <= 30,
+            "{transport:?} replayed {} frames",
+            frames.len()
+        );
         assert!(has_full_frame(&frames));
         viewer.boards(5).await
     });
@@ -39,8 +48,15 @@ async fn a_slow_viewer_gets_a_small_backlog_and_then_the_newest_board() {
 
 #[tokio::test]
 async fn lag_that_only_a_missing_pong_reveals_stops_the_frames_until_it_comes() {
-    let patience = Patience { ping_every: ms(100), pong_within: ms(200), ..Patience::default() };
-    let stage = Stage::with_limits(Limits { patience, ..limits() });
+    let patience = Patience {
+        ping_every: ms(100),
+        pong_within: ms(200),
+        ..Patience::default()
+    };
+    let stage = Stage::with_limits(Limits {
+        patience,
+        ..limits()
+    });
     stage.churn(1, 4);
     let mut viewer = Viewer::connect(&stage, Transport::WsDeflate, "").await;
     viewer.answers_pings = false;
@@ -62,10 +78,22 @@ async fn lag_that_only_a_missing_pong_reveals_stops_the_frames_until_it_comes() 
 
 #[tokio::test]
 async fn viewers_that_take_or_answer_nothing_are_closed_and_others_stay() {
-    let patience = Patience { ping_every: ms(100), pong_within: ms(1000), give_up_after: ms(2000) };
-    let stage = Stage::with_limits(Limits { patience, ..limits() });
+    let patience = Patience {
+        ping_every: ms(100),
+        pong_within: ms(1000),
+        give_up_after: ms(2000),
+    };
+    let stage = Stage::with_limits(Limits {
+        patience,
+        ..limits()
+    });
     stage.churn(3, 60);
-    let _not_reading = Viewer::over(Socket::connect_narrow(stage.node.address).await, Transport::Sse, "").await;
+    let _not_reading = Viewer::over(
+        Socket::connect_narrow(stage.node.address).await,
+        Transport::Sse,
+        "",
+    )
+    .await;
     let mut not_answering = Viewer::connect(&stage, Transport::Ws, "").await;
     let mut healthy = Viewer::connect(&stage, Transport::Ws, "").await;
     assert_eq!(stage.node.gateway.viewers(), 3);
@@ -88,7 +116,10 @@ async fn a_pong_and_a_close_wait_for_a_frame_that_is_half_written() {
     stage.wait_for_entries(3).await;
     let mut socket = Socket::connect_narrow(stage.node.address).await;
     socket.request(STREAM, UPGRADE).await;
-    for (sent, answer) in [(masked(0x89, b"hi"), (0x8A, b"hi".to_vec())), (masked(0x88, b""), (0x88, vec![]))] {
+    for (sent, answer) in [
+        (masked(0x89, b"hi"), (0x8A, b"hi".to_vec())),
+        (masked(0x88, b""), (0x88, vec![])),
+    ] {
         stage.wait_for_entries(3).await;
         socket.send(&sent).await;
         loop {

@@ -24,7 +24,10 @@ struct Game {
 
 impl Game {
     fn start(apis: &[SocketAddr], players: usize) -> Self {
-        let (acknowledged, is_over) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
+        let (acknowledged, is_over) = (
+            Arc::new(AtomicUsize::new(0)),
+            Arc::new(AtomicBool::new(false)),
+        );
         let server = |(number, &api): (usize, &SocketAddr)| {
             let (acknowledged, is_over) = (acknowledged.clone(), is_over.clone());
             async move {
@@ -32,10 +35,16 @@ impl Game {
                 while !is_over.load(Relaxed) {
                     let ids: Vec<_> = (0..1 + number * 5)
                         .map(|at| {
-                            (format!("m{number}-{}", sent.len() + at), format!("p{}", fastrand::usize(..players)))
+                            (
+                                format!("m{number}-{}", sent.len() + at),
+                                format!("p{}", fastrand::usize(..players)),
+                            )
                         })
                         .collect();
-                    let results: Value = ids.iter().map(|(match_id, player)| result(match_id, player, 1)).collect();
+                    let results: Value = ids
+                        .iter()
+                        .map(|(match_id, player)| result(match_id, player, 1))
+                        .collect();
                     let mut was_retried = false;
                     while !try_send(api, if number == 0 { &results[0] } else { &results })
                         .await
@@ -45,45 +54,68 @@ impl Game {
                         sleep(Duration::from_millis(10)).await;
                     }
                     acknowledged.fetch_add(1, Relaxed);
-                    sent.extend(ids.into_iter().map(|(match_id, player)| (match_id, player, was_retried)));
+                    sent.extend(
+                        ids.into_iter()
+                            .map(|(match_id, player)| (match_id, player, was_retried)),
+                    );
                 }
                 sent
             }
         };
-        Self { servers: apis.iter().cycle().take(4).enumerate().map(server).collect(), acknowledged, is_over }
+        Self {
+            servers: apis
+                .iter()
+                .cycle()
+                .take(4)
+                .enumerate()
+                .map(server)
+                .collect(),
+            acknowledged,
+            is_over,
+        }
     }
 
     async fn goes_on(&self) {
         let before = self.acknowledged.load(Relaxed);
-        eventually("results are acknowledged", async || self.acknowledged.load(Relaxed) > before + 8).await;
+        eventually("results are acknowledged", async || {
+            self.acknowledged.load(Relaxed) > before + 8
+        })
+        .await;
     }
 
     /// Holds the whole board against what was acknowledged, and returns how many results were sent more than once.
     async fn end(self, site: &Site, head_start: BTreeMap<String, u64>) -> usize {
         self.is_over.store(true, Relaxed);
         let (sent, mut truth) = (self.servers.join_all().await.concat(), head_start);
-        sent.iter().for_each(|(_, player, _)| *truth.entry(player.clone()).or_default() += 1);
-        eventually("the board is the sum of what was acknowledged", async || {
-            let mut shown = BTreeMap::new();
-            for offset in (0..truth.len() + 1).step_by(100) {
-                let page = site.read(&format!("all/top?offset={offset}")).await.json();
-                shown.extend(
-                    page["entries"]
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .map(|row| (row["player_id"].as_str().unwrap().to_owned(), row["score"].as_u64().unwrap())),
-                );
-            }
-            shown == truth
-        })
+        sent.iter()
+            .for_each(|(_, player, _)| *truth.entry(player.clone()).or_default() += 1);
+        eventually(
+            "the board is the sum of what was acknowledged",
+            async || {
+                let mut shown = BTreeMap::new();
+                for offset in (0..truth.len() + 1).step_by(100) {
+                    let page = site.read(&format!("all/top?offset={offset}")).await.json();
+                    shown.extend(page["entries"].as_array().into_iter().flatten().map(|row| {
+                        (
+                            row["player_id"].as_str().unwrap().to_owned(),
+                            row["score"].as_u64().unwrap(),
+                        )
+                    }));
+                }
+                shown == truth
+            },
+        )
         .await;
         sent.iter().filter(|(.., was_retried)| *was_retried).count()
     }
 }
 
 fn apis(site: &Site) -> Vec<SocketAddr> {
-    site.services.iter().take(2).map(|service| service.address).collect()
+    site.services
+        .iter()
+        .take(2)
+        .map(|service| service.address)
+        .collect()
 }
 
 async fn twenty_kills_lose_no_acknowledged_result_and_count_none_twice(stores: Stores) {
@@ -95,7 +127,10 @@ async fn twenty_kills_lose_no_acknowledged_result_and_count_none_twice(stores: S
         site.restart(round % apis(&site).len());
     }
     game.goes_on().await;
-    assert!(game.end(&site, BTreeMap::new()).await >= 20, "the kills met no request");
+    assert!(
+        game.end(&site, BTreeMap::new()).await >= 20,
+        "the kills met no request"
+    );
     assert_eq!(site.metric("ranking_mismatches_total").await, 0.0);
 }
 
@@ -105,15 +140,28 @@ crate::on_both_back_ends!(twenty_kills_lose_no_acknowledged_result_and_count_non
 async fn flushes_evictions_and_rollbacks_under_load_never_show_a_partial_board() {
     const PLAYERS: usize = 5000;
     let site = Site::start(Stores::scaled_out(), "keep = 'sum'").await;
-    let start: BTreeMap<_, _> = (0..PLAYERS).map(|player| (format!("p{player}"), player as u64 % 997)).collect();
+    let start: BTreeMap<_, _> = (0..PLAYERS)
+        .map(|player| (format!("p{player}"), player as u64 % 997))
+        .collect();
     for players in start.iter().collect::<Vec<_>>().chunks(1000) {
-        site.send(players.iter().map(|(player, score)| result("start", player, **score)).collect()).await;
+        site.send(
+            players
+                .iter()
+                .map(|(player, score)| result("start", player, **score))
+                .collect(),
+        )
+        .await;
     }
     let viewer = site.spectator("current").await;
     let first = viewer
-        .until("it is whole", |board| board.entries.len() == 100 && board.entries[4].row.score.units(0) == 996)
+        .until("it is whole", |board| {
+            board.entries.len() == 100 && board.entries[4].row.score.units(0) == 996
+        })
         .await;
-    let (game, redis) = (Game::start(&apis(&site), PLAYERS), &site.stores.servers.as_ref().unwrap().1);
+    let (game, redis) = (
+        Game::start(&apis(&site), PLAYERS),
+        &site.stores.servers.as_ref().unwrap().1,
+    );
     let keys = ["order", "players"].map(|part| format!("grandstand:{{g1/m03}}:{part}:all"));
     for fault in [
         "FLUSHALL".to_owned(),
@@ -136,11 +184,13 @@ async fn flushes_evictions_and_rollbacks_under_load_never_show_a_partial_board()
         .filter(|board| board.version >= first.version)
         .map(|board| scores(&board))
         .collect();
-    assert!(
-        boards
-            .windows(2)
-            .all(|pair| pair[1].len() == 100 && pair[0].iter().zip(&pair[1]).all(|(old, new)| old.1 <= new.1))
-    );
+    assert!(boards.windows(2).all(|pair| {
+        pair[1].len() == 100
+            && pair[0]
+                .iter()
+                .zip(&pair[1])
+                .all(|(old, new)| old.1 <= new.1)
+    }));
     assert!(site.metric("ranking_builds_total").await >= 5.0);
 }
 
@@ -167,11 +217,17 @@ async fn each_store_can_go_and_come_back() {
 
     site.stores.servers.as_mut().unwrap().0.crash();
     let (status, head, problem) = try_send(site.api(), &result(1, "b", 2)).await.unwrap();
-    assert!(status == 503 && head.contains("retry-after") && !problem.to_string().contains("127.0.0.1"), "{problem}");
+    assert!(
+        status == 503 && head.contains("retry-after") && !problem.to_string().contains("127.0.0.1"),
+        "{problem}"
+    );
     sleep(Duration::from_secs(1)).await;
     viewer.shows(&board("a1")).await;
     site.stores.servers.as_mut().unwrap().0.start_again();
-    eventually("results are taken", async || try_send(site.api(), &result(1, "b", 2)).await.unwrap().0 == 200).await;
+    eventually("results are taken", async || {
+        try_send(site.api(), &result(1, "b", 2)).await.unwrap().0 == 200
+    })
+    .await;
 
     site.stores.servers.as_mut().unwrap().1.process.kill();
     assert_eq!(
@@ -184,25 +240,40 @@ async fn each_store_can_go_and_come_back() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_ranking_that_was_changed_by_hand_is_found_out_and_rebuilt() {
-    let settings =
-        format!("reconcile_every = '1s'\n[signing_keys]\nk1 = '{SECRET}'\n[[board]]\nid = 'g1/m03'\nkeep = 'sum'");
+    let settings = format!(
+        "reconcile_every = '1s'\n[signing_keys]\nk1 = '{SECRET}'\n[[board]]\nid = 'g1/m03'\nkeep = 'sum'"
+    );
     let site = Site::with_settings(Stores::scaled_out(), &settings, "100ms").await;
     let game = Game::start(&apis(&site), 50);
     sleep(Duration::from_secs(3)).await;
     game.end(&site, BTreeMap::new()).await;
-    assert_eq!(site.metric("ranking_mismatches_total").await, 0.0, "moving players are no mismatch");
+    assert_eq!(
+        site.metric("ranking_mismatches_total").await,
+        0.0,
+        "moving players are no mismatch"
+    );
 
-    let (viewer, redis) = (site.spectator("current").await, &site.stores.servers.as_ref().unwrap().1);
+    let (viewer, redis) = (
+        site.spectator("current").await,
+        &site.stores.servers.as_ref().unwrap().1,
+    );
     let truth = scores(&viewer.boards()[0]);
     let leave = "local entry = redis.call('HGET', KEYS[2], ARGV[1]); redis.call('HDEL', KEYS[2], ARGV[1]); redis.call('ZREM', KEYS[1], entry)";
     redis.send(
         redis::cmd("EVAL")
             .arg(leave)
             .arg(2)
-            .arg(["order", "players"].map(|part| format!("grandstand:{{g1/m03}}:{part}:all")).to_vec())
+            .arg(
+                ["order", "players"]
+                    .map(|part| format!("grandstand:{{g1/m03}}:{part}:all"))
+                    .to_vec(),
+            )
             .arg(&truth[0].0),
     );
-    eventually("it is noticed", async || site.metric("ranking_mismatches_total").await == 1.0).await;
+    eventually("it is noticed", async || {
+        site.metric("ranking_mismatches_total").await == 1.0
+    })
+    .await;
     viewer.shows(&truth).await;
 }
 
@@ -238,16 +309,30 @@ async fn a_second_ledger_cannot_publish_the_same_board_and_tls_is_checked() {
         )
     };
     assert!(
-        run(format!("serve --listen 127.0.0.1:0 --redis {}", redis.url()))
-            .unwrap_err()
-            .contains("published from another ledger")
+        run(format!(
+            "serve --listen 127.0.0.1:0 --redis {}",
+            redis.url()
+        ))
+        .unwrap_err()
+        .contains("published from another ledger")
     );
 
-    let url = postgres.url().replace("test@127.0.0.1", "test:hunter2@localhost");
-    let error = run(format!("export a.jsonl --postgres {url}?sslmode=verify-full")).unwrap_err();
-    assert!(error.contains("sslrootcert=FILE") && !error.contains("hunter2"), "{error}");
-    run(format!("export a.jsonl --postgres {url}?sslrootcert={}", postgres.folder.path().join("cert.pem").display()))
-        .unwrap();
+    let url = postgres
+        .url()
+        .replace("test@127.0.0.1", "test:hunter2@localhost");
+    let error = run(format!(
+        "export a.jsonl --postgres {url}?sslmode=verify-full"
+    ))
+    .unwrap_err();
+    assert!(
+        error.contains("sslrootcert=FILE") && !error.contains("hunter2"),
+        "{error}"
+    );
+    run(format!(
+        "export a.jsonl --postgres {url}?sslrootcert={}",
+        postgres.folder.path().join("cert.pem").display()
+    ))
+    .unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -256,12 +341,17 @@ async fn connections_that_only_read_are_replaced_and_abandoned_queries_do_not_pi
     let (postgres, _) = site.stores.servers.as_ref().unwrap();
     postgres.run("ALTER DATABASE postgres SET default_transaction_read_only = on; SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE application_name = 'grandstand'");
     for _ in 0..3 {
-        assert_eq!(try_send(site.api(), &result(1, "a", 1)).await.unwrap().0, 503);
+        assert_eq!(
+            try_send(site.api(), &result(1, "a", 1)).await.unwrap().0,
+            503
+        );
     }
     postgres
         .run("SET default_transaction_read_only = off; ALTER DATABASE postgres RESET default_transaction_read_only");
-    eventually("results are taken again", async || try_send(site.api(), &result(1, "a", 1)).await.unwrap().0 == 200)
-        .await;
+    eventually("results are taken again", async || {
+        try_send(site.api(), &result(1, "a", 1)).await.unwrap().0 == 200
+    })
+    .await;
 
     // The division fails if the publisher has left more behind than its pool holds.
     postgres.run(
@@ -274,15 +364,33 @@ async fn connections_that_only_read_are_replaced_and_abandoned_queries_do_not_pi
 fn a_ledger_file_that_has_lost_its_content_is_refused_by_its_name() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("ledger.sqlite");
-    let refusal = || Service::refusal(&format!("--data {}", folder.path().display()), "[[board]]\nid = 'g1/m03'");
-    let whole = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ledger/stored/1/ledger.sqlite")).unwrap();
-    for (content, cause) in
-        [(&whole[..0], "the file is empty"), (&whole[..4096], "malformed"), (&[0; 8192], "not a database")]
-    {
+    let refusal = || {
+        Service::refusal(
+            &format!("--data {}", folder.path().display()),
+            "[[board]]\nid = 'g1/m03'",
+        )
+    };
+    let whole = std::fs::read(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/ledger/stored/1/ledger.sqlite"
+    ))
+    .unwrap();
+    for (content, cause) in [
+        (&whole[..0], "the file is empty"),
+        (&whole[..4096], "malformed"),
+        (&[0; 8192], "not a database"),
+    ] {
         std::fs::write(&file, content).unwrap();
         let message = refusal();
-        assert!(message.contains("ledger.sqlite") && message.contains(cause), "{message}");
-        assert_eq!(std::fs::read(&file).unwrap(), content, "the file is left as it was");
+        assert!(
+            message.contains("ledger.sqlite") && message.contains(cause),
+            "{message}"
+        );
+        assert_eq!(
+            std::fs::read(&file).unwrap(),
+            content,
+            "the file is left as it was"
+        );
     }
     std::fs::rename(&file, folder.path().join("ledger.sqlite-wal")).unwrap();
     assert!(refusal().contains("ledger.sqlite: the file is gone"));
@@ -300,8 +408,14 @@ async fn a_ranking_that_went_back_behind_the_last_read_is_not_shown() {
     redis.run("SAVE");
     api.submit(result(1, "b", 2)).await.unwrap();
 
-    let (source, season) = (publisher.book.source(), publisher.book.rules.calendar.current(0));
-    eventually("both are read", async || source.page(&season, 0, 9).await.unwrap().rows.len() == 2).await;
+    let (source, season) = (
+        publisher.book.source(),
+        publisher.book.rules.calendar.current(0),
+    );
+    eventually("both are read", async || {
+        source.page(&season, 0, 9).await.unwrap().rows.len() == 2
+    })
+    .await;
     redis.run("DEBUG RELOAD NOSAVE");
     assert!(source.page(&season, 0, 9).await.is_err());
 }

@@ -45,26 +45,49 @@ impl Model {
                 && !self.banned.contains(player)
                 && day.is_none_or(|day| result.ended_at / DAY == day)
             {
-                by_player.entry(player).or_default().push((match_id, result));
+                by_player
+                    .entry(player)
+                    .or_default()
+                    .push((match_id, result));
             }
         }
         let mut lines = Vec::new();
         for (player, mut results) in by_player {
             results.sort_by_key(|(match_id, result)| (result.ended_at, *match_id));
             let (match_id, decisive) = *match self.keep {
-                "best" => results.iter().min_by_key(|(_, result)| (self.sign * result.score, result.subscore)),
+                "best" => results
+                    .iter()
+                    .min_by_key(|(_, result)| (self.sign * result.score, result.subscore)),
                 "latest" => results.last(),
-                _ => results.iter().rfind(|(_, result)| (result.score, result.subscore) != (0, 0)).or(results.first()),
+                _ => results
+                    .iter()
+                    .rfind(|(_, result)| (result.score, result.subscore) != (0, 0))
+                    .or(results.first()),
             }
             .unwrap();
             let sum = |part: fn(&Played) -> i64| {
-                if self.keep == "sum" { results.iter().map(|(_, result)| part(result)).sum() } else { part(decisive) }
+                if self.keep == "sum" {
+                    results.iter().map(|(_, result)| part(result)).sum()
+                } else {
+                    part(decisive)
+                }
             };
             let (score, subscore) = (sum(|result| result.score), sum(|result| result.subscore));
-            let given = results.iter().map(|(_, result)| (result.ended_at, &result.name)).max().unwrap().1;
+            let given = results
+                .iter()
+                .map(|(_, result)| (result.ended_at, &result.name))
+                .max()
+                .unwrap()
+                .1;
             let name = self.renamed.get(player).unwrap_or(given).clone();
             lines.push((
-                (self.sign * score, subscore, decisive.ended_at, match_id, player),
+                (
+                    self.sign * score,
+                    subscore,
+                    decisive.ended_at,
+                    match_id,
+                    player,
+                ),
                 (player.clone(), score, subscore, name),
             ));
         }
@@ -74,25 +97,53 @@ impl Model {
 }
 
 async fn assert_agrees(desk: &Desk, season: &str, expected: &[Line], random: &mut Rng) {
-    let (source, season) = (desk.book.source(), desk.book.rules.find_season(&season.parse().unwrap()).unwrap());
+    let (source, season) = (
+        desk.book.source(),
+        desk.book
+            .rules
+            .find_season(&season.parse().unwrap())
+            .unwrap(),
+    );
     source.ranking.prepare(&season).await.unwrap();
     let lines = |rows: &grandstand::frame::Rows| -> Vec<Line> {
         rows.iter()
-            .map(|row| (row.player_id.to_string(), row.score.units(2), row.subscores[0], row.shown_name().to_owned()))
+            .map(|row| {
+                (
+                    row.player_id.to_string(),
+                    row.score.units(2),
+                    row.subscores[0],
+                    row.shown_name().to_owned(),
+                )
+            })
             .collect()
     };
-    assert_eq!(lines(&source.page(&season, 0, 100).await.unwrap().rows), expected, "{}", season.id);
+    assert_eq!(
+        lines(&source.page(&season, 0, 100).await.unwrap().rows),
+        expected,
+        "{}",
+        season.id
+    );
     assert_eq!(source.ranking.total(&season).await.unwrap(), expected.len());
 
     let player = format!("p{}", random.usize(..12));
     let around = source.around(&season, &player, 2).await.unwrap();
     let expected = expected.iter().position(|line| line.0 == player).map(|at| {
         let first = at.saturating_sub(2);
-        let place =
-            expected.iter().position(|line| (line.1, line.2) == (expected[first].1, expected[first].2)).unwrap() + 1;
-        (expected[first..expected.len().min(at + 3)].to_vec(), at, place)
+        let place = expected
+            .iter()
+            .position(|line| (line.1, line.2) == (expected[first].1, expected[first].2))
+            .unwrap()
+            + 1;
+        (
+            expected[first..expected.len().min(at + 3)].to_vec(),
+            at,
+            place,
+        )
     });
-    assert_eq!(around.map(|(window, me)| (lines(&window.rows), window.offset + me, window.first_place)), expected);
+    assert_eq!(
+        around.map(|(window, me)| (lines(&window.rows), window.offset + me, window.first_place)),
+        expected
+    );
 }
 
 async fn every_read_agrees_with_a_sorted_list(stores: Stores) {
@@ -100,20 +151,35 @@ async fn every_read_agrees_with_a_sorted_list(stores: Stores) {
 }
 
 async fn it_agrees_on_the_far_side_of_every_size_threshold_too(stores: Stores) {
-    play_against_the_model(Stores { thresholds: Thresholds::all(2), ..stores }, true).await;
+    play_against_the_model(
+        Stores {
+            thresholds: Thresholds::all(2),
+            ..stores
+        },
+        true,
+    )
+    .await;
 }
 
 /// With `builds_in_steps`, even a dozen players take more steps to rank than one tick has.
 async fn play_against_the_model(stores: Stores, builds_in_steps: bool) {
-    for (seed, keep, order) in
-        [(1, "best", "desc"), (2, "best", "asc"), (3, "latest", "desc"), (4, "sum", "desc"), (5, "sum", "asc")]
-    {
+    for (seed, keep, order) in [
+        (1, "best", "desc"),
+        (2, "best", "asc"),
+        (3, "latest", "desc"),
+        (4, "sum", "desc"),
+        (5, "sum", "asc"),
+    ] {
         let (clock, mut random) = (Clock::at("2026-12-30T12:00:00Z"), Rng::with_seed(seed));
         let settings = format!(
             "keep = '{keep}'\norder = '{order}'\nsubscores = ['asc']\ndecimals = 2\nties = 'shared'\nseasons = ['all', 'daily']"
         );
         let mut desk = stores.desk(&format!("g/m{seed}"), &settings, &clock).await;
-        let mut model = Model { keep, sign: if order == "asc" { 1 } else { -1 }, ..Model::default() };
+        let mut model = Model {
+            keep,
+            sign: if order == "asc" { 1 } else { -1 },
+            ..Model::default()
+        };
         let first_day = clock.now() / DAY;
         for _ in 0..250 {
             step(&mut desk, &mut model, &clock, &mut random).await;
@@ -122,15 +188,37 @@ async fn play_against_the_model(stores: Stores, builds_in_steps: bool) {
             }
             let day = random.i64(first_day..=clock.now() / DAY);
             assert_agrees(&desk, "all", &model.board(None), &mut random).await;
-            assert_agrees(&desk, &time(day * DAY)[..10], &model.board(Some(day)), &mut random).await;
+            assert_agrees(
+                &desk,
+                &time(day * DAY)[..10],
+                &model.board(Some(day)),
+                &mut random,
+            )
+            .await;
             if model.is_frozen {
                 let thawed = |(id, result): (&(String, String), &Played)| {
-                    (id.clone(), Played { is_frozen: false, ..result.clone() })
+                    (
+                        id.clone(),
+                        Played {
+                            is_frozen: false,
+                            ..result.clone()
+                        },
+                    )
                 };
-                let truth = Model { results: model.results.iter().map(thawed).collect(), ..model.clone() }.board(None);
+                let truth = Model {
+                    results: model.results.iter().map(thawed).collect(),
+                    ..model.clone()
+                }
+                .board(None);
                 // True standings that took long to work out, as on a busy machine, are shown again for a while.
                 eventually("the admin sees the true standings", async || {
-                    let seen = desk.book.overview(&desk.book.rules.calendar.current(0)).await.unwrap().entries.unwrap();
+                    let seen = desk
+                        .book
+                        .overview(&desk.book.rules.calendar.current(0))
+                        .await
+                        .unwrap()
+                        .entries
+                        .unwrap();
                     seen.iter()
                         .map(|entry| (&*entry.row.player_id, entry.row.score.units(2)))
                         .eq(truth.iter().map(|line| (&*line.0, line.1)))
@@ -143,7 +231,10 @@ async fn play_against_the_model(stores: Stores, builds_in_steps: bool) {
 }
 
 async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rng) {
-    let id = (format!("p{}", random.usize(..12)), format!("m{}", random.usize(..12)));
+    let id = (
+        format!("p{}", random.usize(..12)),
+        format!("m{}", random.usize(..12)),
+    );
     let (score, subscore) = (random.i64(-2..=3), random.i64(0..2));
     let is_frozen = model.is_frozen;
     let choice = random.usize(..43);
@@ -161,7 +252,12 @@ async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rn
     }
     let on_player = |action| json!({ "action": action, "player_id": id.0 });
     let mut on_result = async |action, more, change: &dyn Fn(&mut Played)| {
-        let verdict = desk.rule(with(with(on_player(action), json!({ "match_id": id.1 })), more)).await;
+        let verdict = desk
+            .rule(with(
+                with(on_player(action), json!({ "match_id": id.1 })),
+                more,
+            ))
+            .await;
         match model.results.get_mut(&id) {
             Some(result) => verdict.map(|_| change(result)).unwrap(),
             None => assert!(matches!(verdict, Err(Fault::Unknown(_)))),
@@ -170,16 +266,32 @@ async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rn
     match choice {
         0..4 => {
             on_result("approve", json!({}), &|result| {
-                (result.is_frozen, result.counts) = (is_frozen && (result.is_frozen || !result.counts), true)
+                (result.is_frozen, result.counts) =
+                    (is_frozen && (result.is_frozen || !result.counts), true)
             })
             .await
         }
         4..6 => on_result("void", json!({}), &|result| result.counts = false).await,
-        6..9 => on_result("correct", json!({ "score": score as f64 / 100.0 }), &|result| result.score = score).await,
-        9 => drop((desk.rule(on_player("ban")).await.unwrap(), model.banned.insert(id.0))),
-        10..13 => drop((desk.rule(on_player("unban")).await.unwrap(), model.banned.remove(&id.0))),
+        6..9 => {
+            on_result(
+                "correct",
+                json!({ "score": score as f64 / 100.0 }),
+                &|result| result.score = score,
+            )
+            .await
+        }
+        9 => drop((
+            desk.rule(on_player("ban")).await.unwrap(),
+            model.banned.insert(id.0),
+        )),
+        10..13 => drop((
+            desk.rule(on_player("unban")).await.unwrap(),
+            model.banned.remove(&id.0),
+        )),
         13 => drop((
-            desk.rule(with(on_player("rename"), json!({ "name": id.1 }))).await.unwrap(),
+            desk.rule(with(on_player("rename"), json!({ "name": id.1 })))
+                .await
+                .unwrap(),
             model.renamed.insert(id.0, id.1),
         )),
         14 => {
@@ -192,22 +304,33 @@ async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rn
         16..19 => desk.keep().await,
         19 => {
             let all = "all".parse().unwrap();
-            desk.index.apply(&all, &desk.index.ask(&all, Question::Total).await.unwrap().0, &[], &[]).await.unwrap();
+            desk.index
+                .apply(
+                    &all,
+                    &desk.index.ask(&all, Question::Total).await.unwrap().0,
+                    &[],
+                    &[],
+                )
+                .await
+                .unwrap();
         }
         20 => model.is_frozen = desk.rule(json!({ "action": "freeze" })).await.is_ok(),
         21..23 => {
             assert_eq!(
-                desk.rule(json!({ "action": "reveal" })).await.unwrap().took_effect,
+                desk.rule(json!({ "action": "reveal" }))
+                    .await
+                    .unwrap()
+                    .took_effect,
                 std::mem::take(&mut model.is_frozen)
             );
             // A banned player's results are looked at again with the next ruling on them.
-            model
-                .results
-                .iter_mut()
-                .for_each(|((player, _), result)| result.is_frozen &= model.banned.contains(player));
+            model.results.iter_mut().for_each(|((player, _), result)| {
+                result.is_frozen &= model.banned.contains(player)
+            });
         }
         _ => {
-            let ended_at = clock.now() - random.i64(0..3) - if random.usize(..5) == 0 { DAY } else { 0 };
+            let ended_at =
+                clock.now() - random.i64(0..3) - if random.usize(..5) == 0 { DAY } else { 0 };
             let is_late = (ended_at / DAY + 1) * DAY + GRACE <= clock.now();
             let new = Played {
                 score,
@@ -253,14 +376,30 @@ async fn a_large_season_is_the_same_when_rebuilt_under_load_archived_and_ruled_o
             truth.insert(player, (-random.i64(0..3000), clock.now()));
             json!({ "player_id": format!("p{player}"), "match_id": clock.now().to_string(), "score": -truth[&player].0, "ended_at": time(clock.now()) })
         });
-        assert!(desk.submit_all(&results.collect::<Vec<_>>()).await.iter().all(Result::is_ok));
+        assert!(
+            desk.submit_all(&results.collect::<Vec<_>>())
+                .await
+                .iter()
+                .all(Result::is_ok)
+        );
     };
     for first in (0..17_000).step_by(1000) {
         play(&desk, (first..first + 1000).collect()).await;
     }
     let id = "2027-01-01".parse().unwrap();
-    desk.index.apply(&id, &desk.index.ask(&id, Question::Total).await.unwrap().0, &[], &[]).await.unwrap();
-    let (source, season) = (desk.book.source(), desk.book.rules.find_season(&id).unwrap());
+    desk.index
+        .apply(
+            &id,
+            &desk.index.ask(&id, Question::Total).await.unwrap().0,
+            &[],
+            &[],
+        )
+        .await
+        .unwrap();
+    let (source, season) = (
+        desk.book.source(),
+        desk.book.rules.find_season(&id).unwrap(),
+    );
     assert!(
         source.ranking.prepare(&season).await.is_err() && source.page(&season, 0, 1).await.is_err(),
         "a part is not shown"
@@ -268,15 +407,29 @@ async fn a_large_season_is_the_same_when_rebuilt_under_load_archived_and_ruled_o
     play(&desk, (0..17_000).step_by(50).collect()).await;
 
     let check = async |truth: &BTreeMap<usize, (i64, i64)>| {
-        let mut sorted: Vec<_> = truth.iter().map(|(player, key)| (*key, format!("p{player}"))).collect();
+        let mut sorted: Vec<_> = truth
+            .iter()
+            .map(|(player, key)| (*key, format!("p{player}")))
+            .collect();
         sorted.sort();
         let rows = source.page(&season, 0, 20_000).await.unwrap().rows;
-        assert!(rows.iter().map(|row| &*row.player_id).eq(sorted.iter().map(|(_, player)| player)));
+        assert!(
+            rows.iter()
+                .map(|row| &*row.player_id)
+                .eq(sorted.iter().map(|(_, player)| player))
+        );
         for at in [0, 255, 256, 257, 9000, sorted.len() - 1] {
-            let (window, _) = source.around(&season, &sorted[at].1, 0).await.unwrap().unwrap();
+            let (window, _) = source
+                .around(&season, &sorted[at].1, 0)
+                .await
+                .unwrap()
+                .unwrap();
             assert_eq!(
                 (window.offset, window.first_place),
-                (at, sorted.partition_point(|(key, _)| key.0 < sorted[at].0.0) + 1)
+                (
+                    at,
+                    sorted.partition_point(|(key, _)| key.0 < sorted[at].0.0) + 1
+                )
             );
         }
     };
@@ -287,18 +440,26 @@ async fn a_large_season_is_the_same_when_rebuilt_under_load_archived_and_ruled_o
     let mut rival = stores.desk("g/m", settings, &clock).await;
     tokio::join!(desk.keep(), rival.keep());
     assert!(desk.season("2027-01-01").await.starts_with("final"));
-    assert_eq!(desk.index.ask(&id, Question::Total).await.unwrap().1.count, 0, "it has left the ranking");
+    assert_eq!(
+        desk.index.ask(&id, Question::Total).await.unwrap().1.count,
+        0,
+        "it has left the ranking"
+    );
     check(&truth).await;
 
     for player in (1..17_000).step_by(1700) {
-        desk.rule(json!({ "action": "ban", "player_id": format!("p{player}") })).await.unwrap();
+        desk.rule(json!({ "action": "ban", "player_id": format!("p{player}") }))
+            .await
+            .unwrap();
         truth.remove(&player);
     }
     check(&truth).await;
 
     truth.retain(|player, _| player % 50 > 3);
     let row = |(player, (score, at)): (&usize, &(i64, i64))| json!({ "player_id": format!("p{player}"), "match_id": at.to_string(), "score": -score, "ended_at": time(*at) });
-    desk.rule(json!({ "action": "replace", "results": truth.iter().map(row).collect::<Vec<_>>() })).await.unwrap();
+    desk.rule(json!({ "action": "replace", "results": truth.iter().map(row).collect::<Vec<_>>() }))
+        .await
+        .unwrap();
     desk.keep().await;
     assert!(desk.season("2027-01-01").await.starts_with("final"));
     check(&truth).await;

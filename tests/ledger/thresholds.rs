@@ -16,17 +16,28 @@ async fn a_reveal_of_over_100_000_results_shows_them_all() {
     let site = Site::start(Stores::embedded(), "keep = 'sum'").await;
     site.send(result(0, "z", 1)).await;
     site.rule(json!({ "action": "freeze" })).await;
-    let results: Vec<Value> = (0..100_001).map(|number| result(number, ["a", "b"][number % 2], 1)).collect();
+    let results: Vec<Value> = (0..100_001)
+        .map(|number| result(number, ["a", "b"][number % 2], 1))
+        .collect();
     for batch in results.chunks(1000) {
         site.send(batch.into()).await;
     }
     let viewer = site.spectator("current").await;
-    assert_eq!(site.rule(json!({ "action": "reveal" })).await["changed"], 100_001);
+    assert_eq!(
+        site.rule(json!({ "action": "reveal" })).await["changed"],
+        100_001
+    );
     assert_eq!(site.send(result(0, "n", 5)).await["rank"], 3);
     viewer.shows(&board("a50001 b50000 n5 z1")).await;
-    let mut live =
-        viewer.boards().into_iter().skip_while(|board| board.state.is_live()).filter(|board| board.state.is_live());
-    assert!(live.all(|board| board.entries.len() > 1), "the frozen board was never live again");
+    let mut live = viewer
+        .boards()
+        .into_iter()
+        .skip_while(|board| board.state.is_live())
+        .filter(|board| board.state.is_live());
+    assert!(
+        live.all(|board| board.entries.len() > 1),
+        "the frozen board was never live again"
+    );
 }
 
 /// Each season's state, total, top and certificate.
@@ -44,10 +55,19 @@ async fn everything(desk: &mut Desk) -> Vec<String> {
     for id in DAYS.into_iter().chain(["all"]) {
         let Source { rules, ranking, .. } = &source;
         let season = rules.find_season(&id.parse().unwrap()).unwrap();
-        let (state, total) = (ranking.prepare(&season).await.unwrap(), ranking.total(&season).await.unwrap());
+        let (state, total) = (
+            ranking.prepare(&season).await.unwrap(),
+            ranking.total(&season).await.unwrap(),
+        );
         let rows = source.page(&season, 0, 1000).await.unwrap().rows;
-        let certificate = ranking.records().unwrap().certified(&season, None).await.unwrap();
-        let certified = certificate.map(|found| serde_json::from_str::<Value>(&found.file).unwrap()["entries"].take());
+        let certificate = ranking
+            .records()
+            .unwrap()
+            .certified(&season, None)
+            .await
+            .unwrap();
+        let certified = certificate
+            .map(|found| serde_json::from_str::<Value>(&found.file).unwrap()["entries"].take());
         seen.push(format!("{id} {state} {total} {rows:?} {certified:?}"));
     }
     seen
@@ -55,11 +75,27 @@ async fn everything(desk: &mut Desk) -> Vec<String> {
 
 /// Three days of an event, and all that could be read after each step.
 async fn event(thresholds: Thresholds) -> Vec<Vec<String>> {
-    let (stores, clock) = (Stores { thresholds, ..Stores::embedded() }, Clock::at("2027-03-01T12:00:00Z"));
-    let (mut desk, mut random) = (stores.desk("g/m", SETTINGS, &clock).await, Rng::with_seed(1));
+    let (stores, clock) = (
+        Stores {
+            thresholds,
+            ..Stores::embedded()
+        },
+        Clock::at("2027-03-01T12:00:00Z"),
+    );
+    let (mut desk, mut random) = (
+        stores.desk("g/m", SETTINGS, &clock).await,
+        Rng::with_seed(1),
+    );
     let mut round = |match_id: &str, day: &str, count: usize| -> Vec<Value> {
         let ended_at = json!({ "ended_at": format!("{day}T11:00:00Z") });
-        (0..count).map(|player| with(result(match_id, player, random.i64(0..50)), ended_at.clone())).collect()
+        (0..count)
+            .map(|player| {
+                with(
+                    result(match_id, player, random.i64(0..50)),
+                    ended_at.clone(),
+                )
+            })
+            .collect()
     };
     let mut seen = Vec::new();
     let mut step = async |desk: &mut Desk, day: &str, ruling: Value| {
@@ -79,14 +115,31 @@ async fn event(thresholds: Thresholds) -> Vec<Vec<String>> {
     step(&mut desk, second, enter(round("late", first, 170))).await;
     step(&mut desk, second, enter(round("d", second, 30))).await;
     step(&mut desk, second, json!({ "action": "reveal" })).await;
-    step(&mut desk, third, json!({ "action": "ban", "player_id": "3" })).await;
-    step(&mut desk, third, json!({ "action": "replace", "results": round("a", first, 20) })).await;
+    step(
+        &mut desk,
+        third,
+        json!({ "action": "ban", "player_id": "3" }),
+    )
+    .await;
+    step(
+        &mut desk,
+        third,
+        json!({ "action": "replace", "results": round("a", first, 20) }),
+    )
+    .await;
 
     let mut file = Vec::new();
-    transfer::export(&*stores.ledger().await, None, &mut file).await.unwrap();
-    let other_stores = Stores { thresholds, ..Stores::embedded() };
+    transfer::export(&*stores.ledger().await, None, &mut file)
+        .await
+        .unwrap();
+    let other_stores = Stores {
+        thresholds,
+        ..Stores::embedded()
+    };
     let mut imported = other_stores.desk("g/m", SETTINGS, &clock).await;
-    transfer::import(&file[..], &[imported.book.clone()], |_, _| {}).await.unwrap();
+    transfer::import(&file[..], &[imported.book.clone()], |_, _| {})
+        .await
+        .unwrap();
     assert_eq!(Some(&everything(&mut imported).await), seen.last());
     assert_eq!(desk.book.reconcile().await, Ok(0));
     seen
@@ -95,9 +148,17 @@ async fn event(thresholds: Thresholds) -> Vec<Vec<String>> {
 #[tokio::test(flavor = "multi_thread")]
 async fn tiers_holds_archives_and_imports_give_the_same_boards_on_both_sides_of_every_threshold() {
     let below = event(Thresholds::all(1000)).await;
-    assert!(below[8][0].starts_with("2027-03-01 final 170 "), "the reveal reached the archive");
+    assert!(
+        below[8][0].starts_with("2027-03-01 final 170 "),
+        "the reveal reached the archive"
+    );
     for size in [2, 30] {
-        for (step, (above, below)) in event(Thresholds::all(size)).await.iter().zip(&below).enumerate() {
+        for (step, (above, below)) in event(Thresholds::all(size))
+            .await
+            .iter()
+            .zip(&below)
+            .enumerate()
+        {
             assert_eq!(above, below, "step {step} with thresholds of {size}");
         }
     }

@@ -25,45 +25,95 @@ async fn play(desk: &Desk, clock: &Clock, truth: &mut Truth, scores: Vec<(usize,
 }
 
 async fn assert_within_bounds(desk: &Desk, truth: &Truth, exact: usize) {
-    let (source, season) = (desk.book.source(), desk.book.rules.find_season(&DAY.parse().unwrap()).unwrap());
+    let (source, season) = (
+        desk.book.source(),
+        desk.book.rules.find_season(&DAY.parse().unwrap()).unwrap(),
+    );
     source.ranking.prepare(&season).await.unwrap();
     let mut sorted: Vec<&str> = truth.keys().map(String::as_str).collect();
     sorted.sort_by_key(|id| truth[*id]);
     let top = source.page(&season, 0, 20_000).await.unwrap().rows;
-    assert!(top.iter().map(|row| &*row.player_id).eq(sorted.iter().copied().take(exact)));
+    assert!(
+        top.iter()
+            .map(|row| &*row.player_id)
+            .eq(sorted.iter().copied().take(exact))
+    );
     assert_eq!(source.ranking.total(&season).await.unwrap(), sorted.len());
 
-    let sample: Vec<(usize, &str)> =
-        sorted.iter().copied().enumerate().filter(|(at, _)| at % 9 == 0 || (95..135).contains(at)).collect();
-    let found = source.players(&season, &sample.iter().rev().map(|(_, id)| *id).collect::<Vec<_>>()).await.unwrap();
+    let sample: Vec<(usize, &str)> = sorted
+        .iter()
+        .copied()
+        .enumerate()
+        .filter(|(at, _)| at % 9 == 0 || (95..135).contains(at))
+        .collect();
+    let found = source
+        .players(
+            &season,
+            &sample.iter().rev().map(|(_, id)| *id).collect::<Vec<_>>(),
+        )
+        .await
+        .unwrap();
     assert_eq!(found.len(), sample.len());
     for (placed, (ahead, id)) in found.iter().zip(sample) {
         let bound = placed.estimate.map_or(0, |estimate| estimate.error_bound);
         assert_eq!(
-            (&*placed.row.player_id, placed.estimate.map(|estimate| estimate.players)),
+            (
+                &*placed.row.player_id,
+                placed.estimate.map(|estimate| estimate.players)
+            ),
             (id, (ahead >= exact).then_some(sorted.len()))
         );
-        assert!(placed.index.abs_diff(ahead) <= bound && bound <= (sorted.len() / 1000).max(1), "{ahead}: {placed:?}");
+        assert!(
+            placed.index.abs_diff(ahead) <= bound && bound <= (sorted.len() / 1000).max(1),
+            "{ahead}: {placed:?}"
+        );
     }
 }
 
 async fn ranked(desk: &Desk) -> usize {
-    desk.index.ask(&DAY.parse().unwrap(), Question::Total).await.unwrap().1.count
+    desk.index
+        .ask(&DAY.parse().unwrap(), Question::Total)
+        .await
+        .unwrap()
+        .1
+        .count
 }
 
 async fn the_bound_holds_and_the_ranking_stays_small_however_scores_fall(stores: Stores) {
-    let shapes: [fn(f64) -> i64; 3] = [|x| (x * 1e6) as i64, |x| x.max(1e-9).powf(-1.2) as i64, |x| (x * 1.1) as i64];
+    let shapes: [fn(f64) -> i64; 3] = [
+        |x| (x * 1e6) as i64,
+        |x| x.max(1e-9).powf(-1.2) as i64,
+        |x| (x * 1.1) as i64,
+    ];
     for (number, shape) in shapes.into_iter().enumerate() {
-        let (clock, mut random, mut truth) = (Clock::at("2027-03-01T12:00:00Z"), Rng::with_seed(1), Truth::new());
-        let mut desk =
-            stores.desk(&format!("g/m{number}"), "keep = 'latest'\nseasons = ['daily']\nexact_top = 100", &clock).await;
+        let (clock, mut random, mut truth) = (
+            Clock::at("2027-03-01T12:00:00Z"),
+            Rng::with_seed(1),
+            Truth::new(),
+        );
+        let mut desk = stores
+            .desk(
+                &format!("g/m{number}"),
+                "keep = 'latest'\nseasons = ['daily']\nexact_top = 100",
+                &clock,
+            )
+            .await;
         for round in 0..9 {
-            let players = [0..90, 90..130, 130..1000, 1000..2000, 2000..3000, 3000..4000]
-                .get(round)
-                .cloned()
-                .unwrap_or(round..4000);
-            let scores =
-                players.step_by(if round < 6 { 1 } else { 5 }).map(|player| (player, shape(random.f64()))).collect();
+            let players = [
+                0..90,
+                90..130,
+                130..1000,
+                1000..2000,
+                2000..3000,
+                3000..4000,
+            ]
+            .get(round)
+            .cloned()
+            .unwrap_or(round..4000);
+            let scores = players
+                .step_by(if round < 6 { 1 } else { 5 })
+                .map(|player| (player, shape(random.f64())))
+                .collect();
             play(&desk, &clock, &mut truth, scores).await;
             let mut best: Vec<_> = truth.iter().map(|(id, key)| (*key, id.clone())).collect();
             best.sort();
@@ -72,15 +122,28 @@ async fn the_bound_holds_and_the_ranking_stays_small_however_scores_fall(stores:
                     &desk,
                     &clock,
                     &mut truth,
-                    best[5..300].iter().map(|(_, id)| (id[1..].parse().unwrap(), -1)).collect(),
+                    best[5..300]
+                        .iter()
+                        .map(|(_, id)| (id[1..].parse().unwrap(), -1))
+                        .collect(),
                 )
                 .await;
-                desk.rule(json!({ "action": "erase", "player_id": best[0].1 })).await.unwrap();
+                desk.rule(json!({ "action": "erase", "player_id": best[0].1 }))
+                    .await
+                    .unwrap();
                 truth.remove(&best[0].1);
             }
             if round == 7 {
                 let id = DAY.parse().unwrap();
-                desk.index.apply(&id, &desk.index.ask(&id, Question::Total).await.unwrap().0, &[], &[]).await.unwrap();
+                desk.index
+                    .apply(
+                        &id,
+                        &desk.index.ask(&id, Question::Total).await.unwrap().0,
+                        &[],
+                        &[],
+                    )
+                    .await
+                    .unwrap();
             }
             assert_within_bounds(&desk, &truth, 100).await;
             assert!(ranked(&desk).await <= 125);
@@ -93,12 +156,32 @@ async fn the_bound_holds_and_the_ranking_stays_small_however_scores_fall(stores:
 }
 
 async fn a_tier_can_be_set_changed_and_removed_over_stored_results(stores: Stores) {
-    let (clock, mut random, mut truth) = (Clock::at("2027-03-01T12:00:00Z"), Rng::with_seed(2), Truth::new());
+    let (clock, mut random, mut truth) = (
+        Clock::at("2027-03-01T12:00:00Z"),
+        Rng::with_seed(2),
+        Truth::new(),
+    );
     for (top, players) in [(0, 9000), (100, 500), (3000, 500), (0, 500), (200, 500)] {
-        let tier = if top > 0 { format!("exact_top = {top}") } else { String::new() };
-        let mut desk = stores.desk("g/m", &format!("keep = 'latest'\nseasons = ['daily']\n{tier}"), &clock).await;
+        let tier = if top > 0 {
+            format!("exact_top = {top}")
+        } else {
+            String::new()
+        };
+        let mut desk = stores
+            .desk(
+                "g/m",
+                &format!("keep = 'latest'\nseasons = ['daily']\n{tier}"),
+                &clock,
+            )
+            .await;
         let (mut keeper, exact) = (
-            stores.desk("g/m", &format!("keep = 'latest'\nseasons = ['daily']\n{tier}"), &clock).await,
+            stores
+                .desk(
+                    "g/m",
+                    &format!("keep = 'latest'\nseasons = ['daily']\n{tier}"),
+                    &clock,
+                )
+                .await,
             if top > 0 { top } else { usize::MAX },
         );
         keeper.book.lift_cuts().await.unwrap();
@@ -108,7 +191,9 @@ async fn a_tier_can_be_set_changed_and_removed_over_stored_results(stores: Store
                     &desk,
                     &clock,
                     &mut truth,
-                    (0..players / 10).map(|_| (random.usize(..20_000), random.i64(0..50))).collect(),
+                    (0..players / 10)
+                        .map(|_| (random.usize(..20_000), random.i64(0..50)))
+                        .collect(),
                 )
                 .await;
             }
@@ -117,7 +202,8 @@ async fn a_tier_can_be_set_changed_and_removed_over_stored_results(stores: Store
         eventually("the ranking has its size", async || {
             desk.keep().await;
             desk.keep().await;
-            (exact.min(truth.len())..=exact.saturating_add(exact / 4)).contains(&ranked(&desk).await)
+            (exact.min(truth.len())..=exact.saturating_add(exact / 4))
+                .contains(&ranked(&desk).await)
         })
         .await;
         assert_within_bounds(&desk, &truth, exact).await;
@@ -127,10 +213,26 @@ async fn a_tier_can_be_set_changed_and_removed_over_stored_results(stores: Store
 async fn reads_below_the_tier_say_so_and_friends_are_in_exact_order(stores: Stores) {
     let site = Site::start(stores, "exact_top = 100\nties = 'shared'").await;
     let answers = site
-        .send((1..=1000).map(|rank| result(1, format!("p{rank}"), 2000 - rank + usize::from(rank == 501))).collect())
+        .send(
+            (1..=1000)
+                .map(|rank| {
+                    result(
+                        1,
+                        format!("p{rank}"),
+                        2000 - rank + usize::from(rank == 501),
+                    )
+                })
+                .collect(),
+        )
         .await;
-    assert_eq!([&answers[99]["rank"], &answers[100]["rank"]], [&json!(100), &Value::Null]);
-    site.spectator("current").await.until("it is full", |board| board.entries.len() == 100).await;
+    assert_eq!(
+        [&answers[99]["rank"], &answers[100]["rank"]],
+        [&json!(100), &Value::Null]
+    );
+    site.spectator("current")
+        .await
+        .until("it is full", |board| board.entries.len() == 100)
+        .await;
     let exact = site.read("all/players/p100/rank").await.json();
     assert_eq!(
         [&exact["precision"], &exact["rank"], &exact["total_players"]],
@@ -145,17 +247,43 @@ async fn reads_below_the_tier_say_so_and_friends_are_in_exact_order(stores: Stor
     assert!(estimate.abs_diff(123) <= below["error_bound"].as_u64().unwrap().min(1));
     assert_eq!(
         [&below["label"], &below["percentile"]],
-        [&json!(format!("top 12.{}%", estimate % 10)), &json!((1000 - estimate) as f64 / 10.0)]
+        [
+            &json!(format!("top 12.{}%", estimate % 10)),
+            &json!((1000 - estimate) as f64 / 10.0)
+        ]
     );
-    assert_eq!(site.read("all/players/p123/around").await.json()["me"]["label"], below["label"]);
-    assert_eq!(site.read("all/players/p98/around").await.json()["entries"].as_array().unwrap().len(), 8);
+    assert_eq!(
+        site.read("all/players/p123/around").await.json()["me"]["label"],
+        below["label"]
+    );
+    assert_eq!(
+        site.read("all/players/p98/around").await.json()["entries"]
+            .as_array()
+            .unwrap()
+            .len(),
+        8
+    );
     assert_eq!(site.read("all/players/nobody/rank").await.status, 404);
 
-    let friends = site.read("all/players?ids=p501,p502,nobody,p7,p500,p7").await.json();
-    let brief =
-        |entry: &Value| format!("{} {} {}", entry["position"], entry["player_id"].as_str().unwrap(), entry["rank"]);
+    let friends = site
+        .read("all/players?ids=p501,p502,nobody,p7,p500,p7")
+        .await
+        .json();
+    let brief = |entry: &Value| {
+        format!(
+            "{} {} {}",
+            entry["position"],
+            entry["player_id"].as_str().unwrap(),
+            entry["rank"]
+        )
+    };
     assert_eq!(
-        friends["entries"].as_array().unwrap().iter().map(brief).collect::<Vec<_>>(),
+        friends["entries"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(brief)
+            .collect::<Vec<_>>(),
         ["1 p7 7", "2 p500 null", "2 p501 null", "4 p502 null"]
     );
     assert_eq!(friends["missing"], json!(["nobody"]));

@@ -23,7 +23,9 @@ async fn viewers_share_the_reads_of_a_page() {
     ladder(&redis, KEY, 5000);
     let service = Service::whole(&redis.url(), "");
     let follow = async |rank: usize| {
-        let viewer = service.spectator(&format!("g1/m03/current?frames=compact&player=p{rank}")).await;
+        let viewer = service
+            .spectator(&format!("g1/m03/current?frames=compact&player=p{rank}"))
+            .await;
         viewer.until_rank(rank).await;
         viewer
     };
@@ -33,12 +35,21 @@ async fn viewers_share_the_reads_of_a_page() {
     let began = std::time::Instant::now();
     for newcomers in 1..=5 {
         redis.run(&format!("ZADD {KEY} -1000.5 new{newcomers}"));
-        join_all(viewers.iter().zip((2001..).step_by(2)).map(|(viewer, rank)| viewer.until_rank(rank + newcomers)))
-            .await;
+        join_all(
+            viewers
+                .iter()
+                .zip((2001..).step_by(2))
+                .map(|(viewer, rank)| viewer.until_rank(rank + newcomers)),
+        )
+        .await;
     }
     let ticks = began.elapsed().as_millis() as usize / 100 + 2;
     let commands: usize = redis.info("total_commands_processed").parse().unwrap();
-    assert!(commands < 30 * ticks, "{} viewers cost {commands} commands in {ticks} ticks", viewers.len());
+    assert!(
+        commands < 30 * ticks,
+        "{} viewers cost {commands} commands in {ticks} ticks",
+        viewers.len()
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -47,15 +58,33 @@ async fn it_has_names_and_shared_places_as_the_read_does_and_says_when_the_ranki
     ladder(&game, KEY, 500);
     game.run(&format!("ZADD {KEY} -300 p301 -300 p302 -300 p303"));
     game.run(r#"HSET names p302 {"name":"Orca","team":"Blue","email":"private"}"#);
-    let board = format!("[[board]]\nid = 'g1/m03'\nzset = '{KEY}'\nties = 'shared'\nnames = 'names'\nmeta = ['team']");
-    let service =
-        Service::start(&format!("--redis {} --source-redis {} --tick 100ms", redis.url(), game.url()), &board);
-    let viewer = service.spectator("g1/m03/current?frames=compact&player=p302&radius=2").await;
+    let board = format!(
+        "[[board]]\nid = 'g1/m03'\nzset = '{KEY}'\nties = 'shared'\nnames = 'names'\nmeta = ['team']"
+    );
+    let service = Service::start(
+        &format!(
+            "--redis {} --source-redis {} --tick 100ms",
+            redis.url(),
+            game.url()
+        ),
+        &board,
+    );
+    let viewer = service
+        .spectator("g1/m03/current?frames=compact&player=p302&radius=2")
+        .await;
     for change in [None, Some("-299 p400"), Some("-300 p304"), Some("-1 p303")] {
-        change.iter().for_each(|change| game.run(&format!("ZADD {KEY} {change}")));
+        change
+            .iter()
+            .for_each(|change| game.run(&format!("ZADD {KEY} {change}")));
         eventually("the stream and the read agree", async || {
-            let read = service.get(&format!("{SEASON}/players/p302/around?radius=2")).await.json();
-            let pushed = viewer.surroundings().pop().map(|around| json!([around.me.ok(), around.entries]));
+            let read = service
+                .get(&format!("{SEASON}/players/p302/around?radius=2"))
+                .await
+                .json();
+            let pushed = viewer
+                .surroundings()
+                .pop()
+                .map(|around| json!([around.me.ok(), around.entries]));
             let true_rank = game.ask::<usize>(&format!("ZREVRANK {KEY} p302")) + 1;
             let true_place = game.ask::<usize>(&format!("ZCOUNT {KEY} (-300 +inf")) + 1;
             read["me"]["rank"] == true_rank
@@ -65,10 +94,18 @@ async fn it_has_names_and_shared_places_as_the_read_does_and_says_when_the_ranki
         .await;
     }
     let me = viewer.surroundings().pop().unwrap().me.unwrap();
-    assert_eq!(json!([me.row.name, me.row.meta, me.place]), json!(["Orca", { "team": "Blue" }, 302]));
+    assert_eq!(
+        json!([me.row.name, me.row.meta, me.place]),
+        json!(["Orca", { "team": "Blue" }, 302])
+    );
 
     game.process.signal("STOP");
-    viewer.until_around("it says that the ranking is away", is_absent(Absence::Unavailable)).await;
+    viewer
+        .until_around(
+            "it says that the ranking is away",
+            is_absent(Absence::Unavailable),
+        )
+        .await;
     game.process.signal("CONT");
     viewer.until_rank(me.rank.unwrap()).await;
 }
@@ -78,23 +115,46 @@ async fn a_freeze_hides_every_move_and_a_hidden_player_leaves_the_neighbours() {
     let (redis, admin) = (Redis::start(""), Admin::new());
     ladder(&redis, KEY, 500);
     let service = admin.start(&format!("--redis {} --zset g1/m03={KEY}", redis.url()));
-    let follow =
-        async |query: &str| service.spectator(&format!("g1/m03/current?frames=compact&player=p300{query}")).await;
+    let follow = async |query: &str| {
+        service
+            .spectator(&format!("g1/m03/current?frames=compact&player=p300{query}"))
+            .await
+    };
     let viewers = [follow("").await, follow("&delay=2").await];
     join_all(viewers.iter().map(|viewer| viewer.until_rank(300))).await;
 
-    admin.rule(json!({ "action": "ban", "player_id": "p299" })).await;
+    admin
+        .rule(json!({ "action": "ban", "player_id": "p299" }))
+        .await;
     for around in join_all(viewers.iter().map(|viewer| viewer.until_rank(299))).await {
-        assert!(around.entries.iter().all(|entry| &*entry.row.player_id != "p299"));
+        assert!(
+            around
+                .entries
+                .iter()
+                .all(|entry| &*entry.row.player_id != "p299")
+        );
     }
 
     admin.rule(json!({ "action": "freeze" })).await;
-    viewers[0].until_around("it is frozen", is_absent(Absence::Frozen)).await;
+    viewers[0]
+        .until_around("it is frozen", is_absent(Absence::Frozen))
+        .await;
     redis.run(&format!("ZADD {KEY} -200.5 p300"));
-    viewers[1].until_around("the delayed viewer reaches the freeze", is_absent(Absence::Frozen)).await;
+    viewers[1]
+        .until_around(
+            "the delayed viewer reaches the freeze",
+            is_absent(Absence::Frozen),
+        )
+        .await;
     tokio::time::sleep(Duration::from_secs(1)).await;
     for viewer in &viewers {
-        assert!(viewer.surroundings().iter().flat_map(|around| &around.me).all(|me| me.rank >= Some(299)));
+        assert!(
+            viewer
+                .surroundings()
+                .iter()
+                .flat_map(|around| &around.me)
+                .all(|me| me.rank >= Some(299))
+        );
     }
     admin.rule(json!({ "action": "reveal" })).await;
     join_all(viewers.iter().map(|viewer| viewer.until_rank(201))).await;
@@ -110,14 +170,24 @@ async fn a_new_season_never_shows_a_place_from_the_old_one() {
     let seasons = format!(
         "[{{ id = 's1', start = 2020-01-01T00:00:00Z, end = {turn} }}, {{ id = 's2', start = {turn}, end = 2099-01-01T00:00:00Z }}]"
     );
-    let service = Service::whole(&redis.url(), &format!("zset = 'lb:{{season}}'\nseasons = {seasons}"));
+    let service = Service::whole(
+        &redis.url(),
+        &format!("zset = 'lb:{{season}}'\nseasons = {seasons}"),
+    );
     let [current, past] = ["current", "s1"].map(|season| format!("g1/m03/{season}?player=p300"));
-    let (viewer, of_the_past) = (service.spectator(&current).await, service.spectator(&past).await);
+    let (viewer, of_the_past) = (
+        service.spectator(&current).await,
+        service.spectator(&past).await,
+    );
     viewer.until_rank(400).await;
     of_the_past.until_rank(300).await;
     for (frame, board) in viewer.history() {
         if let grandstand::frame::Frame::Around(around) = frame {
-            let rank = if board.board.ends_with("s1") { 300 } else { 400 };
+            let rank = if board.board.ends_with("s1") {
+                300
+            } else {
+                400
+            };
             assert!(around.me.is_none_or(|me| me.rank == Some(rank)));
         }
     }
@@ -129,19 +199,43 @@ async fn a_label_that_the_board_no_longer_shows_leaves_the_rows() {
     ladder(&redis, KEY, 500);
     redis.run(r#"HSET names p300 {"name":"Orca","team":"Blue","email":"private"}"#);
     let publisher = |labels: &str| {
-        let board = format!("[[board]]\nid = 'g1/m03'\nzset = '{KEY}'\nnames = 'names'\nmeta = {labels}");
-        Service::start(&format!("--roles publisher --redis {} --tick 100ms", redis.url()), &board)
+        let board =
+            format!("[[board]]\nid = 'g1/m03'\nzset = '{KEY}'\nnames = 'names'\nmeta = {labels}");
+        Service::start(
+            &format!("--roles publisher --redis {} --tick 100ms", redis.url()),
+            &board,
+        )
     };
-    let (careless, gateway) = (publisher("['team', 'email']"), Service::gateway(&redis.url()));
-    eventually("the gateway has the board", async || gateway.get(&format!("{SEASON}/top")).await.status == 200).await;
+    let (careless, gateway) = (
+        publisher("['team', 'email']"),
+        Service::gateway(&redis.url()),
+    );
+    eventually("the gateway has the board", async || {
+        gateway.get(&format!("{SEASON}/top")).await.status == 200
+    })
+    .await;
     let viewer = gateway.spectator("g1/m03/current?player=p300").await;
     assert_eq!(viewer.until_rank(300).await.me.unwrap().row.meta.len(), 2);
 
     drop(careless);
     let _careful = publisher("['team']");
-    let has_only_the_team =
-        |around: &Surroundings| around.me.as_ref().is_ok_and(|me| json!(me.row.meta) == json!({ "team": "Blue" }));
-    let read = async || gateway.get(&format!("{SEASON}/players/p300/rank")).await.json();
-    eventually("the read has the new labels", async || read().await["meta"] == json!({ "team": "Blue" })).await;
-    viewer.until_around("the stream has them too", has_only_the_team).await;
+    let has_only_the_team = |around: &Surroundings| {
+        around
+            .me
+            .as_ref()
+            .is_ok_and(|me| json!(me.row.meta) == json!({ "team": "Blue" }))
+    };
+    let read = async || {
+        gateway
+            .get(&format!("{SEASON}/players/p300/rank"))
+            .await
+            .json()
+    };
+    eventually("the read has the new labels", async || {
+        read().await["meta"] == json!({ "team": "Blue" })
+    })
+    .await;
+    viewer
+        .until_around("the stream has them too", has_only_the_team)
+        .await;
 }

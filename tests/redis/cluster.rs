@@ -16,11 +16,24 @@ impl Cluster {
         );
         let nodes: Vec<Redis> = (0..6).map(|_| Redis::start(&settings)).collect();
         let mut create = Command::new("redis-cli");
-        create.args(["--cluster", "create"]).args(nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)));
-        assert!(create.args(["--cluster-replicas", "1", "--cluster-yes"]).output().unwrap().status.success());
+        create
+            .args(["--cluster", "create"])
+            .args(nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)));
+        assert!(
+            create
+                .args(["--cluster-replicas", "1", "--cluster-yes"])
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
         for node in &nodes {
             let lists_every_replica = || {
-                node.ask::<Vec<Vec<redis::Value>>>("CLUSTER SLOTS").iter().filter(|range| range.len() == 4).count() == 3
+                node.ask::<Vec<Vec<redis::Value>>>("CLUSTER SLOTS")
+                    .iter()
+                    .filter(|range| range.len() == 4)
+                    .count()
+                    == 3
             };
             eventually("the Cluster is whole", async || {
                 node.ask::<String>("CLUSTER INFO").contains("state:ok") && lists_every_replica()
@@ -32,14 +45,19 @@ impl Cluster {
 
     /// The index of the master that serves `key`, if one does.
     fn find(&self, key: &str) -> Option<usize> {
-        self.0.iter().position(|node| node.try_ask::<bool>(&format!("EXISTS {key}")).is_ok())
+        self.0
+            .iter()
+            .position(|node| node.try_ask::<bool>(&format!("EXISTS {key}")).is_ok())
     }
 
     /// The board, as soon as both it and the log are served.
     pub async fn crown(&self, leader: &str) -> Vec<(String, f64)> {
         let mut board = None;
         eventually("the Cluster serves", async || {
-            board = self.find(LOG_KEY).and(self.find(KEY)).and_then(|owner| self.0[owner].try_crown(leader).ok());
+            board = self
+                .find(LOG_KEY)
+                .and(self.find(KEY))
+                .and_then(|owner| self.0[owner].try_crown(leader).ok());
             board.is_some()
         })
         .await;
@@ -83,14 +101,26 @@ async fn migrations_of_the_logs_slot_and_of_the_sets() {
         to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {from_id}"));
         from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {to_id}"));
         // Slowly, so that each half-way state lasts for a tick.
-        while let Some(moving) = from.ask::<Vec<String>>(&format!("CLUSTER GETKEYSINSLOT {slot} 1")).pop() {
+        while let Some(moving) = from
+            .ask::<Vec<String>>(&format!("CLUSTER GETKEYSINSLOT {slot} 1"))
+            .pop()
+        {
             from.run(&format!("MIGRATE 127.0.0.1 {} {moving} 0 5000", to.port));
             tokio::time::sleep(Duration::from_millis(1200)).await;
         }
-        [to, from].iter().for_each(|node| node.run(&format!("CLUSTER SETSLOT {slot} NODE {to_id}")));
-        fleet.recovers_to(&cluster.crown(&format!("slot{slot}")).await).await;
+        [to, from]
+            .iter()
+            .for_each(|node| node.run(&format!("CLUSTER SETSLOT {slot} NODE {to_id}")));
+        fleet
+            .recovers_to(&cluster.crown(&format!("slot{slot}")).await)
+            .await;
     }
-    assert!(fleet.viewers[0].boards().iter().all(|board| !board.entries.is_empty()));
+    assert!(
+        fleet.viewers[0]
+            .boards()
+            .iter()
+            .all(|board| !board.entries.is_empty())
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -101,20 +131,40 @@ async fn a_shard_that_hangs_stalls_only_its_own_boards() {
         .map(|number| format!("other:{number}"))
         .find(|key| ![log_owner, owner].contains(&cluster.find(key).unwrap()))
         .unwrap();
-    let service =
-        Service::start(&format!("--redis {} --zset g1/m03={KEY} --zset g1/other={elsewhere}", cluster.0[0].url()), "");
-    let (healthy, broken) = (service.spectator("g1/m03/current").await, service.spectator("g1/other/current").await);
+    let service = Service::start(
+        &format!(
+            "--redis {} --zset g1/m03={KEY} --zset g1/other={elsewhere}",
+            cluster.0[0].url()
+        ),
+        "",
+    );
+    let (healthy, broken) = (
+        service.spectator("g1/m03/current").await,
+        service.spectator("g1/other/current").await,
+    );
     cluster.0[owner].churn();
     healthy.sees_versions(2).await;
 
     let hung = cluster.find(&elsewhere).unwrap();
     cluster.0.truncate(3);
     cluster.0[hung].process.signal("STOP");
-    broken.until("it is stale", |board| board.state == grandstand::frame::State::Stale).await;
+    broken
+        .until("it is stale", |board| {
+            board.state == grandstand::frame::State::Stale
+        })
+        .await;
     healthy.sees_versions(8).await;
     service.logs("cannot use the Cluster node").await;
-    let versions: Vec<u64> = healthy.boards().iter().skip(1).map(|board| board.version.0).collect();
-    assert!(versions.windows(2).all(|pair| pair[1] - pair[0] == 1000), "{versions:?}");
+    let versions: Vec<u64> = healthy
+        .boards()
+        .iter()
+        .skip(1)
+        .map(|board| board.version.0)
+        .collect();
+    assert!(
+        versions.windows(2).all(|pair| pair[1] - pair[0] == 1000),
+        "{versions:?}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -122,12 +172,31 @@ async fn a_replica_that_has_lost_its_master_takes_no_reads() {
     // A busy machine could otherwise swap the two roles in the middle of the test.
     let cluster = Cluster::start("cluster-replica-no-failover yes").await;
     let master = &cluster.0[cluster.find(KEY).unwrap()];
-    let replica = cluster.0.iter().find(|node| node.info("master_port") == master.port.to_string()).unwrap();
-    let service = Service::start(&format!("--redis {0} --replica-redis {0} --zset g1/m03={KEY}", master.url()), "");
-    eventually("the replica answers", async || replica.serves_reads_of(&service).await).await;
+    let replica = cluster
+        .0
+        .iter()
+        .find(|node| node.info("master_port") == master.port.to_string())
+        .unwrap();
+    let service = Service::start(
+        &format!(
+            "--redis {0} --replica-redis {0} --zset g1/m03={KEY}",
+            master.url()
+        ),
+        "",
+    );
+    eventually("the replica answers", async || {
+        replica.serves_reads_of(&service).await
+    })
+    .await;
     master.run("ACL SETUSER default -psync -sync");
     master.run("CLIENT KILL TYPE replica");
-    eventually("the master answers", async || master.serves_reads_of(&service).await).await;
+    eventually("the master answers", async || {
+        master.serves_reads_of(&service).await
+    })
+    .await;
     master.run("ACL SETUSER default +@all");
-    eventually("the replica answers again", async || replica.serves_reads_of(&service).await).await;
+    eventually("the replica answers again", async || {
+        replica.serves_reads_of(&service).await
+    })
+    .await;
 }

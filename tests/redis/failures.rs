@@ -26,7 +26,13 @@ async fn a_restart_from_an_old_snapshot_rolls_the_board_and_the_log_back() {
     fleet.goes_stale_within(THREE_TICKS).await;
     let newcomer = fleet.gateways[0].spectator("g1/m03/current?limit=1").await;
     assert_eq!(scores(&newcomer.boards()[0])[0].0, "lost");
-    assert_eq!(fleet.gateways[0].get(&format!("{SEASON}/players/first/rank")).await.status, 503);
+    assert_eq!(
+        fleet.gateways[0]
+            .get(&format!("{SEASON}/players/first/rank"))
+            .await
+            .status,
+        503
+    );
     assert_eq!(fleet.gateways[0].get("/readyz").await.status, 200);
     redis.start_again();
     fleet.recovers_to(&saved).await;
@@ -36,15 +42,20 @@ async fn a_restart_from_an_old_snapshot_rolls_the_board_and_the_log_back() {
 async fn flushes_of_the_data_and_of_the_scripts() {
     let redis = Redis::start("");
     let fleet = running(&redis, &redis.url()).await;
-    for (flush, leader) in
-        [("FLUSHALL", "a"), ("SCRIPT FLUSH", "b"), ("CLIENT KILL TYPE normal", "c"), ("FLUSHALL", "d")]
-    {
+    for (flush, leader) in [
+        ("FLUSHALL", "a"),
+        ("SCRIPT FLUSH", "b"),
+        ("CLIENT KILL TYPE normal", "c"),
+        ("FLUSHALL", "d"),
+    ] {
         redis.run(flush);
         fleet.recovers_to(&redis.crown(leader)).await;
     }
     let newcomer = Service::gateway(&redis.url());
-    eventually("the board is announced again", async || newcomer.get(&format!("{SEASON}/top")).await.status == 200)
-        .await;
+    eventually("the board is announced again", async || {
+        newcomer.get(&format!("{SEASON}/top")).await.status == 200
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -89,11 +100,18 @@ async fn a_paused_server() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_demoted_server_is_not_shown_as_live_even_if_it_only_holds_the_sets() {
     let (game, log) = (Redis::start(""), Redis::start(""));
-    for url in [game.url(), format!("{} --source-redis {}", log.url(), game.url())] {
+    for url in [
+        game.url(),
+        format!("{} --source-redis {}", log.url(), game.url()),
+    ] {
         let fleet = running(&game, &url).await;
         game.run(&format!("REPLICAOF 127.0.0.1 {}", free_port()));
         // A server that is only read gives no error, and is found out by the next check.
-        fleet.goes_stale_within(THREE_TICKS + Duration::from_millis(if url == game.url() { 0 } else { 500 })).await;
+        fleet
+            .goes_stale_within(
+                THREE_TICKS + Duration::from_millis(if url == game.url() { 0 } else { 500 }),
+            )
+            .await;
         fleet.publishers[0].logs("it is a replica").await;
         game.run("REPLICAOF NO ONE");
         fleet.recovers_to(&game.crown("after")).await;
@@ -106,13 +124,23 @@ async fn a_foreign_entry_in_the_log_is_written_past() {
     let fleet = running(&redis, &redis.url()).await;
     // Redis refuses the id if a publisher has got past it by the time that it arrives.
     eventually("the entry is added", async || {
-        let id = format!("{}-99999999999", grandstand::gateway::clock::unix_ms() + 500);
-        redis.try_ask::<String>(&format!("XADD grandstand:{{log}}:frames:g1/m03 {id} not ours")).is_ok()
+        let id = format!(
+            "{}-99999999999",
+            grandstand::gateway::clock::unix_ms() + 500
+        );
+        redis
+            .try_ask::<String>(&format!(
+                "XADD grandstand:{{log}}:frames:g1/m03 {id} not ours"
+            ))
+            .is_ok()
     })
     .await;
     fleet.recovers_to(&redis.crown("after")).await;
 
-    redis.run(&format!("XADD grandstand:{{log}}:frames:g1/m03 {}-0 not ours", u64::MAX));
+    redis.run(&format!(
+        "XADD grandstand:{{log}}:frames:g1/m03 {}-0 not ours",
+        u64::MAX
+    ));
     fleet.publishers[0].logs("delete that key").await;
     redis.run("DEL grandstand:{log}:frames:g1/m03");
     fleet.recovers_to(&redis.crown("last")).await;

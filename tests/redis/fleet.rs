@@ -19,8 +19,15 @@ use crate::support::*;
 fn assert_every_tick_is_there_and_fresh(boards: &[FullFrame], tick_ms: u64) {
     assert!(boards.len() > 1, "there are no ticks to compare");
     for pair in boards.windows(2) {
-        assert_eq!(pair[1].version.0 - pair[0].version.0, tick_ms, "a tick was lost");
-        assert!(scores(&pair[1])[0].1 > pair[0].version.0 as f64, "an old board was published");
+        assert_eq!(
+            pair[1].version.0 - pair[0].version.0,
+            tick_ms,
+            "a tick was lost"
+        );
+        assert!(
+            scores(&pair[1])[0].1 > pair[0].version.0 as f64,
+            "an old board was published"
+        );
     }
 }
 
@@ -33,13 +40,18 @@ async fn killing_either_publisher_loses_no_tick_and_losing_both_is_stale() {
         fleet.viewers[0].sees_versions(3).await;
         fleet.publishers[first].process.kill();
         fleet.viewers[0].sees_versions(4).await;
-        fleet.viewers.iter().for_each(|viewer| assert_every_tick_is_there_and_fresh(&viewer.boards(), 1000));
+        fleet
+            .viewers
+            .iter()
+            .for_each(|viewer| assert_every_tick_is_there_and_fresh(&viewer.boards(), 1000));
 
         fleet.publishers[1 - first].process.kill();
         fleet.goes_stale_within(Duration::from_secs(3)).await;
         assert_eq!(fleet.gateways[0].get("/readyz").await.status, 200);
         let _returned = Service::publisher(&redis.url(), "1s");
-        fleet.viewers[0].until("it is live", |board| board.state == State::Live).await;
+        fleet.viewers[0]
+            .until("it is live", |board| board.state == State::Live)
+            .await;
     });
     join_all(runs).await;
 }
@@ -90,29 +102,46 @@ async fn assert_a_paused_publisher_is_refused(game: &Redis, log: &Redis) {
         }
         answer
     });
-    let flags = format!("--redis {log_url} --source-redis {game_url} --zset g1/m03={KEY} --tick {TICK_MS}ms");
+    let flags = format!(
+        "--redis {log_url} --source-redis {game_url} --zset g1/m03={KEY} --tick {TICK_MS}ms"
+    );
     let publisher = Service::start(&format!("--roles publisher {flags}"), "");
     let gateway = Service::gateway(&log.url());
     let viewer = gateway.spectator("g1/m03/current").await;
     viewer.shows(&game.crown("first")).await;
 
     // On a busy machine the publisher may give up on the snapshot and never try to append it. Then this goes again.
-    eventually("a pause falls between a snapshot and its append", async || {
-        is_armed.store(true, Ordering::SeqCst);
-        snapshots.recv_async().await.unwrap();
-        publisher.process.signal("STOP");
-        game.crown("outdated");
-        answer_sender.send_async(game.ask(&format!("ZREVRANGE {KEY} 0 99 WITHSCORES"))).await.unwrap();
-        game.run(&format!("ZREM {KEY} outdated"));
-        // Nobody else appends, so after this only the clock can tell Redis that the snapshot is old.
-        sleep(Duration::from_millis(2 * TICK_MS)).await;
-        publisher.process.signal("CONT");
-        viewer.shows(&game.crown("woken")).await;
-        !outdated_appends.is_empty()
-    })
+    eventually(
+        "a pause falls between a snapshot and its append",
+        async || {
+            is_armed.store(true, Ordering::SeqCst);
+            snapshots.recv_async().await.unwrap();
+            publisher.process.signal("STOP");
+            game.crown("outdated");
+            answer_sender
+                .send_async(game.ask(&format!("ZREVRANGE {KEY} 0 99 WITHSCORES")))
+                .await
+                .unwrap();
+            game.run(&format!("ZREM {KEY} outdated"));
+            // Nobody else appends, so after this only the clock can tell Redis that the snapshot is old.
+            sleep(Duration::from_millis(2 * TICK_MS)).await;
+            publisher.process.signal("CONT");
+            viewer.shows(&game.crown("woken")).await;
+            !outdated_appends.is_empty()
+        },
+    )
     .await;
-    assert_eq!(outdated_appends.drain().collect::<Vec<_>>(), [redis::Value::Int(0)]);
-    assert!(viewer.boards().iter().flat_map(scores).all(|(player_id, _)| player_id != "outdated"));
+    assert_eq!(
+        outdated_appends.drain().collect::<Vec<_>>(),
+        [redis::Value::Int(0)]
+    );
+    assert!(
+        viewer
+            .boards()
+            .iter()
+            .flat_map(scores)
+            .all(|(player_id, _)| player_id != "outdated")
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -122,19 +151,41 @@ async fn two_gateways_give_the_same_board_for_the_same_version() {
     let fleet = Fleet::start(&redis.url(), "50ms").await;
     // A busy gateway merges ticks, so this waits for the versions in common and not for a number of ticks.
     eventually("they have more than 50 versions in common", async || {
-        let versions: Vec<_> = fleet.viewers[0].boards().iter().map(|board| board.version).collect();
-        fleet.viewers[1].boards().iter().filter(|board| versions.contains(&board.version)).count() > 50
+        let versions: Vec<_> = fleet.viewers[0]
+            .boards()
+            .iter()
+            .map(|board| board.version)
+            .collect();
+        fleet.viewers[1]
+            .boards()
+            .iter()
+            .filter(|board| versions.contains(&board.version))
+            .count()
+            > 50
     })
     .await;
-    let first: HashMap<_, _> =
-        fleet.viewers[0].boards().into_iter().map(|board| (board.version, board.entries)).collect();
-    let shared = fleet.viewers[1].boards().into_iter().filter(|board| first.contains_key(&board.version));
+    let first: HashMap<_, _> = fleet.viewers[0]
+        .boards()
+        .into_iter()
+        .map(|board| (board.version, board.entries))
+        .collect();
+    let shared = fleet.viewers[1]
+        .boards()
+        .into_iter()
+        .filter(|board| first.contains_key(&board.version));
     shared.for_each(|board| assert_eq!(board.entries, first[&board.version]));
 
     // Those versions span more than 2.5 s, which covers the delay.
     let newcomer = Service::gateway(&redis.url());
-    let delayed = newcomer.spectator("g1/m03/current?delay=2").await.boards().remove(0);
-    assert!(!delayed.entries.is_empty(), "a new gateway has the history that a delay needs");
+    let delayed = newcomer
+        .spectator("g1/m03/current?delay=2")
+        .await
+        .boards()
+        .remove(0);
+    assert!(
+        !delayed.entries.is_empty(),
+        "a new gateway has the history that a delay needs"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -143,7 +194,10 @@ async fn a_gateway_finds_boards_that_are_announced_after_it_started() {
     let gateway = Service::gateway(&redis.url());
     assert_eq!(gateway.get(&format!("{SEASON}/top")).await.status, 404);
     let _publisher = Service::publisher(&redis.url(), "1s");
-    eventually("the board is served", async || gateway.get(&format!("{SEASON}/top")).await.status == 200).await;
+    eventually("the board is served", async || {
+        gateway.get(&format!("{SEASON}/top")).await.status == 200
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -154,7 +208,12 @@ async fn redis_sees_as_many_commands_with_10_000_viewers_as_with_10() {
     let fleet = Fleet::start(&redis.url(), "1s").await;
     let mut crowd = Vec::new();
     let mut commands_per_second = async |newcomers| {
-        let count = || redis.info("total_commands_processed").parse::<f64>().unwrap();
+        let count = || {
+            redis
+                .info("total_commands_processed")
+                .parse::<f64>()
+                .unwrap()
+        };
         let (before, start) = (count(), Instant::now());
         for number in 0..newcomers {
             let mut socket = Socket::connect(fleet.gateways[number % 2].address).await;
@@ -165,22 +224,32 @@ async fn redis_sees_as_many_commands_with_10_000_viewers_as_with_10() {
         tokio::time::sleep_until(start + Duration::from_secs(start.elapsed().as_secs() + 8)).await;
         (count() - before) / start.elapsed().as_secs_f64()
     };
-    let (few, many) = (commands_per_second(10).await, commands_per_second(9990).await);
-    println!("commands a second: {few:.1} with 10 viewers, {many:.1} while 10,000 connect and watch");
+    let (few, many) = (
+        commands_per_second(10).await,
+        commands_per_second(9990).await,
+    );
+    println!(
+        "commands a second: {few:.1} with 10 viewers, {many:.1} while 10,000 connect and watch"
+    );
     assert!(many < few * 1.1, "{few} with few, {many} with many");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_thousand_boards_share_a_few_connections() {
     let redis = Redis::start("");
-    let boards: String =
-        (0..1000).map(|number| format!("[[board]]\nid = 'g/m{number}'\nzset = 'lb:{number}'\n")).collect();
+    let boards: String = (0..1000)
+        .map(|number| format!("[[board]]\nid = 'g/m{number}'\nzset = 'lb:{number}'\n"))
+        .collect();
     let service = Service::start(&format!("--redis {}", redis.url()), &boards);
     let mut viewers = Vec::new();
     for number in 0..1000 {
         viewers.push(service.spectator(&format!("g/m{number}/current")).await);
     }
-    redis.send(redis::cmd("EVAL").arg("for n = 0, 999 do redis.call('ZADD', 'lb:' .. n, n, 'a') end").arg(0));
+    redis.send(
+        redis::cmd("EVAL")
+            .arg("for n = 0, 999 do redis.call('ZADD', 'lb:' .. n, n, 'a') end")
+            .arg(0),
+    );
     for (viewer, number) in viewers.iter().zip(0..) {
         viewer.shows(&[("a".into(), f64::from(number))]).await;
     }
@@ -193,12 +262,24 @@ async fn the_log_can_live_apart_from_the_games_redis_which_is_then_never_written
     let truth = game.crown("a");
     let changes = game.info("rdb_changes_since_last_save");
     let source = format!("--source-redis {} --zset g1/m03={KEY}", game.url());
-    let (apart, in_memory) =
-        (Service::start(&format!("{source} --redis {}", log.url()), ""), Service::start(&source, ""));
+    let (apart, in_memory) = (
+        Service::start(&format!("{source} --redis {}", log.url()), ""),
+        Service::start(&source, ""),
+    );
     let uninformed = Service::gateway(&log.url());
     for (service, status) in [(&apart, 200), (&in_memory, 200), (&uninformed, 503)] {
-        service.spectator("g1/m03/current").await.shows(&truth).await;
-        assert_eq!(service.get(&format!("{SEASON}/players/a/rank")).await.status, status);
+        service
+            .spectator("g1/m03/current")
+            .await
+            .shows(&truth)
+            .await;
+        assert_eq!(
+            service
+                .get(&format!("{SEASON}/players/a/rank"))
+                .await
+                .status,
+            status
+        );
     }
     uninformed.logs("set source_redis").await;
     assert_eq!(game.info("rdb_changes_since_last_save"), changes);
@@ -209,34 +290,77 @@ async fn reads_use_a_replica_only_while_it_is_in_touch() {
     let primary = Redis::start("");
     let replica = Redis::start(&format!("replicaof 127.0.0.1 {}", primary.port));
     primary.crown("a");
-    let service =
-        Service::start(&format!("--redis {} --replica-redis {} --zset g1/m03={KEY}", primary.url(), replica.url()), "");
-    eventually("the replica answers", async || replica.serves_reads_of(&service).await).await;
+    let service = Service::start(
+        &format!(
+            "--redis {} --replica-redis {} --zset g1/m03={KEY}",
+            primary.url(),
+            replica.url()
+        ),
+        "",
+    );
+    eventually("the replica answers", async || {
+        replica.serves_reads_of(&service).await
+    })
+    .await;
     for estranged in [format!("127.0.0.1 {}", free_port()), "NO ONE".to_owned()] {
         replica.run(&format!("REPLICAOF {estranged}"));
-        eventually("the primary answers", async || primary.serves_reads_of(&service).await).await;
+        eventually("the primary answers", async || {
+            primary.serves_reads_of(&service).await
+        })
+        .await;
         replica.run(&format!("REPLICAOF 127.0.0.1 {}", primary.port));
-        eventually("the replica answers again", async || replica.serves_reads_of(&service).await).await;
+        eventually("the replica answers again", async || {
+            replica.serves_reads_of(&service).await
+        })
+        .await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_set_is_not_read_while_publishers_dispute_it_or_after_they_have_dropped_it() {
     let redis = Redis::start("");
-    let (mut old, gateway) = (Service::publisher(&redis.url(), "1s"), Service::gateway(&redis.url()));
-    let reads_give =
-        async |status| eventually("reads change", async || gateway.ask_the_ranking().await == status).await;
+    let (mut old, gateway) = (
+        Service::publisher(&redis.url(), "1s"),
+        Service::gateway(&redis.url()),
+    );
+    let reads_give = async |status| {
+        eventually("reads change", async || {
+            gateway.ask_the_ranking().await == status
+        })
+        .await
+    };
     reads_give(404).await;
-    let new = Service::start(&format!("--roles publisher --redis {} --zset g1/m03=other", redis.url()), "");
+    let new = Service::start(
+        &format!(
+            "--roles publisher --redis {} --zset g1/m03=other",
+            redis.url()
+        ),
+        "",
+    );
     reads_give(503).await;
     gateway.logs("publishers have different settings").await;
     old.process.kill();
     reads_give(404).await;
 
     drop(new);
-    let _unrelated = Service::start(&format!("--roles publisher --redis {} --zset g1/next=next", redis.url()), "");
+    let _unrelated = Service::start(
+        &format!(
+            "--roles publisher --redis {} --zset g1/next=next",
+            redis.url()
+        ),
+        "",
+    );
     reads_give(503).await;
-    assert_eq!(Service::gateway(&redis.url()).get("/v2/boards").await.json()["boards"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        Service::gateway(&redis.url())
+            .get("/v2/boards")
+            .await
+            .json()["boards"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -245,7 +369,10 @@ async fn a_board_too_large_for_the_network_is_named_and_stalls_no_other() {
     redis.churn();
     let network = Network::to(redis.port).await;
     let service = Service::start(
-        &format!("--redis redis://127.0.0.1:{} --zset g1/m03={KEY} --zset g1/big=big", network.port),
+        &format!(
+            "--redis redis://127.0.0.1:{} --zset g1/m03={KEY} --zset g1/big=big",
+            network.port
+        ),
         "",
     );
     let viewer = service.spectator("g1/m03/current").await;

@@ -19,8 +19,12 @@ impl Authority {
         let mut parameters = CertificateParams::default();
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         parameters.distinguished_name.push(DnType::CommonName, name);
-        let issuer = CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap();
-        let authority = Self { issuer, folder: tempfile::tempdir().unwrap() };
+        let issuer =
+            CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap();
+        let authority = Self {
+            issuer,
+            folder: tempfile::tempdir().unwrap(),
+        };
         std::fs::write(authority.file(), authority.issuer.pem()).unwrap();
         authority
     }
@@ -37,13 +41,19 @@ impl Authority {
     pub fn issue(&self, common_name: &str, hosts: &[&str]) -> Issued {
         let hosts: Vec<String> = hosts.iter().map(|&host| host.to_owned()).collect();
         let mut parameters = CertificateParams::new(hosts).unwrap();
-        parameters.distinguished_name.push(DnType::CommonName, common_name);
+        parameters
+            .distinguished_name
+            .push(DnType::CommonName, common_name);
         let key = KeyPair::generate().unwrap();
         let issued = Issued {
             certificate: self.path(&format!("{common_name}.pem")),
             key: self.path(&format!("{common_name}.key")),
         };
-        std::fs::write(&issued.certificate, parameters.signed_by(&key, &self.issuer).unwrap().pem()).unwrap();
+        std::fs::write(
+            &issued.certificate,
+            parameters.signed_by(&key, &self.issuer).unwrap().pem(),
+        )
+        .unwrap();
         std::fs::write(&issued.key, key.serialize_pem()).unwrap();
         issued
     }

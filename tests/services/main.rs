@@ -29,6 +29,15 @@ fn leaderboard(roles: &str, postgres_url: &str, redis_url: &str) -> Service {
 /// Opens the ledger at `url` from the command line. `Err` has what the program said as it failed.
 fn export(url: &str) -> Result<String, String> {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("grandstand.toml"), "[[board]]\nid = 'g1/m03'").unwrap();
-    said(grandstand(&["export", "backup.jsonl", "--postgres", url]).current_dir(&folder).output().unwrap())
+    std::fs::write(
+        folder.path().join("grandstand.toml"),
+        "[[board]]\nid = 'g1/m03'",
+    )
+    .unwrap();
+    said(
+        grandstand(&["export", "backup.jsonl", "--postgres", url])
+            .current_dir(&folder)
+            .output()
+            .unwrap(),
+    )
 }

@@ -13,7 +13,15 @@ use crate::{leaderboard, support::*};
 
 /// Returns the one value that `sql` selects.
 fn psql(url: &str, sql: &str) -> String {
-    said(Command::new("psql").args(["-XAt", url, "-c", sql]).output().unwrap()).unwrap().trim().to_owned()
+    said(
+        Command::new("psql")
+            .args(["-XAt", url, "-c", sql])
+            .output()
+            .unwrap(),
+    )
+    .unwrap()
+    .trim()
+    .to_owned()
 }
 
 struct PgBouncer {
@@ -33,9 +41,20 @@ impl PgBouncer {
             postgres.port
         );
         std::fs::write(postgres.folder.path().join("pgbouncer.ini"), settings).unwrap();
-        let process = Process::start(postgres.program("pgbouncer").arg("pgbouncer.ini").stderr(Stdio::null()));
-        eventually("PgBouncer listens", async || TcpStream::connect(("127.0.0.1", port)).is_ok()).await;
-        Self { url: format!("postgres://test@127.0.0.1:{port}/postgres"), _process: process }
+        let process = Process::start(
+            postgres
+                .program("pgbouncer")
+                .arg("pgbouncer.ini")
+                .stderr(Stdio::null()),
+        );
+        eventually("PgBouncer listens", async || {
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        })
+        .await;
+        Self {
+            url: format!("postgres://test@127.0.0.1:{port}/postgres"),
+            _process: process,
+        }
     }
 }
 
@@ -48,12 +67,24 @@ async fn three_processes_share_a_transaction_pooler_and_leave_nothing_in_its_ses
     let play = async |(number, player): (usize, &str)| {
         for round in 0..30 {
             let address = services[(number + round) % 3].address;
-            let (status, _, answer) = try_send(address, &result(round, player, number + 1)).await.unwrap();
+            let (status, _, answer) = try_send(address, &result(round, player, number + 1))
+                .await
+                .unwrap();
             assert_eq!(status, 200, "{answer}");
         }
     };
-    join_all(["a", "b", "c", "d", "e", "f"].into_iter().enumerate().map(play)).await;
-    services[2].spectator("g1/m03/current").await.shows(&board("f180 e150 d120 c90 b60 a30")).await;
+    join_all(
+        ["a", "b", "c", "d", "e", "f"]
+            .into_iter()
+            .enumerate()
+            .map(play),
+    )
+    .await;
+    services[2]
+        .spectator("g1/m03/current")
+        .await
+        .shows(&board("f180 e150 d120 c90 b60 a30"))
+        .await;
 
     drop(services);
     let leftovers = "SELECT (SELECT count(*) FROM pg_prepared_statements)
@@ -77,8 +108,12 @@ async fn assert_an_abandoned_wait_ends(postgres: &Postgres, url: &str) {
     let ledger = PostgresLedger::new(&PostgresUrl::parse(url).unwrap()).unwrap();
     ledger.migrate().await.unwrap();
     let board = "g1/m03".parse().unwrap();
-    let count =
-        |condition: &str| psql(&postgres.url(), &format!("SELECT count(*) FROM pg_stat_activity WHERE {condition}"));
+    let count = |condition: &str| {
+        psql(
+            &postgres.url(),
+            &format!("SELECT count(*) FROM pg_stat_activity WHERE {condition}"),
+        )
+    };
     let mut holder = ledger.write(&board).await.unwrap();
     // The holder has to stay busy, or the server would end its transaction and so the other's wait.
     let hold = async {
@@ -92,8 +127,14 @@ async fn assert_an_abandoned_wait_ends(postgres: &Postgres, url: &str) {
             _ = ledger.write(&board) => panic!("two writers had the lock"),
             () = eventually("the second writer waits", async || count("wait_event_type = 'Lock'") == "1") => {}
         }
-        eventually("its wait ends", async || count("wait_event_type = 'Lock'") == "0").await;
-        eventually("its transaction ends", async || count("state LIKE '%aborted%'") == "0").await;
+        eventually("its wait ends", async || {
+            count("wait_event_type = 'Lock'") == "0"
+        })
+        .await;
+        eventually("its transaction ends", async || {
+            count("state LIKE '%aborted%'") == "0"
+        })
+        .await;
     };
     tokio::select! {
         () = hold => {}

@@ -2,17 +2,24 @@
 
 use crate::{export, leaderboard, support::*};
 
-const PUBLISH: &str = "SET client_min_messages = error; CREATE PUBLICATION everything FOR ALL TABLES";
+const PUBLISH: &str =
+    "SET client_min_messages = error; CREATE PUBLICATION everything FOR ALL TABLES";
 
 /// The second result updates rows, which a published table takes only if it has a key.
 async fn assert_results_count(postgres: &Postgres) {
     let redis = Redis::start("");
     let service = leaderboard("all", &postgres.url(), &redis.url());
     for round in [1, 2] {
-        let (status, _, answer) = try_send(service.address, &result(round, "a", 5)).await.unwrap();
+        let (status, _, answer) = try_send(service.address, &result(round, "a", 5))
+            .await
+            .unwrap();
         assert_eq!(status, 200, "{answer}");
     }
-    service.spectator("g1/m03/current").await.shows(&board("a10")).await;
+    service
+        .spectator("g1/m03/current")
+        .await
+        .shows(&board("a10"))
+        .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

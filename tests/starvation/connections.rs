@@ -15,11 +15,17 @@ async fn idle_connections_neither_cut_off_a_ruling_nor_keep_out_the_next() {
         idle.push(Socket::connect(server.admin).await);
     }
     assert_eq!(get(server.admin, "/readyz").await.status, 200);
-    assert!(idle[0].rest().await.unwrap().is_empty(), "the oldest idle connection makes way");
+    assert!(
+        idle[0].rest().await.unwrap().is_empty(),
+        "the oldest idle connection makes way"
+    );
 
     ruling.send(&request[request.len() - 1..]).await;
     assert_eq!(ruling.response().await.json()["took_effect"], true);
-    assert_eq!(server.rule(&json!({ "action": "reveal" })).await.json()["took_effect"], true);
+    assert_eq!(
+        server.rule(&json!({ "action": "reveal" })).await.json()["took_effect"],
+        true
+    );
 }
 
 #[tokio::test]
@@ -44,7 +50,9 @@ async fn idle_connections_and_unfinished_handshakes_do_not_cut_off_a_batch_that_
     let [cert, key] = identity.save(folder.path());
     let secure = ([127, 0, 0, 1], free_port()).into();
     let mut with_few_files = std::process::Command::new("prlimit");
-    with_few_files.arg("--nofile=256").arg(grandstand(&[]).get_program());
+    with_few_files
+        .arg("--nofile=256")
+        .arg(grandstand(&[]).get_program());
     let settings = format!("tls_listen = '{secure}'\ntls_cert = {cert:?}\ntls_key = {key:?}");
     let server = Server::launch(with_few_files, &settings).await;
 
@@ -53,7 +61,11 @@ async fn idle_connections_and_unfinished_handshakes_do_not_cut_off_a_batch_that_
     has_read_everything(server.public).await;
     let mut strangers = stall(server.public, b"G", 300).await;
     strangers.extend(stall(secure, b"\x16\x03\x01\x02\x00", 300).await);
-    let mut newcomer = Socket::connect(secure).await.secured(&identity).await.unwrap();
+    let mut newcomer = Socket::connect(secure)
+        .await
+        .secured(&identity)
+        .await
+        .unwrap();
     assert_eq!(newcomer.request("/healthz", "").await.status, 200);
 
     game_server.send(&request[request.len() - 1..]).await;
@@ -67,16 +79,23 @@ async fn strangers_with_long_heads_do_not_close_the_connections_that_game_server
     // Only the first has large buffers before the strangers come.
     for count in [100, 1] {
         let mut game_server = Socket::connect(server.public).await;
-        game_server.send(&signed(&results("before", count, 0, 0))).await;
+        game_server
+            .send(&signed(&results("before", count, 0, 0)))
+            .await;
         assert_eq!(game_server.response().await.status, 200);
         game_servers.push(game_server);
     }
-    let head = format!("GET /healthz HTTP/1.1\r\nHost: test\r\nCookie: {}", "x".repeat(5000));
+    let head = format!(
+        "GET /healthz HTTP/1.1\r\nHost: test\r\nCookie: {}",
+        "x".repeat(5000)
+    );
     let _strangers = stall(server.public, head.as_bytes(), 600).await;
     has_read_everything(server.public).await;
 
     for mut game_server in game_servers {
-        game_server.send(&signed(&results("after", 100, 0, 0))).await;
+        game_server
+            .send(&signed(&results("after", 100, 0, 0)))
+            .await;
         assert_eq!(game_server.response().await.status, 200);
     }
 }

@@ -36,14 +36,22 @@ impl Server {
         std::fs::write(folder.path().join("grandstand.toml"), settings).unwrap();
         let mut process = Process::start(command.arg("serve").current_dir(&folder));
         process.line_with("Serving at");
-        let server = Self { process, public, admin, _folder: folder };
+        let server = Self {
+            process,
+            public,
+            admin,
+            _folder: folder,
+        };
         server.has_published("g1/modes/m03").await;
         server
     }
 
     pub async fn has_published(&self, board: &str) {
         let top = format!("/v2/games/{board}/seasons/current/top");
-        eventually("the board is published", async || get(self.public, &top).await.status == 200).await;
+        eventually("the board is published", async || {
+            get(self.public, &top).await.status == 200
+        })
+        .await;
     }
 
     pub async fn submit(&self, batch: &str) -> Response {
@@ -67,7 +75,11 @@ pub async fn exchange(address: SocketAddr, request: &[u8]) -> Response {
 }
 
 pub fn post(path: &str, header: &str, body: &str) -> Vec<u8> {
-    format!("POST {path} HTTP/1.1\r\nHost: test\r\nContent-Length: {}\r\n{header}\r\n\r\n{body}", body.len()).into()
+    format!(
+        "POST {path} HTTP/1.1\r\nHost: test\r\nContent-Length: {}\r\n{header}\r\n\r\n{body}",
+        body.len()
+    )
+    .into()
 }
 
 pub fn signed(batch: &str) -> Vec<u8> {
@@ -77,7 +89,11 @@ pub fn signed(batch: &str) -> Vec<u8> {
 
 /// A batch whose header is well formed and names a real key, as anyone can write.
 pub fn badly_signed(body: &str) -> Vec<u8> {
-    post(BATCH, &format!("X-Result-Signature: kid=k1;hmac-sha256={}", "0".repeat(64)), body)
+    post(
+        BATCH,
+        &format!("X-Result-Signature: kid=k1;hmac-sha256={}", "0".repeat(64)),
+        body,
+    )
 }
 
 pub fn from_admin(path: &str, body: &str) -> Vec<u8> {
@@ -86,9 +102,17 @@ pub fn from_admin(path: &str, body: &str) -> Vec<u8> {
 
 /// A JSON array of results of different players, each with this many labels of this many bytes.
 pub fn results(match_id: &str, count: usize, labels: usize, label_bytes: usize) -> String {
-    let labels: Vec<_> = (0..labels).map(|label| format!(r#""l{label}":"{}""#, "x".repeat(label_bytes))).collect();
-    let rest = format!(r#""signed_at":"{}","meta":{{{}}}"#, jiff::Timestamp::now(), labels.join(","));
-    let result = |number| format!(r#"{{"match_id":"{match_id}","player_id":"p{number}","score":{number},{rest}}}"#);
+    let labels: Vec<_> = (0..labels)
+        .map(|label| format!(r#""l{label}":"{}""#, "x".repeat(label_bytes)))
+        .collect();
+    let rest = format!(
+        r#""signed_at":"{}","meta":{{{}}}"#,
+        jiff::Timestamp::now(),
+        labels.join(",")
+    );
+    let result = |number| {
+        format!(r#"{{"match_id":"{match_id}","player_id":"p{number}","score":{number},{rest}}}"#)
+    };
     format!("[{}]", (0..count).map(result).collect::<Vec<_>>().join(","))
 }
 
@@ -108,12 +132,18 @@ pub async fn stall(address: SocketAddr, request: &[u8], count: usize) -> Vec<Soc
 pub async fn has_read_everything(address: SocketAddr) {
     let port = format!(":{:04X}", address.port());
     let is_pending = |line: &str| {
-        let [_, local, remote, _, queues] = line.split_whitespace().take(5).collect::<Vec<_>>()[..] else {
+        let [_, local, remote, _, queues] = line.split_whitespace().take(5).collect::<Vec<_>>()[..]
+        else {
             return false;
         };
         let is_unread = local.ends_with(&port) && !queues.ends_with(":00000000");
         is_unread || (remote.ends_with(&port) && !queues.starts_with("00000000:"))
     };
-    let is_done = async || !std::fs::read_to_string("/proc/net/tcp").unwrap().lines().any(is_pending);
+    let is_done = async || {
+        !std::fs::read_to_string("/proc/net/tcp")
+            .unwrap()
+            .lines()
+            .any(is_pending)
+    };
     eventually("the server has read everything", is_done).await;
 }

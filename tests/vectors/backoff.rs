@@ -16,7 +16,9 @@ fn each_wait_is_the_hint_or_within_thirty_seconds() {
             let hint_ms = (random.u8(..10) == 0).then(|| random.u64(..3) * 4312);
             // Sixteenths of whole seconds are exact in every language.
             let fraction = f64::from(random.u8(..16)) / 16.0;
-            let wait_ms = backoff.wait(Duration::from_millis(lasted_ms), hint_ms, fraction).as_millis() as u64;
+            let wait_ms = backoff
+                .wait(Duration::from_millis(lasted_ms), hint_ms, fraction)
+                .as_millis() as u64;
             assert!(hint_ms.map_or(wait_ms < 30_000, |hint_ms| wait_ms == hint_ms));
             json!({ "lasted_ms": lasted_ms, "hint_ms": hint_ms, "fraction": fraction, "wait_ms": wait_ms })
         };

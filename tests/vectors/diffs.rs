@@ -45,11 +45,29 @@ pub fn change_a_detail(row: &mut Row, random: &mut Rng) {
 fn changed(rows: &Rows, steps: usize, random: &mut Rng) -> Rows {
     let mut rows = rows.clone();
     for _ in 0..steps {
-        let id = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "__proto__", "é\"\n"][random.usize(..11)];
-        let old = rows.iter().position(|row| &*row.player_id == id).map(|place| rows.remove(place));
+        let id = [
+            "a",
+            "b",
+            "c",
+            "d",
+            "e",
+            "f",
+            "g",
+            "h",
+            "i",
+            "__proto__",
+            "é\"\n",
+        ][random.usize(..11)];
+        let old = rows
+            .iter()
+            .position(|row| &*row.player_id == id)
+            .map(|place| rows.remove(place));
         let score = Score::new(SCORES[random.usize(..SCORES.len())]);
-        let mut new =
-            Row { score, tied: random.u8(..8) == 0, ..old.as_deref().cloned().unwrap_or(Row::new(id, score)) };
+        let mut new = Row {
+            score,
+            tied: random.u8(..8) == 0,
+            ..old.as_deref().cloned().unwrap_or(Row::new(id, score))
+        };
         change_a_detail(&mut new, random);
         match random.u8(..5) {
             0 => {}

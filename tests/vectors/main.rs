@@ -14,5 +14,11 @@ fn assert_file_has(name: &str, cases: &[Value]) {
     if std::env::var_os("UPDATE_VECTORS").is_some() {
         std::fs::write(&path, &lines).unwrap();
     }
-    assert!(std::fs::read_to_string(&path).unwrap().lines().eq(lines.lines()), "{path} is out of date");
+    assert!(
+        std::fs::read_to_string(&path)
+            .unwrap()
+            .lines()
+            .eq(lines.lines()),
+        "{path} is out of date"
+    );
 }

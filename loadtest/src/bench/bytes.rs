@@ -27,7 +27,9 @@ fn deflated_length(payload: &[u8]) -> anyhow::Result<usize> {
 /// The whole board with its ranks, and without: a client could count them, and they all shift when one row moves.
 fn boards(update: &Update) -> anyhow::Result<[Vec<u8>; 2]> {
     let json = update.json(Variant::Full);
-    let Frame::Full(mut full) = serde_json::from_slice(json)? else { unreachable!("a full frame was asked for") };
+    let Frame::Full(mut full) = serde_json::from_slice(json)? else {
+        unreachable!("a full frame was asked for")
+    };
     let rows = full.rows();
     full.entries.clear();
     Ok([json.to_vec(), serde_json::to_vec(&(full, rows))?])
@@ -42,13 +44,21 @@ pub async fn saved_later(changes: u8, mode: Mode, ticks: u32) -> anyhow::Result<
     let encoding = match mode {
         Mode::Ws | Mode::Sse => return Ok(0.0),
         Mode::WsDeflate | Mode::WssDeflate => Encoding::WebSocket(wire::Compression::Chained),
-        Mode::SseGzip => Encoding::Sse { gzip: true, chunked: true },
+        Mode::SseGzip => Encoding::Sse {
+            gzip: true,
+            chunked: true,
+        },
     };
     let (mut frames, mut saved) = (Frames::new(changes, FrameKind::Compact).await?, 0.0);
     for tick in 0..=WARM_UP + u64::from(ticks) {
         frames.advance(version(tick)).await?;
         if tick > WARM_UP {
-            let size = |streak| frames.latest().bytes(encoding, Variant::Next { streak }, false).len() as f64;
+            let size = |streak| {
+                frames
+                    .latest()
+                    .bytes(encoding, Variant::Next { streak }, false)
+                    .len() as f64
+            };
             saved += size((tick - WARM_UP).try_into().unwrap_or(u8::MAX)) - size(u8::MAX);
         }
     }
@@ -65,13 +75,22 @@ async fn mean_sizes(changes: u8, kind: FrameKind) -> anyhow::Result<[f64; 4]> {
             continue;
         }
         let (ours, theirs) = sums.split_at_mut(2);
-        for (compression, sum) in [wire::Compression::Chained, wire::Compression::Off].into_iter().zip(ours) {
+        for (compression, sum) in [wire::Compression::Chained, wire::Compression::Off]
+            .into_iter()
+            .zip(ours)
+        {
             let variant = Variant::Next { streak: u8::MAX };
-            *sum += frames.latest().bytes(Encoding::WebSocket(compression), variant, false).len();
+            *sum += frames
+                .latest()
+                .bytes(Encoding::WebSocket(compression), variant, false)
+                .len();
         }
         for ((old, new), sum) in old.iter().zip(boards(frames.latest())?).zip(theirs) {
             let delta = fossil_delta::delta(&new, old);
-            ensure!(fossil_delta::apply(old, &delta).is_ok_and(|made| made == new), "a Fossil delta does not apply");
+            ensure!(
+                fossil_delta::apply(old, &delta).is_ok_and(|made| made == new),
+                "a Fossil delta does not apply"
+            );
             *sum += deflated_length(&delta)?;
         }
     }
@@ -79,13 +98,20 @@ async fn mean_sizes(changes: u8, kind: FrameKind) -> anyhow::Result<[f64; 4]> {
 }
 
 pub async fn compare() -> anyhow::Result<()> {
-    println!("\nMean bytes of a WebSocket frame over {TICKS} ticks, and the compact frame's ratio to each");
-    println!("changes  compact   diff          Fossil        without ranks | uncompressed: compact   diff");
+    println!(
+        "\nMean bytes of a WebSocket frame over {TICKS} ticks, and the compact frame's ratio to each"
+    );
+    println!(
+        "changes  compact   diff          Fossil        without ranks | uncompressed: compact   diff"
+    );
     for changes in [1, 5, 40, 100] {
-        let [compact, plain_compact, ranked, unranked] = mean_sizes(changes, FrameKind::Compact).await?;
+        let [compact, plain_compact, ranked, unranked] =
+            mean_sizes(changes, FrameKind::Compact).await?;
         let [diff, plain_diff, ..] = mean_sizes(changes, FrameKind::Diff).await?;
         let beside = |ours: f64, theirs: f64| format!("{theirs:>7.0} {:.3}x", ours / theirs);
-        let compressed = [diff, ranked, unranked].map(|theirs| beside(compact, theirs)).concat();
+        let compressed = [diff, ranked, unranked]
+            .map(|theirs| beside(compact, theirs))
+            .concat();
         println!(
             "{changes:>7} {compact:>8.0}{compressed}   | {plain_compact:>21.0}{}",
             beside(plain_compact, plain_diff)

@@ -44,11 +44,23 @@ pub struct Options {
     /// How often to run each server, with a fresh process.
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
-    #[arg(long, value_delimiter = ',', default_value = "streams,crowd,bytes,polls")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "streams,crowd,bytes,polls"
+    )]
     parts: Vec<Part>,
-    #[arg(long, value_delimiter = ',', default_value = "ws,ws-deflate,wss-deflate,sse,sse-gzip")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "ws,ws-deflate,wss-deflate,sse,sse-gzip"
+    )]
     modes: Vec<Mode>,
-    #[arg(long, value_delimiter = ',', default_value = "bare,grandstand,axum,bun,nchan")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "bare,grandstand,axum,bun,nchan"
+    )]
     servers: Vec<Kind>,
     /// In the part `crowd`, viewers have delays of up to this many seconds. The run waits for as long.
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u64).range(..=300))]
@@ -93,18 +105,35 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
 }
 
 async fn compare_streams(arena: &Arena<'_>, options: &Options) -> anyhow::Result<()> {
-    let (mut servers, missing): (Vec<Kind>, Vec<Kind>) =
-        options.servers.iter().partition(|&&kind| options.programs.has(kind));
-    missing.into_iter().for_each(|kind| println!("{} is not installed, and is left out; see --help.", name(kind)));
+    let (mut servers, missing): (Vec<Kind>, Vec<Kind>) = options
+        .servers
+        .iter()
+        .partition(|&&kind| options.programs.has(kind));
+    missing.into_iter().for_each(|kind| {
+        println!(
+            "{} is not installed, and is left out; see --help.",
+            name(kind)
+        )
+    });
     let mut all = Vec::new();
     for _ in 0..options.rounds {
         for &mode in &options.modes {
             for &server in servers.iter().filter(|&&kind| can_serve(kind, mode)) {
-                let costs = streams::measure(arena, server, mode, options.viewers as usize, options.ticks).await;
-                let costs = costs.with_context(|| format!("{} in mode {}", name(server), name(mode)))?;
+                let costs =
+                    streams::measure(arena, server, mode, options.viewers as usize, options.ticks)
+                        .await;
+                let costs =
+                    costs.with_context(|| format!("{} in mode {}", name(server), name(mode)))?;
                 eprintln!("{}", row(&name(mode), server, costs, None));
-                all.push(Measurement { mode, server, costs });
-                options.json.as_ref().map_or(Ok(()), |path| write_json(path, &all))?;
+                all.push(Measurement {
+                    mode,
+                    server,
+                    costs,
+                });
+                options
+                    .json
+                    .as_ref()
+                    .map_or(Ok(()), |path| write_json(path, &all))?;
             }
         }
         servers.reverse();
@@ -115,11 +144,16 @@ async fn compare_streams(arena: &Arena<'_>, options: &Options) -> anyhow::Result
         grouped(options.viewers),
         options.changes
     );
-    println!("mode         server      CPU/frame          CPU/connect        memory/viewer      bytes/frame");
-    for (&mode, &server) in
-        options.modes.iter().flat_map(|mode| options.servers.iter().map(move |server| (mode, server)))
+    println!(
+        "mode         server      CPU/frame          CPU/connect        memory/viewer      bytes/frame"
+    );
+    for (&mode, &server) in options
+        .modes
+        .iter()
+        .flat_map(|mode| options.servers.iter().map(move |server| (mode, server)))
     {
-        let ours = Costs::typical(&all, mode, Kind::Grandstand).filter(|_| server != Kind::Grandstand);
+        let ours =
+            Costs::typical(&all, mode, Kind::Grandstand).filter(|_| server != Kind::Grandstand);
         Costs::typical(&all, mode, server)
             .into_iter()
             .for_each(|costs| println!("{}", row(&name(mode), server, costs, ours)));
@@ -129,7 +163,9 @@ async fn compare_streams(arena: &Arena<'_>, options: &Options) -> anyhow::Result
 
 fn row(mode: &str, server: Kind, costs: Costs, ours: Option<Costs>) -> String {
     let cell = |figure: fn(Costs) -> f64, decimals: usize, unit: &str| {
-        let ratio = ours.map(|ours| format!("{:.2}x", figure(ours) / figure(costs))).unwrap_or_default();
+        let ratio = ours
+            .map(|ours| format!("{:.2}x", figure(ours) / figure(costs)))
+            .unwrap_or_default();
         format!("{:>7.decimals$} {unit:<2} {ratio:<8}", figure(costs))
     };
     let cells = [
@@ -138,5 +174,9 @@ fn row(mode: &str, server: Kind, costs: Costs, ours: Option<Costs>) -> String {
         cell(|costs| costs.resident_bytes_per_viewer, 0, "B"),
         cell(|costs| costs.bytes_per_frame, 0, "B"),
     ];
-    format!("{mode:<12} {:<10} {}", name(server), cells.concat().trim_end())
+    format!(
+        "{mode:<12} {:<10} {}",
+        name(server),
+        cells.concat().trim_end()
+    )
 }

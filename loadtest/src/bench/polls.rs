@@ -15,11 +15,18 @@ use crate::{
 
 const SECONDS: f64 = 4.0;
 /// Which is faster depends on the file's size, so nginx gets both.
-const NGINX_WAYS: [(&str, &str); 2] =
-    [("nginx, sendfile", "sendfile on; tcp_nopush on;"), ("nginx, read", "sendfile off;")];
+const NGINX_WAYS: [(&str, &str); 2] = [
+    ("nginx, sendfile", "sendfile on; tcp_nopush on;"),
+    ("nginx, read", "sendfile off;"),
+];
 
 /// Requests a second, and the server's CPU for each in microseconds.
-async fn poll(server: &Process, address: SocketAddr, path: &str, encoding: &str) -> anyhow::Result<[f64; 2]> {
+async fn poll(
+    server: &Process,
+    address: SocketAddr,
+    path: &str,
+    encoding: &str,
+) -> anyhow::Result<[f64; 2]> {
     let cpu_before = server.cpu_time()?;
     let arguments = [
         "-t1",
@@ -30,13 +37,26 @@ async fn poll(server: &Process, address: SocketAddr, path: &str, encoding: &str)
         &format!("http://{address}{path}"),
     ];
     let output = String::from_utf8(Command::new("wrk").args(arguments).output().await?.stdout)?;
-    ensure!(!output.contains("Non-2xx") && !output.contains("Socket errors"), "some polls failed\n{output}");
+    ensure!(
+        !output.contains("Non-2xx") && !output.contains("Socket errors"),
+        "some polls failed\n{output}"
+    );
     let number = |marker: &str, word| {
-        output.lines().find(|line| line.contains(marker))?.split_whitespace().nth(word)?.parse::<f64>().ok()
+        output
+            .lines()
+            .find(|line| line.contains(marker))?
+            .split_whitespace()
+            .nth(word)?
+            .parse::<f64>()
+            .ok()
     };
-    let (rate, requests) =
-        number("Requests/sec", 1).zip(number("requests in", 0)).with_context(|| format!("wrk said\n{output}"))?;
-    Ok([rate, (server.cpu_time()? - cpu_before).as_secs_f64() * 1e6 / requests])
+    let (rate, requests) = number("Requests/sec", 1)
+        .zip(number("requests in", 0))
+        .with_context(|| format!("wrk said\n{output}"))?;
+    Ok([
+        rate,
+        (server.cpu_time()? - cpu_before).as_secs_f64() * 1e6 / requests,
+    ])
 }
 
 pub async fn compare(arena: &Arena<'_>, rounds: u32) -> anyhow::Result<()> {
@@ -52,12 +72,20 @@ pub async fn compare(arena: &Arena<'_>, rounds: u32) -> anyhow::Result<()> {
         let (process, address) = arena.nginx("", &settings, false).await?;
         servers.push((name, process, address, "/top"));
     }
-    servers.insert(0, ("grandstand", ours.process, ours.endpoint.address, &path));
+    servers.insert(
+        0,
+        ("grandstand", ours.process, ours.endpoint.address, &path),
+    );
 
     println!("\nPolls of the top 100 over 64 connections");
     println!("encoding  server           requests/s  CPU/request");
     for (encoding, file) in [("gzip", "top.gz"), ("identity", "top")] {
-        let response = client.send(Request::get(&path).header(header::ACCEPT_ENCODING, encoding), Bytes::new()).await?;
+        let response = client
+            .send(
+                Request::get(&path).header(header::ACCEPT_ENCODING, encoding),
+                Bytes::new(),
+            )
+            .await?;
         std::fs::write(arena.file(file), read_body(response).await?)?;
         let mut runs = vec![Vec::new(); servers.len()];
         for turn in 0..rounds as usize * servers.len() {
@@ -65,7 +93,8 @@ pub async fn compare(arena: &Arena<'_>, rounds: u32) -> anyhow::Result<()> {
             runs[turn % servers.len()].push(poll(process, *address, path, encoding).await?);
         }
         for ((name, ..), runs) in servers.iter().zip(runs) {
-            let [rate, cpu] = [0, 1].map(|figure| median(runs.iter().map(|run| run[figure])).unwrap_or_default());
+            let [rate, cpu] =
+                [0, 1].map(|figure| median(runs.iter().map(|run| run[figure])).unwrap_or_default());
             println!("{encoding:<9} {name:<16} {rate:>10.0}  {cpu:>8.2} µs");
         }
     }

@@ -21,8 +21,13 @@ impl Cores {
     /// Keeps the first core for the servers. This thread, and so the crowds that it starts, get the others.
     pub fn split() -> anyhow::Result<Self> {
         let mut crowd = sched_getaffinity(THIS_THREAD)?;
-        let usable: Vec<usize> = (0..CpuSet::count()).filter(|&core| crowd.is_set(core) == Ok(true)).collect();
-        ensure!(usable.len() >= 2, "the benchmark needs two cores: one for the servers and one for the viewers");
+        let usable: Vec<usize> = (0..CpuSet::count())
+            .filter(|&core| crowd.is_set(core) == Ok(true))
+            .collect();
+        ensure!(
+            usable.len() >= 2,
+            "the benchmark needs two cores: one for the servers and one for the viewers"
+        );
         let mut server = CpuSet::new();
         server.set(usable[0])?;
         crowd.unset(usable[0])?;
@@ -33,10 +38,19 @@ impl Cores {
     /// A child inherits its cores from the thread that starts it.
     pub fn start_server(&self, command: &mut Command) -> anyhow::Result<Process> {
         sched_setaffinity(THIS_THREAD, &self.server)?;
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn();
+        let child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn();
         sched_setaffinity(THIS_THREAD, &self.crowd)?;
-        let child = child.with_context(|| format!("cannot start {}", command.as_std().get_program().display()))?;
-        Ok(Process { pid: Pid::from_raw(child.id().context("the server stopped")?.cast_signed()), child })
+        let child = child.with_context(|| {
+            format!("cannot start {}", command.as_std().get_program().display())
+        })?;
+        Ok(Process {
+            pid: Pid::from_raw(child.id().context("the server stopped")?.cast_signed()),
+            child,
+        })
     }
 }
 
@@ -54,7 +68,13 @@ impl Process {
     pub fn resident_bytes(&self) -> anyhow::Result<f64> {
         // Exact, where the figure in `status` is an estimate.
         let rollup = std::fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid))?;
-        let kilobytes = rollup.lines().find_map(|line| line.strip_prefix("Rss:")?.strip_suffix("kB"));
-        Ok(kilobytes.context("the kernel gives no resident size")?.trim().parse::<f64>()? * 1024.0)
+        let kilobytes = rollup
+            .lines()
+            .find_map(|line| line.strip_prefix("Rss:")?.strip_suffix("kB"));
+        Ok(kilobytes
+            .context("the kernel gives no resident size")?
+            .trim()
+            .parse::<f64>()?
+            * 1024.0)
     }
 }

@@ -25,15 +25,26 @@ pub fn page(report: &Report) -> anyhow::Result<String> {
     };
     let by_nines = (0..=80).filter_map(|step| {
         let nines = f64::from(step) / 20.0;
-        Some((nines, report.tally.latency_ms.ms_at(1.0 - 0.1f64.powf(nines))?))
+        Some((
+            nines,
+            report.tally.latency_ms.ms_at(1.0 - 0.1f64.powf(nines))?,
+        ))
     });
     let seconds = |x: &f64| format!("{x:.0} s");
-    let percentile = |nines: &f64| format!("p{}", (1e4 * (1.0 - 0.1f64.powf(*nines))).round() / 100.0);
+    let percentile =
+        |nines: &f64| format!("p{}", (1e4 * (1.0 - 0.1f64.powf(*nines))).round() / 100.0);
     let plots = [
-        plot("Viewers held", &[("", over_time(|second| Some(second.held as f64)))], &seconds)?,
+        plot(
+            "Viewers held",
+            &[("", over_time(|second| Some(second.held as f64)))],
+            &seconds,
+        )?,
         plot(
             "From publishing to receiving, ms",
-            &[("p50", over_time(|second| second.p50_ms)), ("p99", over_time(|second| second.p99_ms))],
+            &[
+                ("p50", over_time(|second| second.p50_ms)),
+                ("p99", over_time(|second| second.p99_ms)),
+            ],
             &seconds,
         )?,
         plot(
@@ -44,8 +55,16 @@ pub fn page(report: &Report) -> anyhow::Result<String> {
             ],
             &seconds,
         )?,
-        plot("Mbit/s received", &[("", over_time(|second| Some(second.bytes as f64 * 8e-6)))], &seconds)?,
-        plot("Latency by percentile, ms", &[("", by_nines.collect())], &percentile)?,
+        plot(
+            "Mbit/s received",
+            &[("", over_time(|second| Some(second.bytes as f64 * 8e-6)))],
+            &seconds,
+        )?,
+        plot(
+            "Latency by percentile, ms",
+            &[("", by_nines.collect())],
+            &percentile,
+        )?,
     ];
 
     let has_passed = report.failures.is_empty();
@@ -81,7 +100,9 @@ pub fn page(report: &Report) -> anyhow::Result<String> {
 
 fn plot(title: &str, lines: &[Line], x_label: &dyn Fn(&f64) -> String) -> anyhow::Result<Markup> {
     let points = || lines.iter().flat_map(|(_, points)| points);
-    let (right, top) = points().fold((1.0f64, 1.0f64), |(right, top), &(x, y)| (right.max(x), top.max(y)));
+    let (right, top) = points().fold((1.0f64, 1.0f64), |(right, top), &(x, y)| {
+        (right.max(x), top.max(y))
+    });
     let mut svg = String::new();
     {
         let area = SVGBackend::with_string(&mut svg, (560, 250)).into_drawing_area();
@@ -91,16 +112,27 @@ fn plot(title: &str, lines: &[Line], x_label: &dyn Fn(&f64) -> String) -> anyhow
             .x_label_area_size(24)
             .y_label_area_size(72)
             .build_cartesian_2d(0.0..right, 0.0..top * 1.08)?;
-        let y_label = |y: &f64| if top < 10.0 { format!("{y:.1}") } else { grouped(*y as u64) };
+        let y_label = |y: &f64| {
+            if top < 10.0 {
+                format!("{y:.1}")
+            } else {
+                grouped(*y as u64)
+            }
+        };
         let mut mesh = chart.configure_mesh();
         mesh.x_labels(6)
             .y_labels(6)
             .max_light_lines(0)
             .bold_line_style(BLACK.mix(0.08))
             .label_style(("sans-serif", 15));
-        mesh.x_label_formatter(x_label).y_label_formatter(&y_label).draw()?;
+        mesh.x_label_formatter(x_label)
+            .y_label_formatter(&y_label)
+            .draw()?;
         for ((_, points), colour) in lines.iter().zip(COLOURS) {
-            chart.draw_series(LineSeries::new(points.iter().copied(), colour.stroke_width(2)))?;
+            chart.draw_series(LineSeries::new(
+                points.iter().copied(),
+                colour.stroke_width(2),
+            ))?;
         }
     }
     Ok(html! {

@@ -56,8 +56,22 @@ pub struct Second {
 
 impl Second {
     pub fn new(second: u64, held: usize, tally: &Tally) -> Self {
-        let Tally { connects, frames, bytes, ref latency_ms, .. } = *tally;
-        Self { second, held, connects, frames, bytes, p50_ms: latency_ms.ms_at(0.5), p99_ms: latency_ms.ms_at(0.99) }
+        let Tally {
+            connects,
+            frames,
+            bytes,
+            ref latency_ms,
+            ..
+        } = *tally;
+        Self {
+            second,
+            held,
+            connects,
+            frames,
+            bytes,
+            p50_ms: latency_ms.ms_at(0.5),
+            p99_ms: latency_ms.ms_at(0.99),
+        }
     }
 
     /// Percentiles do not add, so the worse machine's are kept.
@@ -77,29 +91,52 @@ impl Second {
 
 impl Report {
     pub fn new(plan: &Plan) -> Self {
-        let urls = plan
-            .endpoints
-            .iter()
-            .map(|endpoint| format!("{}://{}{}", endpoint.url.scheme(), endpoint.host(), endpoint.url.path()));
+        let urls = plan.endpoints.iter().map(|endpoint| {
+            format!(
+                "{}://{}{}",
+                endpoint.url.scheme(),
+                endpoint.host(),
+                endpoint.url.path()
+            )
+        });
         let run_ids = vec![format!("{:016x}", fastrand::u64(..))];
-        Self { run_ids, urls: urls.collect(), viewers: plan.viewers, ..Self::default() }
+        Self {
+            run_ids,
+            urls: urls.collect(),
+            viewers: plan.viewers,
+            ..Self::default()
+        }
     }
 
     /// Each figure's name and text.
     fn lines(&self) -> Vec<(String, String)> {
-        let Self { viewers, viewers_held, viewers_behind, seconds, ref tally, .. } = *self;
+        let Self {
+            viewers,
+            viewers_held,
+            viewers_behind,
+            seconds,
+            ref tally,
+            ..
+        } = *self;
         let if_measured = |spread: &Spread| spread.ms_at(1.0).map(|_| spread.to_string());
         let clock = match self.clock_offset_ms {
-            None => "the server did not tell its time, so latency assumes that the clocks agree".to_owned(),
+            None => "the server did not tell its time, so latency assumes that the clocks agree"
+                .to_owned(),
             Some(0) => "agrees with the server's".to_owned(),
             Some(offset) => format!("the server's is {offset:+} ms off; latency allows for it"),
         };
         let generator = match tally.generator_complaint() {
-            Some(complaint) => format!("WAS THE BOTTLENECK: {complaint}. Give it more cores or machines"),
+            Some(complaint) => {
+                format!("WAS THE BOTTLENECK: {complaint}. Give it more cores or machines")
+            }
             None => "kept up".to_owned(),
         };
         let megabits = tally.bytes as f64 * 8e-6 / seconds.max(0.001);
-        let pins: Vec<_> = tally.pins.iter().map(|(state, &viewers)| format!("{} {state}", grouped(viewers))).collect();
+        let pins: Vec<_> = tally
+            .pins
+            .iter()
+            .map(|(state, &viewers)| format!("{} {state}", grouped(viewers)))
+            .collect();
         let lines = [
             (
                 "viewers held",
@@ -124,37 +161,71 @@ impl Report {
                     tally.longest_step_ms
                 )),
             ),
-            ("bytes", Some(format!("{:.1} a frame, {megabits:.1} Mbit/s", tally.bytes_per_frame()))),
+            (
+                "bytes",
+                Some(format!(
+                    "{:.1} a frame, {megabits:.1} Mbit/s",
+                    tally.bytes_per_frame()
+                )),
+            ),
             (
                 "around me",
-                (!pins.is_empty())
-                    .then(|| format!("{} frames; at the end {}", grouped(tally.around_frames), pins.join(", "))),
+                (!pins.is_empty()).then(|| {
+                    format!(
+                        "{} frames; at the end {}",
+                        grouped(tally.around_frames),
+                        pins.join(", ")
+                    )
+                }),
             ),
             ("gaps", Some(grouped(tally.gaps))),
             (
                 "mismatches",
-                Some(format!("{} in {} boards compared", grouped(tally.mismatches), grouped(tally.boards_compared))),
+                Some(format!(
+                    "{} in {} boards compared",
+                    grouped(tally.mismatches),
+                    grouped(tally.boards_compared)
+                )),
             ),
             ("clock", Some(clock)),
             (
                 "load tester",
-                Some(format!("{generator} ({} worker{})", self.workers, if self.workers == 1 { "" } else { "s" })),
+                Some(format!(
+                    "{generator} ({} worker{})",
+                    self.workers,
+                    if self.workers == 1 { "" } else { "s" }
+                )),
             ),
         ];
         let reads = tally.reads.iter().map(|(kind, reads)| {
-            let answers: Vec<_> =
-                reads.answers.iter().map(|(answer, &times)| format!("{} × {answer}", grouped(times))).collect();
-            (kind.clone(), format!("{}; {}", answers.join(", "), reads.latency_ms))
+            let answers: Vec<_> = reads
+                .answers
+                .iter()
+                .map(|(answer, &times)| format!("{} × {answer}", grouped(times)))
+                .collect();
+            (
+                kind.clone(),
+                format!("{}; {}", answers.join(", "), reads.latency_ms),
+            )
         });
-        let errors =
-            tally.errors.iter().map(|(cause, &times)| ("error".to_owned(), format!("{} × {cause}", grouped(times))));
-        lines.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text?))).chain(reads).chain(errors).collect()
+        let errors = tally
+            .errors
+            .iter()
+            .map(|(cause, &times)| ("error".to_owned(), format!("{} × {cause}", grouped(times))));
+        lines
+            .into_iter()
+            .filter_map(|(name, text)| Some((name.to_owned(), text?)))
+            .chain(reads)
+            .chain(errors)
+            .collect()
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.lines().iter().try_for_each(|(name, text)| writeln!(out, "{}", printable(&format!("{name:<15} {text}"))))
+        self.lines().iter().try_for_each(|(name, text)| {
+            writeln!(out, "{}", printable(&format!("{name:<15} {text}")))
+        })
     }
 }
 
@@ -175,7 +246,10 @@ impl Output {
     /// So that a long run does not end with nowhere to write.
     pub fn check(&self) -> anyhow::Result<()> {
         for path in self.json.iter().chain(&self.html) {
-            let opened = std::fs::File::options().create(true).append(true).open(path);
+            let opened = std::fs::File::options()
+                .create(true)
+                .append(true)
+                .open(path);
             opened.with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(())
@@ -186,9 +260,17 @@ impl Output {
         report.failures = self.thresholds.failures(&report);
         report.generator_was_bottleneck = report.tally.generator_complaint().is_some();
         print!("{report}");
-        self.json.as_ref().map_or(Ok(()), |path| write_json(path, &report))?;
-        self.html.as_ref().map_or(Ok(()), |path| write_file(path, &html::page(&report)?))?;
-        if report.failures.is_empty() { Ok(()) } else { bail!(report.failures.join("; ")) }
+        self.json
+            .as_ref()
+            .map_or(Ok(()), |path| write_json(path, &report))?;
+        self.html
+            .as_ref()
+            .map_or(Ok(()), |path| write_file(path, &html::page(&report)?))?;
+        if report.failures.is_empty() {
+            Ok(())
+        } else {
+            bail!(report.failures.join("; "))
+        }
     }
 }
 
@@ -202,7 +284,10 @@ pub struct MergeOptions {
 }
 
 pub fn merge(MergeOptions { reports, output }: &MergeOptions) -> anyhow::Result<()> {
-    let mut sum = Report { clock_offset_ms: Some(0), ..Report::default() };
+    let mut sum = Report {
+        clock_offset_ms: Some(0),
+        ..Report::default()
+    };
     let (mut timeline, mut shared_seconds) = (BTreeMap::<u64, Second>::new(), 0.0..=f64::MAX);
     for path in reports {
         let (part, name): (Report, _) = (read_json(path, "run")?, path.display());
@@ -217,7 +302,9 @@ pub fn merge(MergeOptions { reports, output }: &MergeOptions) -> anyhow::Result<
             "{name} was not measured at the same time as the others, so their viewers do not add up; use --start-at"
         );
 
-        part.timeline.iter().for_each(|second| timeline.entry(second.second).or_default().add(second));
+        part.timeline
+            .iter()
+            .for_each(|second| timeline.entry(second.second).or_default().add(second));
         sum.tally.add(&part.tally);
         sum.run_ids.extend(part.run_ids);
         sum.urls.extend(part.urls);
@@ -229,9 +316,13 @@ pub fn merge(MergeOptions { reports, output }: &MergeOptions) -> anyhow::Result<
         sum.workers += part.workers;
         sum.seconds = sum.seconds.max(part.seconds);
         let offsets = sum.clock_offset_ms.zip(part.clock_offset_ms);
-        sum.clock_offset_ms = offsets.map(|(a, b)| std::cmp::max_by_key(a, b, |offset| offset.unsigned_abs()));
+        sum.clock_offset_ms =
+            offsets.map(|(a, b)| std::cmp::max_by_key(a, b, |offset| offset.unsigned_abs()));
     }
     sum.urls.sort();
     sum.urls.dedup();
-    output.deliver(Report { timeline: timeline.into_values().collect(), ..sum })
+    output.deliver(Report {
+        timeline: timeline.into_values().collect(),
+        ..sum
+    })
 }

@@ -29,7 +29,9 @@ impl Spread {
 
     fn record_many(&mut self, microseconds: u64, count: u64) {
         const HOUR: u64 = 3_600_000_000;
-        let histogram = self.0.get_or_insert_with(|| Histogram::new_with_max(HOUR, 2).expect("the bounds are valid"));
+        let histogram = self
+            .0
+            .get_or_insert_with(|| Histogram::new_with_max(HOUR, 2).expect("the bounds are valid"));
         histogram.saturating_record_n(microseconds, count);
     }
 
@@ -39,7 +41,9 @@ impl Spread {
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.counts().for_each(|(microseconds, count)| self.record_many(microseconds, count));
+        other
+            .counts()
+            .for_each(|(microseconds, count)| self.record_many(microseconds, count));
     }
 
     /// `None` if nothing was measured.
@@ -50,17 +54,31 @@ impl Spread {
 
 impl From<Spread> for Written {
     fn from(spread: Spread) -> Self {
-        let pairs: Vec<_> = spread.counts().map(|(microseconds, count)| format!("{microseconds}:{count}")).collect();
+        let pairs: Vec<_> = spread
+            .counts()
+            .map(|(microseconds, count)| format!("{microseconds}:{count}"))
+            .collect();
         let [p50, p99, p999, max] = QUANTILES.map(|quantile| spread.ms_at(quantile));
-        Self { p50, p99, p999, max, histogram: pairs.join(" ") }
+        Self {
+            p50,
+            p99,
+            p999,
+            max,
+            histogram: pairs.join(" "),
+        }
     }
 }
 
 impl From<Written> for Spread {
     fn from(written: Written) -> Self {
         let mut spread = Self::default();
-        let pairs = written.histogram.split(' ').filter_map(|pair| pair.split_once(':'));
-        for (microseconds, count) in pairs.filter_map(|(time, count)| time.parse().ok().zip(count.parse().ok())) {
+        let pairs = written
+            .histogram
+            .split(' ')
+            .filter_map(|pair| pair.split_once(':'));
+        for (microseconds, count) in
+            pairs.filter_map(|(time, count)| time.parse().ok().zip(count.parse().ok()))
+        {
             spread.record_many(microseconds, count);
         }
         spread
@@ -71,7 +89,10 @@ impl fmt::Display for Spread {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match QUANTILES.map(|quantile| self.ms_at(quantile)) {
             [Some(p50), Some(p99), Some(p999), Some(max)] => {
-                write!(out, "p50 {p50:.1}, p99 {p99:.1}, p99.9 {p999:.1}, max {max:.1} ms")
+                write!(
+                    out,
+                    "p50 {p50:.1}, p99 {p99:.1}, p99.9 {p999:.1}, max {max:.1} ms"
+                )
             }
             _ => out.write_str("none measured"),
         }

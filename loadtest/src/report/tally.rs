@@ -62,7 +62,11 @@ pub struct Reads {
 }
 
 pub fn count(causes: &mut BTreeMap<String, u64>, cause: &str, times: u64) {
-    let cause = if causes.len() < MOST_CAUSES || causes.contains_key(cause) { cause } else { "others" };
+    let cause = if causes.len() < MOST_CAUSES || causes.contains_key(cause) {
+        cause
+    } else {
+        "others"
+    };
     *causes.entry(cause.to_owned()).or_default() += times;
 }
 
@@ -97,16 +101,33 @@ impl Tally {
             let sum = self.reads.entry(kind.clone()).or_default();
             sum.failed = sum.failed.saturating_add(part.failed);
             sum.latency_ms.add(&part.latency_ms);
-            part.answers.iter().for_each(|(answer, &times)| count(&mut sum.answers, answer, times));
+            part.answers
+                .iter()
+                .for_each(|(answer, &times)| count(&mut sum.answers, answer, times));
         }
-        other.pins.iter().for_each(|(state, &viewers)| count(&mut self.pins, state, viewers));
-        other.errors.iter().for_each(|(cause, &times)| count(&mut self.errors, cause, times));
+        other
+            .pins
+            .iter()
+            .for_each(|(state, &viewers)| count(&mut self.pins, state, viewers));
+        other
+            .errors
+            .iter()
+            .for_each(|(cause, &times)| count(&mut self.errors, cause, times));
     }
 
     /// Faults and connects count from the start of a run; traffic only while it is being measured.
     pub fn forget_traffic(&mut self) {
-        [self.frames, self.around_frames, self.bytes, self.longest_step_ms] = [0; 4];
-        [self.latency_ms, self.write_latency_ms, self.generator_delay_ms] = Default::default();
+        [
+            self.frames,
+            self.around_frames,
+            self.bytes,
+            self.longest_step_ms,
+        ] = [0; 4];
+        [
+            self.latency_ms,
+            self.write_latency_ms,
+            self.generator_delay_ms,
+        ] = Default::default();
     }
 
     pub fn bytes_per_frame(&self) -> f64 {
@@ -115,12 +136,19 @@ impl Tally {
 
     /// Why the figures may say more about the load tester than about the server, if so.
     pub fn generator_complaint(&self) -> Option<String> {
-        let [reading, latency, dialling] = [&self.generator_delay_ms, &self.latency_ms, &self.dial_delay_ms]
-            .map(|spread| spread.ms_at(0.99).unwrap_or(0.0));
+        let [reading, latency, dialling] = [
+            &self.generator_delay_ms,
+            &self.latency_ms,
+            &self.dial_delay_ms,
+        ]
+        .map(|spread| spread.ms_at(0.99).unwrap_or(0.0));
         if reading > (latency / 2.0).max(100.0) {
-            Some(format!("frames waited up to {reading:.0} ms (p99) for it to read them"))
+            Some(format!(
+                "frames waited up to {reading:.0} ms (p99) for it to read them"
+            ))
         } else {
-            (dialling > 1000.0).then(|| format!("it dialled or sent reads up to {dialling:.0} ms (p99) late"))
+            (dialling > 1000.0)
+                .then(|| format!("it dialled or sent reads up to {dialling:.0} ms (p99) late"))
         }
     }
 }

@@ -30,39 +30,68 @@ pub struct Thresholds {
 
 impl Thresholds {
     pub fn failures(&self, report: &Report) -> Vec<String> {
-        let Report { viewers, viewers_held, viewers_behind, ref tally, .. } = *report;
+        let Report {
+            viewers,
+            viewers_held,
+            viewers_behind,
+            ref tally,
+            ..
+        } = *report;
         let mut failures = report.mishaps.clone();
         if tally.unchecked_streams > 0 {
-            failures.push("boards went unchecked, since the server's own full frames did not come".to_owned());
+            failures.push(
+                "boards went unchecked, since the server's own full frames did not come".to_owned(),
+            );
         }
         let failed_reads: u64 = tally.reads.values().map(|reads| reads.failed).sum();
         if failed_reads > self.max_failed_reads {
             failures.push(format!("{} reads failed", grouped(failed_reads)));
         }
         if tally.gaps > 0 || tally.mismatches > 0 {
-            failures.push(format!("viewers saw {} gaps and {} wrong boards", tally.gaps, tally.mismatches));
+            failures.push(format!(
+                "viewers saw {} gaps and {} wrong boards",
+                tally.gaps, tally.mismatches
+            ));
         }
         let is_too_few = |count: usize| (count as f64 / viewers as f64) < self.min_held;
         if is_too_few(viewers_held) {
-            failures.push(format!("only {} of {} viewers were held", grouped(viewers_held), grouped(viewers)));
+            failures.push(format!(
+                "only {} of {} viewers were held",
+                grouped(viewers_held),
+                grouped(viewers)
+            ));
         } else if is_too_few(viewers_held.saturating_sub(viewers_behind)) {
-            failures.push(format!("{} viewers were left on an old or stale board", grouped(viewers_behind)));
+            failures.push(format!(
+                "{} viewers were left on an old or stale board",
+                grouped(viewers_behind)
+            ));
         }
-        if self.max_disconnects.is_some_and(|most| tally.disconnects > most) {
-            failures.push(format!("{} connections were lost", grouped(tally.disconnects)));
+        if self
+            .max_disconnects
+            .is_some_and(|most| tally.disconnects > most)
+        {
+            failures.push(format!(
+                "{} connections were lost",
+                grouped(tally.disconnects)
+            ));
         }
 
-        let streams =
-            [("latency", &tally.latency_ms, self.max_latency), ("connect", &tally.connect_ms, self.max_connect)];
-        let reads = tally.reads.iter().map(|(kind, reads)| (kind.as_str(), &reads.latency_ms, self.max_read));
+        let streams = [
+            ("latency", &tally.latency_ms, self.max_latency),
+            ("connect", &tally.connect_ms, self.max_connect),
+        ];
+        let reads = tally
+            .reads
+            .iter()
+            .map(|(kind, reads)| (kind.as_str(), &reads.latency_ms, self.max_read));
         for (name, spread, most) in streams.into_iter().chain(reads) {
             match (spread.ms_at(0.99), most) {
                 (Some(p99), Some(most)) if p99 > most.as_secs_f64() * 1000.0 => {
                     failures.push(format!("{name} took {p99:.1} ms at p99, over {most:?}"))
                 }
-                (None, Some(_)) => {
-                    failures.push(format!("{name} has a threshold and was not measured; did the board change?"))
-                }
+                (None, Some(_)) => failures.push(format!(
+                    "{name} has a threshold and was not measured; did the board change?"
+                )),
                 _ => {}
             }
         }

@@ -53,7 +53,11 @@ pub struct Audit(Vec<AtomicU64>);
 
 impl Audit {
     pub fn new(players: u64) -> Self {
-        Self((0..players).map(|player| AtomicU64::new((player == 0).into())).collect())
+        Self(
+            (0..players)
+                .map(|player| AtomicU64::new((player == 0).into()))
+                .collect(),
+        )
     }
 
     /// Before it is sent.
@@ -67,11 +71,18 @@ impl Audit {
 
     /// Returns only if the top is ever wrong: if it loses rows, a place's score falls, or a player has too much.
     pub async fn watch(&self, mut client: Client) -> anyhow::Result<()> {
-        let (path, mut last) =
-            (format!("{}/top", client.endpoint.season_path()), Board { version: 0, entries: Vec::new() });
+        let (path, mut last) = (
+            format!("{}/top", client.endpoint.season_path()),
+            Board {
+                version: 0,
+                entries: Vec::new(),
+            },
+        );
         loop {
             sleep(LOOK_EVERY).await;
-            let Ok(Some(top)) = client.get_json(&path).await else { continue };
+            let Ok(Some(top)) = client.get_json(&path).await else {
+                continue;
+            };
             let top: Board = serde_json::from_value(top)?;
             for entry in &top.entries {
                 ensure!(
@@ -81,7 +92,11 @@ impl Audit {
                 );
             }
             if top.version > last.version {
-                let has_fallen = top.entries.iter().zip(&last.entries).any(|(new, old)| new.score < old.score);
+                let has_fallen = top
+                    .entries
+                    .iter()
+                    .zip(&last.entries)
+                    .any(|(new, old)| new.score < old.score);
                 ensure!(
                     top.entries.len() >= last.entries.len() && !has_fallen,
                     "the board went back at version {}",
@@ -95,20 +110,26 @@ impl Audit {
     /// Checks scores and ranks: of everyone, or on a large board of a sample that is denser near the top.
     /// After a fill, ties are known to go by the players' numbers.
     pub async fn check(&self, mut client: Client, is_filled: bool) -> anyhow::Result<()> {
-        let mut sorted: Vec<(Reverse<u64>, usize)> =
-            (0..self.0.len()).filter_map(|player| Some((Reverse(self.sum(player)?), player))).collect();
+        let mut sorted: Vec<(Reverse<u64>, usize)> = (0..self.0.len())
+            .filter_map(|player| Some((Reverse(self.sum(player)?), player)))
+            .collect();
         sorted.sort_unstable();
         let spread = |step: usize| {
             if sorted.len() <= MOST_CHECKED {
                 step
             } else {
-                step.max((sorted.len() as f64 * (step as f64 / MOST_CHECKED as f64).powi(2)) as usize)
+                step.max(
+                    (sorted.len() as f64 * (step as f64 / MOST_CHECKED as f64).powi(2)) as usize,
+                )
             }
         };
         let sample: Vec<usize> = (0..sorted.len().min(MOST_CHECKED)).map(spread).collect();
         let (mut estimates, mut worst, mut widest) = (0, 0, 0);
         for indexes in sample.chunks(IDS_PER_READ) {
-            let wanted: HashMap<usize, usize> = indexes.iter().map(|&index| (sorted[index].1, index)).collect();
+            let wanted: HashMap<usize, usize> = indexes
+                .iter()
+                .map(|&index| (sorted[index].1, index))
+                .collect();
             let entries = read(&mut client, wanted.keys()).await?;
             ensure!(
                 entries.len() == wanted.len(),
@@ -116,34 +137,52 @@ impl Audit {
                 wanted.len() - entries.len()
             );
             for entry in entries {
-                let (index, id) =
-                    (*wanted.get(&entry.player()?).context("another player was given")?, &entry.player_id);
+                let (index, id) = (
+                    *wanted
+                        .get(&entry.player()?)
+                        .context("another player was given")?,
+                    &entry.player_id,
+                );
                 let Reverse(score) = sorted[index].0;
                 ensure!(
                     entry.score == score,
                     "{id} has {}, but the acknowledged results add up to {score}",
                     entry.score
                 );
-                let ahead_of =
-                    |is_ahead: fn(u64, u64) -> bool| sorted.partition_point(|(other, _)| is_ahead(other.0, score));
+                let ahead_of = |is_ahead: fn(u64, u64) -> bool| {
+                    sorted.partition_point(|(other, _)| is_ahead(other.0, score))
+                };
                 let (best, last) = if is_filled {
                     (index + 1, index + 1)
                 } else {
                     (ahead_of(|a, b| a > b) + 1, ahead_of(|a, b| a >= b))
                 };
-                let given = entry.rank.or(entry.rank_estimate).context("a player has no rank")?;
+                let given = entry
+                    .rank
+                    .or(entry.rank_estimate)
+                    .context("a player has no rank")?;
                 let error = given.abs_diff(given.clamp(best, last));
                 ensure!(
                     error <= entry.error_bound,
                     "{id} was given rank {given} ± {}, but has {best}",
                     entry.error_bound
                 );
-                (estimates, worst, widest) =
-                    (estimates + usize::from(entry.rank.is_none()), worst.max(error), widest.max(entry.error_bound));
+                (estimates, worst, widest) = (
+                    estimates + usize::from(entry.rank.is_none()),
+                    worst.max(error),
+                    widest.max(entry.error_bound),
+                );
             }
         }
-        ensure!(widest <= (sorted.len() / 1000).max(1), "an error bound of {widest} is over 0.1% of the players");
-        println!("checked  {} of {} players", grouped(sample.len()), grouped(sorted.len()));
+        ensure!(
+            widest <= (sorted.len() / 1000).max(1),
+            "an error bound of {widest} is over 0.1% of the players"
+        );
+        println!(
+            "checked  {} of {} players",
+            grouped(sample.len()),
+            grouped(sorted.len())
+        );
         if estimates > 0 {
             println!(
                 "         {} had an estimate: off by at most {}, within bounds of up to {}",
@@ -157,7 +196,10 @@ impl Audit {
 }
 
 /// It waits while the ranking is away, or reads are limited.
-async fn read(client: &mut Client, players: impl Iterator<Item = &usize>) -> anyhow::Result<Vec<Entry>> {
+async fn read(
+    client: &mut Client,
+    players: impl Iterator<Item = &usize>,
+) -> anyhow::Result<Vec<Entry>> {
     let body =
         serde_json::json!({ "ids": players.map(|player| format!("{PLAYER_PREFIX}{player}")).collect::<Vec<_>>() })
             .to_string();

@@ -55,7 +55,13 @@ impl Scores {
         match self {
             Self::Uniform => fastrand::u64(..1_000_000),
             Self::Power => (fastrand::f64() + 1e-8).powf(-1.2) as u64,
-            Self::Tied => 5 + if fastrand::u8(..10) == 0 { fastrand::u64(..2) * 2 } else { 1 },
+            Self::Tied => {
+                5 + if fastrand::u8(..10) == 0 {
+                    fastrand::u64(..2) * 2
+                } else {
+                    1
+                }
+            }
         }
     }
 }
@@ -70,7 +76,11 @@ struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     fn new(results: &'a [(u64, u64)]) -> Self {
-        Self { results, first_match: fastrand::u64(..1 << 63), ended_at: SystemTime::now() }
+        Self {
+            results,
+            first_match: fastrand::u64(..1 << 63),
+            ended_at: SystemTime::now(),
+        }
     }
 }
 
@@ -80,7 +90,12 @@ pub struct Options {
     #[arg(required = true, value_name = "URL", value_parser = stream_url)]
     urls: Vec<Url>,
     /// The key to sign with.
-    #[arg(long, value_name = "ID=SECRET", env = "GRANDSTAND_SIGNING_KEYS", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "ID=SECRET",
+        env = "GRANDSTAND_SIGNING_KEYS",
+        hide_env_values = true
+    )]
     signing_key: String,
     /// How many players the results are drawn from.
     #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(1..))]
@@ -133,16 +148,28 @@ pub struct Signer {
 impl Signer {
     /// Refuses a board whose top has players that are not a load test's.
     pub async fn connect(mut client: Client, key: &str) -> anyhow::Result<Self> {
-        let key = signing_key(key.rsplit(',').next().unwrap_or_default()).context("--signing-key")?;
+        let key =
+            signing_key(key.rsplit(',').next().unwrap_or_default()).context("--signing-key")?;
         // A process that only takes results has no top to show.
-        let top = client.get_json(&format!("{}/top", client.endpoint.season_path())).await?.unwrap_or_default();
-        let is_ours =
-            |entry: &serde_json::Value| entry["player_id"].as_str().is_some_and(|id| id.starts_with(PLAYER_PREFIX));
+        let top = client
+            .get_json(&format!("{}/top", client.endpoint.season_path()))
+            .await?
+            .unwrap_or_default();
+        let is_ours = |entry: &serde_json::Value| {
+            entry["player_id"]
+                .as_str()
+                .is_some_and(|id| id.starts_with(PLAYER_PREFIX))
+        };
         ensure!(
-            top["entries"].as_array().is_none_or(|entries| entries.iter().all(is_ours)),
+            top["entries"]
+                .as_array()
+                .is_none_or(|entries| entries.iter().all(is_ours)),
             "the board holds real players; give the test a board of its own"
         );
-        Ok(Self { client, key: key.into() })
+        Ok(Self {
+            client,
+            key: key.into(),
+        })
     }
 
     /// Each result is a player's number and a score. Returns how many were answered without a rank.
@@ -150,9 +177,16 @@ impl Signer {
         self.send_batch(&Batch::new(results)).await
     }
 
-    async fn send_batch(&mut self, &Batch { results, first_match, ended_at }: &Batch<'_>) -> anyhow::Result<u64> {
-        let [now, ended_at] =
-            [SystemTime::now(), ended_at].map(|time| humantime::format_rfc3339_millis(time).to_string());
+    async fn send_batch(
+        &mut self,
+        &Batch {
+            results,
+            first_match,
+            ended_at,
+        }: &Batch<'_>,
+    ) -> anyhow::Result<u64> {
+        let [now, ended_at] = [SystemTime::now(), ended_at]
+            .map(|time| humantime::format_rfc3339_millis(time).to_string());
         let is_batch = results.len() > 1;
         let mut body = String::with_capacity(200 * results.len());
         for ((player, score), match_id) in results.iter().zip(first_match..) {
@@ -161,11 +195,15 @@ impl Signer {
                 r#",{{"match_id":"{match_id:016x}","player_id":"{PLAYER_PREFIX}{player}","name":"Player {player}","score":{score},"ended_at":"{ended_at}","signed_at":"{now}"}}"#
             )?;
         }
-        let body = if is_batch { format!("[{}]", &body[1..]) } else { body.split_off(1) };
+        let body = if is_batch {
+            format!("[{}]", &body[1..])
+        } else {
+            body.split_off(1)
+        };
         let (prefix, path) = self.client.endpoint.board_path();
         let path = format!("{path}/scores{}", if is_batch { "/batch" } else { "" });
-        let request =
-            Request::post(format!("{prefix}{path}")).header(SIGNATURE_HEADER, self.key.sign(&path, body.as_bytes()));
+        let request = Request::post(format!("{prefix}{path}"))
+            .header(SIGNATURE_HEADER, self.key.sign(&path, body.as_bytes()));
         let response = self.client.send(request, body.into()).await?;
         let (status, answer) = (response.status(), read_body(response).await?);
         let count = |text| memchr::memmem::find_iter(&answer, text).count();
@@ -181,12 +219,16 @@ impl Signer {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    ensure!(options.duration <= Duration::from_hours(7 * 24), "--duration is limited to 7 days");
+    ensure!(
+        options.duration <= Duration::from_hours(7 * 24),
+        "--duration is limited to 7 days"
+    );
     grandstand::cli::raise_descriptor_limit()?;
     let (tls, mut sites) = (tls_settings(options.ca.as_deref())?, Vec::new());
     for url in &options.urls {
         for endpoint in endpoints(url).await? {
-            let mut signer = Signer::connect(Client::new(endpoint, tls.clone()), &options.signing_key).await?;
+            let mut signer =
+                Signer::connect(Client::new(endpoint, tls.clone()), &options.signing_key).await?;
             signer.send(&[(0, 0)]).await?;
             sites.push(signer);
         }
@@ -196,17 +238,47 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         None => None,
     };
     let audit = gateway.as_ref().map(|_| Audit::new(options.players));
-    let run = Arc::new(Run { options, audit, drawn: 0.into(), began: Instant::now(), fill: Batch::new(&[]) });
-    let (Run { options, audit, began, .. }, reader) =
-        (&*run, || gateway.clone().map(|endpoint| Client::new(endpoint, tls.clone())));
+    let run = Arc::new(Run {
+        options,
+        audit,
+        drawn: 0.into(),
+        began: Instant::now(),
+        fill: Batch::new(&[]),
+    });
+    let (
+        Run {
+            options,
+            audit,
+            began,
+            ..
+        },
+        reader,
+    ) = (&*run, || {
+        gateway
+            .clone()
+            .map(|endpoint| Client::new(endpoint, tls.clone()))
+    });
     let senders = (0..options.connections.into()).map(|first| {
         let signer = |site: &Signer| Signer {
             client: Client::new(site.client.endpoint.clone(), tls.clone()),
             key: site.key.clone(),
         };
-        run.clone().keep_sending(sites.iter().cycle().skip(first).take(sites.len()).map(signer).collect())
+        run.clone().keep_sending(
+            sites
+                .iter()
+                .cycle()
+                .skip(first)
+                .take(sites.len())
+                .map(signer)
+                .collect(),
+        )
     });
-    let watching = OptionFuture::from(audit.as_ref().zip(reader()).map(|(audit, client)| audit.watch(client)));
+    let watching = OptionFuture::from(
+        audit
+            .as_ref()
+            .zip(reader())
+            .map(|(audit, client)| audit.watch(client)),
+    );
     let parts = tokio::select! {
         parts = senders.collect::<JoinSet<_>>().join_all() => parts,
         Some(Err(wrong)) = watching => return Err(wrong),
@@ -214,8 +286,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut report = Report::default();
     for part in parts {
         report.sent_again += part.sent_again;
-        (report.stored, report.unranked, report.failed) =
-            (report.stored + part.stored, report.unranked + part.unranked, report.failed + part.failed);
+        (report.stored, report.unranked, report.failed) = (
+            report.stored + part.stored,
+            report.unranked + part.unranked,
+            report.failed + part.failed,
+        );
         report.first_failure = report.first_failure.or(part.first_failure);
         report.latency_ms.add(&part.latency_ms);
     }
@@ -227,12 +302,20 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         grouped(report.unranked)
     );
     println!("answers  {}", report.latency_ms);
-    options.json.as_ref().map_or(Ok(()), |path| write_json(path, &report))?;
+    options
+        .json
+        .as_ref()
+        .map_or(Ok(()), |path| write_json(path, &report))?;
     if let Some(cause) = report.first_failure {
         anyhow::bail!("{} results failed: {cause}", grouped(report.failed));
     }
-    let Some((audit, client)) = audit.as_ref().zip(reader()) else { return Ok(()) };
-    println!("again    {} times a request was sent again", grouped(report.sent_again));
+    let Some((audit, client)) = audit.as_ref().zip(reader()) else {
+        return Ok(());
+    };
+    println!(
+        "again    {} times a request was sent again",
+        grouped(report.sent_again)
+    );
     audit.check(client, options.fill).await
 }
 
@@ -248,22 +331,55 @@ struct Run {
 impl Run {
     /// It sends to the first of `signers`, and turns to the next after a failure.
     async fn keep_sending(self: Arc<Self>, mut signers: Vec<Signer>) -> Report {
-        let (Options { players, batch: size, rate, duration, fill, scores, .. }, mut report) =
-            (&self.options, Report::default());
+        let (
+            Options {
+                players,
+                batch: size,
+                rate,
+                duration,
+                fill,
+                scores,
+                ..
+            },
+            mut report,
+        ) = (&self.options, Report::default());
         loop {
             let first = self.drawn.fetch_add(*size, Ordering::Relaxed);
-            let due = rate
-                .map_or_else(Instant::now, |rate| self.began + Duration::from_secs_f64(first as f64 / f64::from(rate)));
-            if if *fill { first >= *players } else { due.max(Instant::now()) - self.began >= *duration } {
+            let due = rate.map_or_else(Instant::now, |rate| {
+                self.began + Duration::from_secs_f64(first as f64 / f64::from(rate))
+            });
+            if if *fill {
+                first >= *players
+            } else {
+                due.max(Instant::now()) - self.began >= *duration
+            } {
                 return report;
             }
             if due > Instant::now() {
                 sleep_until(due).await;
             }
-            let numbers = first..if *fill { (first + size).min(*players) } else { first + size };
-            let results: Vec<_> =
-                numbers.map(|number| (if *fill { number } else { fastrand::u64(..*players) }, scores.draw())).collect();
-            self.audit.iter().for_each(|audit| results.iter().for_each(|&(player, score)| audit.note(player, score)));
+            let numbers = first..if *fill {
+                (first + size).min(*players)
+            } else {
+                first + size
+            };
+            let results: Vec<_> = numbers
+                .map(|number| {
+                    (
+                        if *fill {
+                            number
+                        } else {
+                            fastrand::u64(..*players)
+                        },
+                        scores.draw(),
+                    )
+                })
+                .collect();
+            self.audit.iter().for_each(|audit| {
+                results
+                    .iter()
+                    .for_each(|&(player, score)| audit.note(player, score))
+            });
             let batch = match fill {
                 true => Batch {
                     results: &results,
@@ -286,8 +402,10 @@ impl Run {
             };
             match outcome {
                 Ok(unranked) => {
-                    (report.stored, report.unranked) =
-                        (report.stored + results.len() as u64, report.unranked + unranked);
+                    (report.stored, report.unranked) = (
+                        report.stored + results.len() as u64,
+                        report.unranked + unranked,
+                    );
                     report.latency_ms.record(due.elapsed());
                 }
                 Err(error) => {

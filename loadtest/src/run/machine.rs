@@ -31,29 +31,46 @@ pub struct Machine {
 
 /// The numbers in one of Linux's settings. Other systems have none.
 fn setting(name: &str) -> Vec<usize> {
-    let text = std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).unwrap_or_default();
+    let text = std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/")))
+        .unwrap_or_default();
     text.split_whitespace().flat_map(str::parse).collect()
 }
 
 impl Machine {
     pub fn this() -> anyhow::Result<Self> {
         let memory = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
-        let free = memory
-            .lines()
-            .find_map(|line| line.strip_prefix("MemAvailable:")?.strip_suffix("kB")?.trim().parse::<usize>().ok());
+        let free = memory.lines().find_map(|line| {
+            line.strip_prefix("MemAvailable:")?
+                .strip_suffix("kB")?
+                .trim()
+                .parse::<usize>()
+                .ok()
+        });
         let ceilings = ["fs.file-max", "fs.epoll.max_user_watches"];
         Ok(Self {
             descriptors: raise_descriptor_limit()?.try_into().unwrap_or(usize::MAX),
             cores: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
-            ports: if let [low, high] = setting("net.ipv4.ip_local_port_range")[..] { high + 1 - low } else { 16_384 },
+            ports: if let [low, high] = setting("net.ipv4.ip_local_port_range")[..] {
+                high + 1 - low
+            } else {
+                16_384
+            },
             free_bytes: free.map_or(usize::MAX, |kilobytes| kilobytes * 1024),
-            ceilings: ceilings.into_iter().filter_map(|name| Some((name, *setting(name).first()?))).collect(),
+            ceilings: ceilings
+                .into_iter()
+                .filter_map(|name| Some((name, *setting(name).first()?)))
+                .collect(),
         })
     }
 
     pub fn workers(&self, plan: &Plan, wanted: Option<NonZeroUsize>) -> anyhow::Result<usize> {
         // A worker may need one more socket for each stream.
-        let streams = plan.endpoints.iter().map(|endpoint| endpoint.stream()).collect::<HashSet<_>>().len();
+        let streams = plan
+            .endpoints
+            .iter()
+            .map(|endpoint| endpoint.stream())
+            .collect::<HashSet<_>>()
+            .len();
         let spare = self.descriptors.saturating_sub(SPARE_DESCRIPTORS);
         let room = spare.saturating_sub(streams).max(spare / 2);
         let needed = plan.viewers.div_ceil(room.max(1));
@@ -64,7 +81,10 @@ impl Machine {
             self.descriptors,
             grouped(plan.viewers)
         );
-        let count = wanted.map_or(needed.max(self.cores.min(plan.viewers / VIEWERS_PER_CORE)), NonZeroUsize::get);
+        let count = wanted.map_or(
+            needed.max(self.cores.min(plan.viewers / VIEWERS_PER_CORE)),
+            NonZeroUsize::get,
+        );
         ensure!(
             count >= needed,
             "--workers must be at least {needed}, since a process may open {} files",
@@ -77,16 +97,24 @@ impl Machine {
     pub fn sources(&self, plan: &Plan, given: &[IpAddr]) -> anyhow::Result<Vec<IpAddr>> {
         let mut viewers_at = HashMap::<_, usize>::new();
         for endpoint in &plan.endpoints {
-            *viewers_at.entry(endpoint.address).or_default() += plan.viewers.div_ceil(plan.endpoints.len());
+            *viewers_at.entry(endpoint.address).or_default() +=
+                plan.viewers.div_ceil(plan.endpoints.len());
         }
         let busiest = viewers_at.values().copied().max().unwrap_or(0);
         let target = plan.endpoints[0].address;
-        let is_loopback = viewers_at.keys().all(|address| address.is_ipv4() && address.ip().is_loopback());
+        let is_loopback = viewers_at
+            .keys()
+            .all(|address| address.is_ipv4() && address.ip().is_loopback());
         let sources = if !given.is_empty() {
             for &source in given {
-                ensure!(UdpSocket::bind((source, 0)).is_ok(), "--source {source} is not an address of this machine");
                 ensure!(
-                    viewers_at.keys().all(|address| address.is_ipv4() == source.is_ipv4()),
+                    UdpSocket::bind((source, 0)).is_ok(),
+                    "--source {source} is not an address of this machine"
+                );
+                ensure!(
+                    viewers_at
+                        .keys()
+                        .all(|address| address.is_ipv4() == source.is_ipv4()),
                     "--source {source} cannot reach {target}: one is IPv4 and one IPv6"
                 );
             }
@@ -96,7 +124,11 @@ impl Machine {
             (0..plan.viewers.div_ceil(VIEWERS_PER_SOURCE) as u32)
                 .map(|step| Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + step).into())
                 .collect()
-        } else if busiest > self.ports / 2 && viewers_at.keys().all(|address| address.is_ipv4() == target.is_ipv4()) {
+        } else if busiest > self.ports / 2
+            && viewers_at
+                .keys()
+                .all(|address| address.is_ipv4() == target.is_ipv4())
+        {
             neighbours_of(std::net::TcpStream::connect(target)?.local_addr()?.ip())?
         } else {
             Vec::new()
@@ -113,14 +145,29 @@ impl Machine {
     }
 
     pub fn check_room(&self, plan: &Plan) -> anyhow::Result<()> {
-        let ends = if plan.endpoints[0].address.ip().is_loopback() { 2 } else { 1 };
+        let ends = if plan.endpoints[0].address.ip().is_loopback() {
+            2
+        } else {
+            1
+        };
         let sockets = plan.viewers.saturating_mul(ends);
         for (name, most) in &self.ceilings {
-            ensure!(sockets < *most, "{} sockets are more than {name} allows; raise it with sysctl", grouped(sockets));
+            ensure!(
+                sockets < *most,
+                "{} sockets are more than {name} allows; raise it with sysctl",
+                grouped(sockets)
+            );
         }
-        let tls = if plan.endpoints.iter().any(|endpoint| endpoint.has_tls()) { BYTES_PER_TLS_SESSION } else { 0 };
-        let [needed, free] =
-            [sockets.saturating_mul(BYTES_PER_SOCKET + tls), self.free_bytes].map(|bytes| bytes as f64 / 1e9);
+        let tls = if plan.endpoints.iter().any(|endpoint| endpoint.has_tls()) {
+            BYTES_PER_TLS_SESSION
+        } else {
+            0
+        };
+        let [needed, free] = [
+            sockets.saturating_mul(BYTES_PER_SOCKET + tls),
+            self.free_bytes,
+        ]
+        .map(|bytes| bytes as f64 / 1e9);
         ensure!(
             needed <= free,
             "{} viewers need about {needed:.1} GB here and {free:.1} GB are free; use several machines, and `merge`",
@@ -133,11 +180,19 @@ impl Machine {
 /// The addresses of the same kind on the same interface.
 fn neighbours_of(local: IpAddr) -> std::io::Result<Vec<IpAddr>> {
     let all = if_addrs::get_if_addrs()?;
-    let Some(own) = all.iter().find(|interface| interface.ip() == local) else { return Ok(Vec::new()) };
-    let is_alike = |other: &&if_addrs::Interface| {
-        other.index == own.index && other.ip().is_ipv4() == local.is_ipv4() && !other.is_link_local()
+    let Some(own) = all.iter().find(|interface| interface.ip() == local) else {
+        return Ok(Vec::new());
     };
-    Ok(all.iter().filter(is_alike).map(if_addrs::Interface::ip).collect())
+    let is_alike = |other: &&if_addrs::Interface| {
+        other.index == own.index
+            && other.ip().is_ipv4() == local.is_ipv4()
+            && !other.is_link_local()
+    };
+    Ok(all
+        .iter()
+        .filter(is_alike)
+        .map(if_addrs::Interface::ip)
+        .collect())
 }
 
 #[cfg(test)]
@@ -146,8 +201,10 @@ mod tests {
     use crate::endpoint::Endpoint;
 
     fn plan(viewers: usize, address: &str) -> Plan {
-        let endpoint =
-            Endpoint::new(format!("ws://{address}/v2/boards/g/m/all").parse().unwrap(), address.parse().unwrap());
+        let endpoint = Endpoint::new(
+            format!("ws://{address}/v2/boards/g/m/all").parse().unwrap(),
+            address.parse().unwrap(),
+        );
         let (ramp, mix) = Default::default();
         Plan {
             pins: Vec::new(),
@@ -172,11 +229,22 @@ mod tests {
             ceilings: vec![("fs.file-max", 3_000_000)],
         };
         let local = |viewers| plan(viewers, "127.0.0.1:80");
-        assert_eq!([10, 18_000, 1_000_000].map(|viewers| machine.workers(&local(viewers), None).unwrap()), [1, 3, 51]);
+        assert_eq!(
+            [10, 18_000, 1_000_000].map(|viewers| machine.workers(&local(viewers), None).unwrap()),
+            [1, 3, 51]
+        );
         assert!(machine.check_room(&local(1_000_000)).is_ok());
         for (refusal, cause) in [
-            (machine.workers(&local(50_000), NonZeroUsize::new(2)).err(), "at least 3"),
-            (machine.sources(&local(30_000), &[Ipv4Addr::LOCALHOST.into()]).err(), "ports for 28,000"),
+            (
+                machine.workers(&local(50_000), NonZeroUsize::new(2)).err(),
+                "at least 3",
+            ),
+            (
+                machine
+                    .sources(&local(30_000), &[Ipv4Addr::LOCALHOST.into()])
+                    .err(),
+                "ports for 28,000",
+            ),
             (machine.check_room(&local(1_300_000)).err(), "13.0 GB"),
             (machine.check_room(&local(1_600_000)).err(), "fs.file-max"),
         ] {

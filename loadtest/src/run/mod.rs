@@ -92,30 +92,57 @@ pub struct Options {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let viewers = options.viewers as usize;
-    let ramp = options.ramp.unwrap_or(Duration::from_secs_f64(viewers as f64 / DEFAULT_CONNECTS_PER_SECOND));
-    let Mix { stall, storm_every, .. } = options.mix;
+    let ramp = options.ramp.unwrap_or(Duration::from_secs_f64(
+        viewers as f64 / DEFAULT_CONNECTS_PER_SECOND,
+    ));
+    let Mix {
+        stall, storm_every, ..
+    } = options.mix;
     ensure!(
-        [ramp, options.warm_up, options.duration, stall].iter().all(|time| *time <= LONGEST_STAGE),
+        [ramp, options.warm_up, options.duration, stall]
+            .iter()
+            .all(|time| *time <= LONGEST_STAGE),
         "no stage may last more than 7 days"
     );
-    ensure!(!stall.is_zero() && !storm_every.is_zero(), "--stall and --storm-every must be more than 0s");
+    ensure!(
+        !stall.is_zero() && !storm_every.is_zero(),
+        "--stall and --storm-every must be more than 0s"
+    );
     ensure!(
         options.mix.storm == 0.0 || storm_every / 2 < options.duration,
         "the first storm would come after the run; shorten --storm-every"
     );
-    ensure!(viewers >= options.urls.len(), "{viewers} viewers cannot cover {} URLs", options.urls.len());
+    ensure!(
+        viewers >= options.urls.len(),
+        "{viewers} viewers cannot cover {} URLs",
+        options.urls.len()
+    );
     options.output.check()?;
     let (machine, tls) = (Machine::this()?, tls_settings(options.ca.as_deref())?);
-    let inspections = stream::iter(&options.urls).map(|url| preflight::inspect(url, tls.clone())).buffered(8);
+    let inspections = stream::iter(&options.urls)
+        .map(|url| preflight::inspect(url, tls.clone()))
+        .buffered(8);
     let (endpoints, clocks_read): (Vec<Vec<_>>, Vec<bool>) = inspections.try_collect().await?;
     let endpoints = endpoints.concat();
-    let clock_offset_ms =
-        endpoints.iter().map(|endpoint| endpoint.clock_offset_ms).max_by_key(|offset| offset.unsigned_abs());
+    let clock_offset_ms = endpoints
+        .iter()
+        .map(|endpoint| endpoint.clock_offset_ms)
+        .max_by_key(|offset| offset.unsigned_abs());
 
-    let has_delay = endpoints.iter().any(|endpoint| endpoint.parameter("delay").is_some());
-    ensure!(options.delays == 0 || !has_delay, "--delays cannot be used with a URL that has its own delay");
-    let has_player = endpoints.iter().any(|endpoint| endpoint.parameter("player").is_some());
-    ensure!(options.pins.is_none() || !has_player, "--pins cannot be used with a URL that has its own player");
+    let has_delay = endpoints
+        .iter()
+        .any(|endpoint| endpoint.parameter("delay").is_some());
+    ensure!(
+        options.delays == 0 || !has_delay,
+        "--delays cannot be used with a URL that has its own delay"
+    );
+    let has_player = endpoints
+        .iter()
+        .any(|endpoint| endpoint.parameter("player").is_some());
+    ensure!(
+        options.pins.is_none() || !has_player,
+        "--pins cannot be used with a URL that has its own player"
+    );
 
     let mut plan = Plan {
         endpoints,
@@ -131,23 +158,35 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     machine.check_room(&plan)?;
     plan.sources = machine.sources(&plan, &options.source)?;
     let workers = machine.workers(&plan, options.workers)?;
-    let writer = writer::Writer::connect(&options.writer, Client::new(plan.endpoints[0].clone(), tls.clone())).await?;
+    let writer = writer::Writer::connect(
+        &options.writer,
+        Client::new(plan.endpoints[0].clone(), tls.clone()),
+    )
+    .await?;
     if let Some(best) = options.pins {
         let draw = players::Draw {
             players: viewers.min(MOST_PINS),
             among_the_best: best.get(),
             most_reads: MOST_READS_FOR_PINS,
         };
-        plan.pins = players::draw(Client::new(plan.endpoints[0].clone(), tls.clone()), draw).await?;
+        plan.pins =
+            players::draw(Client::new(plan.endpoints[0].clone(), tls.clone()), draw).await?;
     }
     let readers = Readers::prepare(&options.readers, &plan.endpoints, tls).await?;
     if let Some(start) = options.start_at {
-        let wait = start.duration_since(SystemTime::now()).ok().context("--start-at has passed; it is in UTC")?;
+        let wait = start
+            .duration_since(SystemTime::now())
+            .ok()
+            .context("--start-at has passed; it is in UTC")?;
         eprintln!("Starting in {} s.", wait.as_secs());
         sleep(wait).await;
     }
 
-    eprintln!("Gathering {} viewers in {:.0} s.", grouped(viewers), ramp.as_secs_f64().ceil());
+    eprintln!(
+        "Gathering {} viewers in {:.0} s.",
+        grouped(viewers),
+        ramp.as_secs_f64().ceil()
+    );
     let mut crowd = Crowd::start(&plan, workers).await?;
     let mut mishaps = Vec::new();
     tokio::select! {
@@ -158,22 +197,35 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let clock_offset_ms = clock_offset_ms.filter(|_| !clocks_read.contains(&false));
     let report = crowd.finish().await?;
     if plan.scores_are_times && report.tally.write_latency_ms.ms_at(1.0).is_none() {
-        mishaps.push("no score that was written arrived; is --zset the key of this board?".to_owned());
+        mishaps
+            .push("no score that was written arrived; is --zset the key of this board?".to_owned());
     }
-    options.output.deliver(Report { clock_offset_ms, mishaps, ..report })
+    options.output.deliver(Report {
+        clock_offset_ms,
+        mishaps,
+        ..report
+    })
 }
 
-async fn hold(crowd: &mut Crowd, options: &Options, ramp: Duration, readers: &Readers) -> anyhow::Result<()> {
+async fn hold(
+    crowd: &mut Crowd,
+    options: &Options,
+    ramp: Duration,
+    readers: &Readers,
+) -> anyhow::Result<()> {
     let mut progress = Progress::new();
-    let mut pass = async |crowd: &mut Crowd, stage, time: Duration, is_done: &dyn Fn(&Crowd) -> bool| {
-        let end = Instant::now() + time;
-        while Instant::now() < end && !is_done(crowd) {
-            crowd.follow(PROGRESS_EVERY.min(end - Instant::now()), is_done).await?;
-            crowd.add(unix_ms() / 1000, &readers.take_tally());
-            progress.show(stage, crowd);
-        }
-        anyhow::Ok(())
-    };
+    let mut pass =
+        async |crowd: &mut Crowd, stage, time: Duration, is_done: &dyn Fn(&Crowd) -> bool| {
+            let end = Instant::now() + time;
+            while Instant::now() < end && !is_done(crowd) {
+                crowd
+                    .follow(PROGRESS_EVERY.min(end - Instant::now()), is_done)
+                    .await?;
+                crowd.add(unix_ms() / 1000, &readers.take_tally());
+                progress.show(stage, crowd);
+            }
+            anyhow::Ok(())
+        };
     pass(crowd, "ramp", ramp, &|_| false).await?;
     pass(crowd, "warm-up", options.warm_up, &|_| false).await?;
     crowd.enter(Phase::Measuring).await?;

@@ -26,13 +26,19 @@ pub fn player_path(id: &str) -> String {
 
 fn ids(page: &Value) -> Vec<String> {
     let entries = page["entries"].as_array().into_iter().flatten();
-    entries.filter_map(|entry| Some(entry["player_id"].as_str()?.to_owned())).collect()
+    entries
+        .filter_map(|entry| Some(entry["player_id"].as_str()?.to_owned()))
+        .collect()
 }
 
 /// Returns at least one id, in random order. There are fewer than were asked for if the board has no more.
 pub async fn draw(
     mut client: Client,
-    Draw { players, among_the_best, most_reads }: Draw,
+    Draw {
+        players,
+        among_the_best,
+        most_reads,
+    }: Draw,
 ) -> anyhow::Result<Vec<String>> {
     let (season, mut pace) = (client.endpoint.season_path(), interval(BETWEEN_READS));
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -44,16 +50,24 @@ pub async fn draw(
     let leader = ids(&get("top?limit=1".to_owned()).await?).pop();
     let leader = leader.context("\"around me\" needs a board with players on it")?;
     let total = get(format!("{}/rank", player_path(&leader))).await?["total_players"].as_u64();
-    let depth = among_the_best.min(total.map_or(TOP, |total| total as usize)).max(1);
+    let depth = among_the_best
+        .min(total.map_or(TOP, |total| total as usize))
+        .max(1);
 
     let reads = depth.div_ceil(TOP).min(most_reads).min(players);
     let (step, rows_per_read) = (depth.div_ceil(reads), players.div_ceil(reads).min(TOP));
     let mut drawn = Vec::new();
     for offset in (0..depth).step_by(step) {
         let limit = rows_per_read.min(step).min(depth - offset);
-        drawn.extend(ids(&get(format!("top?offset={offset}&limit={limit}")).await?));
+        drawn.extend(ids(
+            &get(format!("top?offset={offset}&limit={limit}")).await?
+        ));
     }
     fastrand::shuffle(&mut drawn);
     drawn.truncate(players);
-    Ok(if drawn.is_empty() { vec![leader] } else { drawn })
+    Ok(if drawn.is_empty() {
+        vec![leader]
+    } else {
+        drawn
+    })
 }

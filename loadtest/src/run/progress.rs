@@ -17,7 +17,10 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        Self { started_at: Instant::now(), logged_at: Instant::now() }
+        Self {
+            started_at: Instant::now(),
+            logged_at: Instant::now(),
+        }
     }
 
     pub fn show(&mut self, stage: &str, crowd: &Crowd) {
@@ -27,7 +30,9 @@ impl Progress {
             self.started_at.elapsed().as_secs(),
             grouped(crowd.held()),
             grouped(second.frames),
-            second.p99_ms.map_or("-".to_owned(), |p99| format!("{p99:.0} ms")),
+            second
+                .p99_ms
+                .map_or("-".to_owned(), |p99| format!("{p99:.0} ms")),
             grouped(tally.gaps + tally.mismatches),
         );
         if stderr().is_terminal() {

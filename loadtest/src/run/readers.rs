@@ -25,7 +25,11 @@ use crate::{
 
 /// For each kind of read. At 10,000 a second, each may take 400 ms.
 const MOST_CONNECTIONS: usize = 4000;
-const PLAYERS: Draw = Draw { players: 10_000, among_the_best: usize::MAX, most_reads: 100 };
+const PLAYERS: Draw = Draw {
+    players: 10_000,
+    among_the_best: usize::MAX,
+    most_reads: 100,
+};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -41,7 +45,12 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=1_000_000))]
     around_players: u32,
     /// The gateways' token_secret, to make those tokens.
-    #[arg(long, value_name = "SECRET", env = "GRANDSTAND_TOKEN_SECRET", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "SECRET",
+        env = "GRANDSTAND_TOKEN_SECRET",
+        hide_env_values = true
+    )]
     token_secret: Option<String>,
 }
 
@@ -65,41 +74,88 @@ pub struct Readers {
 }
 
 impl Readers {
-    pub async fn prepare(options: &Options, endpoints: &[Endpoint], tls: Arc<ClientConfig>) -> anyhow::Result<Self> {
-        let Options { polls, around, around_players, ref token_secret } = *options;
+    pub async fn prepare(
+        options: &Options,
+        endpoints: &[Endpoint],
+        tls: Arc<ClientConfig>,
+    ) -> anyhow::Result<Self> {
+        let Options {
+            polls,
+            around,
+            around_players,
+            ref token_secret,
+        } = *options;
         ensure!(
             around_players == 0 || token_secret.is_some(),
             "--around-players needs --token-secret or GRANDSTAND_TOKEN_SECRET"
         );
         let client = Client::new(endpoints[0].clone(), tls.clone());
-        let players = if around + around_players > 0 { players::draw(client, PLAYERS).await? } else { Vec::new() };
+        let players = if around + around_players > 0 {
+            players::draw(client, PLAYERS).await?
+        } else {
+            Vec::new()
+        };
         let path = |id: &String| format!("{}/around", player_path(id));
         let with_token = |id: &String| {
-            let holder = Holder { role: Role::Player, subject: id.clone() };
-            let token =
-                token::issue(token_secret.as_deref().unwrap_or_default(), holder, unix_ms() / 1000 + 7 * 86_400)?;
+            let holder = Holder {
+                role: Role::Player,
+                subject: id.clone(),
+            };
+            let token = token::issue(
+                token_secret.as_deref().unwrap_or_default(),
+                holder,
+                unix_ms() / 1000 + 7 * 86_400,
+            )?;
             anyhow::Ok((path(id), Some(format!("Bearer {token}"))))
         };
-        let with_tokens = players.iter().filter(|_| around_players > 0).map(with_token).collect::<Result<_, _>>()?;
+        let with_tokens = players
+            .iter()
+            .filter(|_| around_players > 0)
+            .map(with_token)
+            .collect::<Result<_, _>>()?;
         let kinds = [
-            Kind { name: "polls", rate: polls, right_answers: &[200], reads: vec![("top".to_owned(), None)] },
+            Kind {
+                name: "polls",
+                rate: polls,
+                right_answers: &[200],
+                reads: vec![("top".to_owned(), None)],
+            },
             Kind {
                 name: "around",
                 rate: around,
                 right_answers: &[200, 404, 429, 503],
                 reads: players.iter().map(|id| (path(id), None)).collect(),
             },
-            Kind { name: "around_players", rate: around_players, right_answers: &[200, 404], reads: with_tokens },
+            Kind {
+                name: "around_players",
+                rate: around_players,
+                right_answers: &[200, 404],
+                reads: with_tokens,
+            },
         ];
-        let kinds = kinds.into_iter().filter(|kind| kind.rate > 0).map(Arc::new).collect();
+        let kinds = kinds
+            .into_iter()
+            .filter(|kind| kind.rate > 0)
+            .map(Arc::new)
+            .collect();
         // The players are those of the first URL's board.
-        let same_board = endpoints.iter().filter(|other| other.season_path() == endpoints[0].season_path());
-        Ok(Self { kinds, endpoints: same_board.cloned().collect(), tls, tally: Arc::default() })
+        let same_board = endpoints
+            .iter()
+            .filter(|other| other.season_path() == endpoints[0].season_path());
+        Ok(Self {
+            kinds,
+            endpoints: same_board.cloned().collect(),
+            tls,
+            tally: Arc::default(),
+        })
     }
 
     /// Each task ends when its last read has.
     pub fn start(&self, time: Duration) -> JoinSet<()> {
-        self.kinds.iter().map(|kind| self.clone().send_all(kind.clone(), time)).collect()
+        self.kinds
+            .iter()
+            .map(|kind| self.clone().send_all(kind.clone(), time))
+            .collect()
     }
 
     /// A read that finds no idle connection opens one, so that a slow answer does not hold up the next.
@@ -122,10 +178,15 @@ impl Readers {
             self.tally.lock().dial_delay_ms.record(due.elapsed());
             idle.extend(std::iter::from_fn(|| under_way.try_join_next()).flatten());
             match idle.pop_front().or_else(|| new_clients.next()) {
-                Some(client) => drop(under_way.spawn(read(client, kind.clone(), due, self.tally.clone()))),
-                None => {
-                    note(&self.tally, &kind, Err(anyhow!("not sent, since {MOST_CONNECTIONS} were still out")), due)
+                Some(client) => {
+                    drop(under_way.spawn(read(client, kind.clone(), due, self.tally.clone())))
                 }
+                None => note(
+                    &self.tally,
+                    &kind,
+                    Err(anyhow!("not sent, since {MOST_CONNECTIONS} were still out")),
+                    due,
+                ),
             }
         }
         under_way.join_all().await;
@@ -139,15 +200,31 @@ impl Readers {
 fn note(tally: &Mutex<Tally>, kind: &Kind, answer: anyhow::Result<StatusCode>, due: Instant) {
     let mut tally = tally.lock();
     let reads = tally.reads.entry(kind.name.to_owned()).or_default();
-    reads.failed += u64::from(!answer.as_ref().is_ok_and(|status| kind.right_answers.contains(&status.as_u16())));
-    count(&mut reads.answers, &answer.map_or_else(|error| error.to_string(), |status| status.as_str().to_owned()), 1);
+    reads.failed += u64::from(
+        !answer
+            .as_ref()
+            .is_ok_and(|status| kind.right_answers.contains(&status.as_u16())),
+    );
+    count(
+        &mut reads.answers,
+        &answer.map_or_else(
+            |error| error.to_string(),
+            |status| status.as_str().to_owned(),
+        ),
+        1,
+    );
     reads.latency_ms.record(due.elapsed());
 }
 
-async fn read(mut client: Client, kind: Arc<Kind>, due: Instant, tally: Arc<Mutex<Tally>>) -> Client {
+async fn read(
+    mut client: Client,
+    kind: Arc<Kind>,
+    due: Instant,
+    tally: Arc<Mutex<Tally>>,
+) -> Client {
     let (path, authorization) = &kind.reads[fastrand::usize(..kind.reads.len())];
-    let mut request =
-        Request::get(format!("{}/{path}", client.endpoint.season_path())).header(header::ACCEPT_ENCODING, "gzip");
+    let mut request = Request::get(format!("{}/{path}", client.endpoint.season_path()))
+        .header(header::ACCEPT_ENCODING, "gzip");
     if let Some(authorization) = authorization {
         request = request.header(header::AUTHORIZATION, authorization);
     }

@@ -55,16 +55,28 @@ impl Writer {
     /// `client` leads to the first URL.
     pub async fn connect(options: &Options, client: Client) -> anyhow::Result<Option<Self>> {
         // A full board from the start, so that a full frame has its real size.
-        let way = match (&options.signing_key, options.redis.as_ref().zip(options.zset.clone())) {
+        let way = match (
+            &options.signing_key,
+            options.redis.as_ref().zip(options.zset.clone()),
+        ) {
             (Some(key), _) => {
                 let mut signer = Signer::connect(client, key).await?;
-                signer.send(&(0..MEMBERS).map(|member| (member, unix_ms())).collect::<Vec<_>>()).await?;
+                signer
+                    .send(
+                        &(0..MEMBERS)
+                            .map(|member| (member, unix_ms()))
+                            .collect::<Vec<_>>(),
+                    )
+                    .await?;
                 Way::Results(signer.into())
             }
             (_, Some((url, key))) => Way::SortedSet(fill_set(url, &key).await?, key),
             _ => return Ok(None),
         };
-        Ok(Some(Self { way, mean_pause: Duration::from_secs(1) / options.writes }))
+        Ok(Some(Self {
+            way,
+            mean_pause: Duration::from_secs(1) / options.writes,
+        }))
     }
 
     /// Returns only if a write fails.
@@ -73,7 +85,11 @@ impl Writer {
             tokio::time::sleep(self.mean_pause.mul_f64(2.0 * fastrand::f64())).await;
             let written = match &mut self.way {
                 Way::SortedSet(link, key) => {
-                    let write = cmd("ZADD").arg(&*key).arg(unix_ms()).arg(format!("{PLAYER_PREFIX}{member}")).take();
+                    let write = cmd("ZADD")
+                        .arg(&*key)
+                        .arg(unix_ms())
+                        .arg(format!("{PLAYER_PREFIX}{member}"))
+                        .take();
                     link.query::<()>(key, &write).await.map_err(Into::into)
                 }
                 Way::Results(signer) => signer.send(&[(member, unix_ms())]).await.map(drop),
@@ -87,12 +103,27 @@ impl Writer {
 }
 
 async fn fill_set(url: &str, key: &str) -> anyhow::Result<Link> {
-    let link =
-        Link::open("score writer", &RedisUrl::parse(url).context("--redis is not a usable URL")?, Wanted::Primary);
-    let members: Vec<Vec<u8>> = link.query(key, cmd("ZRANGE").arg(key).arg(0).arg(MEMBERS)).await.context("--zset")?;
-    let is_ours = members.iter().all(|member| member.starts_with(PLAYER_PREFIX.as_bytes()));
-    ensure!(is_ours, "{key:?} holds real scores; give --zset a key of its own");
-    let fill: Vec<_> = (0..MEMBERS).map(|member| (unix_ms(), format!("{PLAYER_PREFIX}{member}"))).collect();
-    link.query::<()>(key, cmd("ZADD").arg(key).arg("NX").arg(fill)).await.context("cannot write a score")?;
+    let link = Link::open(
+        "score writer",
+        &RedisUrl::parse(url).context("--redis is not a usable URL")?,
+        Wanted::Primary,
+    );
+    let members: Vec<Vec<u8>> = link
+        .query(key, cmd("ZRANGE").arg(key).arg(0).arg(MEMBERS))
+        .await
+        .context("--zset")?;
+    let is_ours = members
+        .iter()
+        .all(|member| member.starts_with(PLAYER_PREFIX.as_bytes()));
+    ensure!(
+        is_ours,
+        "{key:?} holds real scores; give --zset a key of its own"
+    );
+    let fill: Vec<_> = (0..MEMBERS)
+        .map(|member| (unix_ms(), format!("{PLAYER_PREFIX}{member}")))
+        .collect();
+    link.query::<()>(key, cmd("ZADD").arg(key).arg("NX").arg(fill))
+        .await
+        .context("cannot write a score")?;
     Ok(link)
 }

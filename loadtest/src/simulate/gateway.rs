@@ -21,7 +21,10 @@ pub const STEP: Duration = Duration::from_millis(10);
 /// The page asks for a pinned player this often.
 const READ_EVERY: Duration = Duration::from_millis(6250);
 /// Each viewer has an address of its own, so the limits on one address are left out by using an exempt one.
-const VIEWER: Caller = Caller { address: std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), holder: None };
+const VIEWER: Caller = Caller {
+    address: std::net::IpAddr::V4(Ipv4Addr::LOCALHOST),
+    holder: None,
+};
 
 #[derive(Clone, Default)]
 pub struct VirtualClock(Arc<AtomicU64>);
@@ -88,17 +91,27 @@ impl Gateway {
         if is_due(fleet.tick) {
             work.merged_ticks += usize::from(std::mem::replace(&mut self.owes_diff, true));
         }
-        if self.sweep.is_none() && (std::mem::take(&mut self.owes_status) || std::mem::take(&mut self.owes_diff)) {
+        if self.sweep.is_none()
+            && (std::mem::take(&mut self.owes_status) || std::mem::take(&mut self.owes_diff))
+        {
             self.sweep = Some((now, self.viewers as f64));
         }
-        while let Some((_, backoff)) = self.backlog.pop_front_if(|(dialled, _)| now - *dialled > FIRST_FRAME_WAIT) {
+        while let Some((_, backoff)) = self
+            .backlog
+            .pop_front_if(|(dialled, _)| now - *dialled > FIRST_FRAME_WAIT)
+        {
             work.sent_away.push((backoff, None));
         }
 
         // The kernel gives the fan-out's threads and the accepting threads equal shares, and each what the other leaves.
         let cpu_us = fleet.cores * STEP.as_micros() as f64;
         let wanted_by_connects = self.backlog.len() as f64 * fleet.costs.cpu_us_per_connect;
-        let swept_us = self.go_on_sweeping(fleet, (cpu_us - wanted_by_connects).max(cpu_us / 2.0), now, work);
+        let swept_us = self.go_on_sweeping(
+            fleet,
+            (cpu_us - wanted_by_connects).max(cpu_us / 2.0),
+            now,
+            work,
+        );
         self.accept(fleet, cpu_us - swept_us, work);
         if is_due(SAMPLE_EVERY) {
             let (level, _) = self.automatic.observe(self.load(fleet), millis(now));
@@ -108,8 +121,16 @@ impl Gateway {
     }
 
     /// Returns the CPU that it used.
-    fn go_on_sweeping(&mut self, fleet: &Fleet, cpu_us: f64, now: Duration, work: &mut Work) -> f64 {
-        let Some((began, left)) = self.sweep else { return 0.0 };
+    fn go_on_sweeping(
+        &mut self,
+        fleet: &Fleet,
+        cpu_us: f64,
+        now: Duration,
+        work: &mut Work,
+    ) -> f64 {
+        let Some((began, left)) = self.sweep else {
+            return 0.0;
+        };
         let frames = left.min(cpu_us / fleet.costs.cpu_us_per_frame);
         work.frames += frames;
         self.sweep = (frames < left).then_some((began, left - frames));
@@ -121,24 +142,38 @@ impl Gateway {
 
     /// A newcomer who is turned away has cost as much as one who is let in, since the handshakes come first.
     fn accept(&mut self, fleet: &Fleet, cpu_us: f64, work: &mut Work) {
-        self.connect_credit_us = if self.backlog.is_empty() { 0.0 } else { self.connect_credit_us + cpu_us };
+        self.connect_credit_us = if self.backlog.is_empty() {
+            0.0
+        } else {
+            self.connect_credit_us + cpu_us
+        };
         while self.connect_credit_us >= fleet.costs.cpu_us_per_connect
             && let Some((_, backoff)) = self.backlog.pop_front()
         {
             self.connect_credit_us -= fleet.costs.cpu_us_per_connect;
-            match self
-                .admission
-                .enter(&VIEWER, Conditions { viewers: self.viewers, shed_level: self.level, is_draining: false })
-            {
+            match self.admission.enter(
+                &VIEWER,
+                Conditions {
+                    viewers: self.viewers,
+                    shed_level: self.level,
+                    is_draining: false,
+                },
+            ) {
                 Ok(_) => (self.viewers, work.admitted) = (self.viewers + 1, work.admitted + 1),
-                Err(busy) => work.sent_away.push((backoff, Some(self.admission.retry_ms(busy)))),
+                Err(busy) => work
+                    .sent_away
+                    .push((backoff, Some(self.admission.retry_ms(busy)))),
             }
         }
     }
 
     fn load(&self, fleet: &Fleet) -> Load {
         // Pages stop asking while reads are shed.
-        let asking = if self.level == 0 { self.viewers as f64 * fleet.pinned } else { 0.0 };
+        let asking = if self.level == 0 {
+            self.viewers as f64 * fleet.pinned
+        } else {
+            0.0
+        };
         Load {
             reads: asking / READ_EVERY.as_secs_f64() / f64::from(fleet.limits.read_budget.get()),
             store_latency: 0.0,

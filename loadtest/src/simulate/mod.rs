@@ -80,16 +80,23 @@ impl Fleet {
 
     fn egress_bytes(&self, frames: f64, connects: f64) -> f64 {
         let in_packets = |bytes: f64| bytes + (bytes / PACKET_PAYLOAD).ceil() * PACKET_HEADERS;
-        frames * in_packets(self.costs.bytes_per_frame) + connects * in_packets(self.costs.bytes_per_connect)
+        frames * in_packets(self.costs.bytes_per_frame)
+            + connects * in_packets(self.costs.bytes_per_connect)
     }
 
     fn sweep_share(&self, gateways: usize) -> f64 {
-        self.viewers as f64 / gateways as f64 * self.costs.cpu_us_per_frame / self.cores / self.tick.as_micros() as f64
+        self.viewers as f64 / gateways as f64 * self.costs.cpu_us_per_frame
+            / self.cores
+            / self.tick.as_micros() as f64
     }
 
     /// Reads are left out: their budget is a setting, and the store's capacity is not modelled.
     fn fewest_gateways(&self) -> anyhow::Result<usize> {
-        let without_reads = Self { pinned: 0.0, limits: self.limits.clone(), ..*self };
+        let without_reads = Self {
+            pinned: 0.0,
+            limits: self.limits.clone(),
+            ..*self
+        };
         let has_room = |count: &usize| {
             let survivors = count - self.lost_of(*count);
             self.sweep_share(survivors) < 1.0 && survivors * self.limits.viewers >= self.viewers
@@ -100,8 +107,9 @@ impl Fleet {
         let bound = (0..12)
             .map(|power| (4 << power).min(counts.len()))
             .find(|&bound| bound > 0 && !is_too_few(&counts[bound - 1]));
-        let bound = bound
-            .with_context(|| format!("more than {MOST_GATEWAYS} such gateways are needed; give each more cores"))?;
+        let bound = bound.with_context(|| {
+            format!("more than {MOST_GATEWAYS} such gateways are needed; give each more cores")
+        })?;
         Ok(counts[counts[..bound - 1].partition_point(is_too_few)])
     }
 }
@@ -126,17 +134,33 @@ struct Answers {
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
-    let Options { cores, tick, mode, pinned, .. } = *options;
-    ensure!((0.01..=1024.0).contains(&cores), "--cores must be from 0.01 to 1024");
-    ensure!(options.lose.is_none_or(|share| share < 1.0), "--lose must be less than 100%");
+    let Options {
+        cores,
+        tick,
+        mode,
+        pinned,
+        ..
+    } = *options;
+    ensure!(
+        (0.01..=1024.0).contains(&cores),
+        "--cores must be from 0.01 to 1024"
+    );
+    ensure!(
+        options.lose.is_none_or(|share| share < 1.0),
+        "--lose must be less than 100%"
+    );
     let measurements: Vec<Measurement> = match &options.costs {
         Some(path) => read_json(path, "bench")?,
         None => serde_json::from_str(include_str!("../../costs.json"))?,
     };
     let costs = Costs::typical(&measurements, mode, Kind::Grandstand)
         .filter(|costs| costs.cpu_us_per_frame > 0.0 && costs.cpu_us_per_connect > 0.0);
-    let costs =
-        costs.with_context(|| format!("the costs have no run of grandstand in mode {}; see --mode", name(mode)))?;
+    let costs = costs.with_context(|| {
+        format!(
+            "the costs have no run of grandstand in mode {}; see --mode",
+            name(mode)
+        )
+    })?;
     let costs = Costs {
         cpu_us_per_frame: costs.cpu_us_per_frame * LARGE_CROWD,
         bytes_per_frame: costs.bytes_per_frame - costs.bytes_saved_later,
@@ -144,12 +168,29 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         ..costs
     };
     let defaults = Limits::for_machine(options.open_files.into(), cores.ceil() as u32);
-    let limits = Limits { connect_rate: options.connect_rate.unwrap_or(defaults.connect_rate), ..defaults };
-    let (viewers, lose, detection) =
-        (options.viewers as usize, options.lose.unwrap_or(1.0 / 3.0), options.detection.min(LONGEST));
-    let fleet = Fleet { viewers, cores, tick, costs, limits, lose, detection, pinned };
+    let limits = Limits {
+        connect_rate: options.connect_rate.unwrap_or(defaults.connect_rate),
+        ..defaults
+    };
+    let (viewers, lose, detection) = (
+        options.viewers as usize,
+        options.lose.unwrap_or(1.0 / 3.0),
+        options.detection.min(LONGEST),
+    );
+    let fleet = Fleet {
+        viewers,
+        cores,
+        tick,
+        costs,
+        limits,
+        lose,
+        detection,
+        pinned,
+    };
 
-    let gateways = options.gateways.map_or_else(|| fleet.fewest_gateways(), |count| Ok(count as usize))?;
+    let gateways = options
+        .gateways
+        .map_or_else(|| fleet.fewest_gateways(), |count| Ok(count as usize))?;
     let survivors = gateways - fleet.lost_of(gateways);
     let bytes_per_second = fleet.egress_bytes(viewers as f64, 0.0) / tick.as_secs_f64();
     let answers = Answers {
@@ -162,21 +203,44 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         costs,
         sweep_share: fleet.sweep_share(gateways),
         sweep_share_after_loss: fleet.sweep_share(survivors),
-        resident_mb_each_after_loss: (viewers / survivors) as f64 * costs.resident_bytes_per_viewer / 1e6,
+        resident_mb_each_after_loss: (viewers / survivors) as f64 * costs.resident_bytes_per_viewer
+            / 1e6,
         gbit_per_s: bytes_per_second * 8e-9,
         gb_per_hour: bytes_per_second * 3600e-9,
         recovery: lose_gateways(&fleet, gateways),
     };
     println!("{answers}");
-    options.json.as_ref().map_or(Ok(()), |path| write_json(path, &answers))
+    options
+        .json
+        .as_ref()
+        .map_or(Ok(()), |path| write_json(path, &answers))
 }
 
 impl fmt::Display for Answers {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { gateways, cores_each, tick_ms, gbit_per_s, gb_per_hour, costs, ref recovery, .. } = *self;
-        let Costs { cpu_us_per_frame, cpu_us_per_connect, bytes_per_frame, .. } = costs;
-        let [before, after] = [self.sweep_share, self.sweep_share_after_loss].map(|share| share * 100.0);
-        let time = |seconds: Option<f64>| seconds.map_or("not reached".to_owned(), |seconds| format!("{seconds:.1} s"));
+        let Self {
+            gateways,
+            cores_each,
+            tick_ms,
+            gbit_per_s,
+            gb_per_hour,
+            costs,
+            ref recovery,
+            ..
+        } = *self;
+        let Costs {
+            cpu_us_per_frame,
+            cpu_us_per_connect,
+            bytes_per_frame,
+            ..
+        } = costs;
+        let [before, after] =
+            [self.sweep_share, self.sweep_share_after_loss].map(|share| share * 100.0);
+        let time = |seconds: Option<f64>| {
+            seconds.map_or("not reached".to_owned(), |seconds| {
+                format!("{seconds:.1} s")
+            })
+        };
         writeln!(
             out,
             "SIMULATED, not measured: {} viewers on {} at a tick of {tick_ms} ms",
@@ -187,8 +251,14 @@ impl fmt::Display for Answers {
             out,
             "costs      {cpu_us_per_frame:.1} µs and {bytes_per_frame:.0} B a frame, {cpu_us_per_connect:.0} µs a connect"
         )?;
-        writeln!(out, "gateways   {gateways} with {cores_each} cores each, sending for {before:.0}% of a tick")?;
-        writeln!(out, "egress     {gbit_per_s:.2} Gbit/s, or {gb_per_hour:.0} GB an hour, with packet headers")?;
+        writeln!(
+            out,
+            "gateways   {gateways} with {cores_each} cores each, sending for {before:.0}% of a tick"
+        )?;
+        writeln!(
+            out,
+            "egress     {gbit_per_s:.2} Gbit/s, or {gb_per_hour:.0} GB an hour, with packet headers"
+        )?;
         writeln!(
             out,
             "the loss   {} of the gateways, with {} viewers; the rest then send for {after:.0}% of a tick",
@@ -221,7 +291,12 @@ impl fmt::Display for Answers {
                 "too small  a fleet that sheds or merges ticks can take 20 s longer to recover than it does here"
             )?;
         }
-        let Recovery { highest_shed_level, last_shed_level, peak_gbit_per_s, .. } = recovery;
+        let Recovery {
+            highest_shed_level,
+            last_shed_level,
+            peak_gbit_per_s,
+            ..
+        } = recovery;
         write!(
             out,
             "meanwhile  {} turned away, {} ticks merged, shed level up to {highest_shed_level} and {last_shed_level} at the end, egress up to {peak_gbit_per_s:.2} Gbit/s",
@@ -246,31 +321,75 @@ mod tests {
             bytes_per_connect: 2000.0,
         };
         let (tick, limits) = (Duration::from_secs(1), Limits::for_machine(1 << 20, 1));
-        Fleet { viewers, cores: 1.0, tick, costs, limits, lose: 1.0 / 3.0, detection: Duration::ZERO, pinned: 0.0 }
+        Fleet {
+            viewers,
+            cores: 1.0,
+            tick,
+            costs,
+            limits,
+            lose: 1.0 / 3.0,
+            detection: Duration::ZERO,
+            pinned: 0.0,
+        }
     }
 
     #[test]
     fn recovery_takes_as_long_as_its_narrowest_part() {
         let all_back = |fleet: Fleet| lose_gateways(&fleet, 3).all_s.unwrap();
-        assert!((1.9..2.1).contains(&all_back(fleet(3000))), "the client's first backoff");
+        assert!(
+            (1.9..2.1).contains(&all_back(fleet(3000))),
+            "the client's first backoff"
+        );
         // 10,000 viewers, of whom two gateways take 2,000 at once and 1,000 a second after that.
-        let limits = Limits { connect_rate: NonZeroU32::new(500).unwrap(), ..fleet(0).limits };
-        assert!((8.0..16.0).contains(&all_back(Fleet { limits, ..fleet(30_000) })), "the connect rate");
+        let limits = Limits {
+            connect_rate: NonZeroU32::new(500).unwrap(),
+            ..fleet(0).limits
+        };
+        assert!(
+            (8.0..16.0).contains(&all_back(Fleet {
+                limits,
+                ..fleet(30_000)
+            })),
+            "the connect rate"
+        );
         // 30,000 connects are 3 s of CPU, of which two gateways have 1.1 to 1.4 s to spare each second.
         assert!((2.1..3.5).contains(&all_back(fleet(90_000))), "the CPU");
-        assert!(all_back(Fleet { detection: Duration::from_secs(10), ..fleet(3000) }) > 10.0, "the load balancer");
+        assert!(
+            all_back(Fleet {
+                detection: Duration::from_secs(10),
+                ..fleet(3000)
+            }) > 10.0,
+            "the load balancer"
+        );
     }
 
     #[test]
     fn a_fleet_that_is_too_small_sheds_newcomers() {
         let recovery = lose_gateways(&fleet(240_000), 3);
-        assert!(recovery.still_out > 0 && recovery.highest_shed_level == 2 && recovery.all_s.is_none());
+        assert!(
+            recovery.still_out > 0 && recovery.highest_shed_level == 2 && recovery.all_s.is_none()
+        );
     }
 
     #[test]
     fn a_change_of_shed_level_sends_every_viewer_a_frame() {
-        let peak = |pinned| lose_gateways(&Fleet { lose: 0.0, pinned, ..fleet(60_000) }, 2).peak_gbit_per_s;
-        assert!((peak(1.0) / peak(0.0) - 2.0).abs() < 0.01, "{} against {}", peak(1.0), peak(0.0));
+        let peak = |pinned| {
+            lose_gateways(
+                &Fleet {
+                    lose: 0.0,
+                    pinned,
+                    ..fleet(60_000)
+                },
+                2,
+            )
+            .peak_gbit_per_s
+        };
+        assert!(
+            (peak(1.0) / peak(0.0) - 2.0).abs() < 0.01,
+            "{} against {}",
+            peak(1.0),
+            peak(0.0)
+        );
     }
 
     #[test]
@@ -279,9 +398,16 @@ mod tests {
         let count = fleet.fewest_gateways().unwrap();
         let is_well = |count| {
             let recovery = lose_gateways(&fleet, count);
-            (recovery.still_out, recovery.last_shed_level, recovery.merged_ticks) == (0, 0, 0)
+            (
+                recovery.still_out,
+                recovery.last_shed_level,
+                recovery.merged_ticks,
+            ) == (0, 0, 0)
                 && recovery.highest_shed_level < 2
         };
-        assert!(is_well(count) && !is_well(count - 1) && (8..=12).contains(&count), "{count}");
+        assert!(
+            is_well(count) && !is_well(count - 1) && (8..=12).contains(&count),
+            "{count}"
+        );
     }
 }

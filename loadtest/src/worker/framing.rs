@@ -82,7 +82,10 @@ fn feed(
     {
         rest = &rest[used..];
     }
-    ensure!(rest.len() < MAX_MESSAGE, "a frame is larger than {MAX_MESSAGE} bytes");
+    ensure!(
+        rest.len() < MAX_MESSAGE,
+        "a frame is larger than {MAX_MESSAGE} bytes"
+    );
     *unread = rest.to_vec();
     Ok(())
 }
@@ -92,15 +95,28 @@ impl Framing {
         feed(&mut self.unread, bytes, |bytes| match &mut self.body {
             None => head(bytes, &mut self.body).map_err(|error| Ended(format!("{error:#}")).into()),
             Some(Body::WebSocket { may_deflate }) => websocket_frame(bytes, *may_deflate, sink),
-            Some(Body::Sse { chunk_left: None, events }) => events.push(bytes, sink).map(|()| bytes.len()),
-            Some(Body::Sse { chunk_left: Some(left @ 0), .. }) => {
-                let parsed = httparse::parse_chunk_size(bytes).ok().context("a chunk has no size")?;
-                let httparse::Status::Complete((length, size)) = parsed else { return Ok(0) };
+            Some(Body::Sse {
+                chunk_left: None,
+                events,
+            }) => events.push(bytes, sink).map(|()| bytes.len()),
+            Some(Body::Sse {
+                chunk_left: Some(left @ 0),
+                ..
+            }) => {
+                let parsed = httparse::parse_chunk_size(bytes)
+                    .ok()
+                    .context("a chunk has no size")?;
+                let httparse::Status::Complete((length, size)) = parsed else {
+                    return Ok(0);
+                };
                 ensure!(size > 0, Ended("the server ended the stream".into()));
                 *left = usize::try_from(size)?.saturating_add(2);
                 Ok(length)
             }
-            Some(Body::Sse { chunk_left: Some(left), events }) => {
+            Some(Body::Sse {
+                chunk_left: Some(left),
+                events,
+            }) => {
                 let used = bytes.len().min(*left);
                 let content = used.min(left.saturating_sub(2));
                 *left -= used;
@@ -113,18 +129,29 @@ impl Framing {
 fn head(bytes: &[u8], body: &mut Option<Body>) -> anyhow::Result<usize> {
     let mut headers = [httparse::EMPTY_HEADER; 64];
     let mut response = httparse::Response::new(&mut headers);
-    let httparse::Status::Complete(length) = response.parse(bytes).context("the answer is not HTTP")? else {
+    let httparse::Status::Complete(length) =
+        response.parse(bytes).context("the answer is not HTTP")?
+    else {
         return Ok(0);
     };
     let has = |name: &str, part: &str| {
-        let mut named = response.headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name));
+        let mut named = response
+            .headers
+            .iter()
+            .filter(|header| header.name.eq_ignore_ascii_case(name));
         named.any(|header| memmem::find(header.value, part.as_bytes()).is_some())
     };
     *body = Some(match response.code.unwrap_or_default() {
-        101 => Body::WebSocket { may_deflate: has("sec-websocket-extensions", "deflate") },
+        101 => Body::WebSocket {
+            may_deflate: has("sec-websocket-extensions", "deflate"),
+        },
         200 if has("content-type", "text/event-stream") => Body::Sse {
             chunk_left: has("transfer-encoding", "chunked").then_some(0),
-            events: Events { unread: Vec::new(), is_gzip: has("content-encoding", "gzip"), has_begun: false },
+            events: Events {
+                unread: Vec::new(),
+                is_gzip: has("content-encoding", "gzip"),
+                has_begun: false,
+            },
         },
         status => bail!("the server answered {status} and no stream"),
     });
@@ -133,16 +160,30 @@ fn head(bytes: &[u8], body: &mut Option<Body>) -> anyhow::Result<usize> {
 
 fn websocket_frame(bytes: &[u8], may_deflate: bool, sink: &mut Sink) -> anyhow::Result<usize> {
     let mut cursor = Cursor::new(bytes);
-    let Some((header, length)) = FrameHeader::parse(&mut cursor)? else { return Ok(0) };
+    let Some((header, length)) = FrameHeader::parse(&mut cursor)? else {
+        return Ok(0);
+    };
     let start = cursor.position() as usize;
-    let Some(payload) = bytes[start..].get(..usize::try_from(length)?) else { return Ok(0) };
+    let Some(payload) = bytes[start..].get(..usize::try_from(length)?) else {
+        return Ok(0);
+    };
     ensure!(header.is_final, "the server fragmented a message");
-    ensure!(may_deflate || !header.rsv1, "a frame is compressed without agreement");
+    ensure!(
+        may_deflate || !header.rsv1,
+        "a frame is compressed without agreement"
+    );
     sink(match header.opcode {
         OpCode::Data(Data::Text) if !header.rsv1 && payload.starts_with(PERSONAL_JSON) => {
             Item::Personal(payload, false)
         }
-        OpCode::Data(Data::Text) => Item::Message(if header.rsv1 { Form::DeflatedJson } else { Form::Json }, payload),
+        OpCode::Data(Data::Text) => Item::Message(
+            if header.rsv1 {
+                Form::DeflatedJson
+            } else {
+                Form::Json
+            },
+            payload,
+        ),
         OpCode::Control(Control::Ping) => Item::Ping(payload),
         OpCode::Control(Control::Close) => bail!(Ended("the server closed the connection".into())),
         opcode => bail!("the server sent a {opcode} frame"),
@@ -155,21 +196,39 @@ impl Events {
         feed(&mut self.unread, bytes, |bytes| {
             if self.is_gzip && !self.has_begun {
                 self.has_begun = bytes.len() >= GZIP_HEADER_LENGTH;
-                ensure!(!self.has_begun || bytes.starts_with(&[0x1F, 0x8B, 8, 0]), "the stream is not plain gzip");
-                return Ok(if self.has_begun { GZIP_HEADER_LENGTH } else { 0 });
+                ensure!(
+                    !self.has_begun || bytes.starts_with(&[0x1F, 0x8B, 8, 0]),
+                    "the stream is not plain gzip"
+                );
+                return Ok(if self.has_begun {
+                    GZIP_HEADER_LENGTH
+                } else {
+                    0
+                });
             }
             let (form, length, text) = match bytes {
                 // The gateway sends `retry:`, `bye` and personal frames as a stored block with no flush after it.
                 [0, low, high, _, _, rest @ ..]
-                    if self.is_gzip && (rest.starts_with(b"retry:") || rest.starts_with(PERSONAL_EVENT)) =>
+                    if self.is_gzip
+                        && (rest.starts_with(b"retry:") || rest.starts_with(PERSONAL_EVENT)) =>
                 {
                     let text = rest.get(..u16::from_le_bytes([*low, *high]).into());
                     (Form::Events, text.map(|text| 5 + text.len()), 5)
                 }
-                _ if self.is_gzip => (Form::DeflatedEvents, memmem::find(bytes, &FLUSH_MARK).map(|at| at + 4), 0),
-                _ => (Form::Events, memmem::find(bytes, b"\n\n").map(|at| at + 2), 0),
+                _ if self.is_gzip => (
+                    Form::DeflatedEvents,
+                    memmem::find(bytes, &FLUSH_MARK).map(|at| at + 4),
+                    0,
+                ),
+                _ => (
+                    Form::Events,
+                    memmem::find(bytes, b"\n\n").map(|at| at + 2),
+                    0,
+                ),
             };
-            let Some(message) = length.map(|length| &bytes[text..length]) else { return Ok(0) };
+            let Some(message) = length.map(|length| &bytes[text..length]) else {
+                return Ok(0);
+            };
             if form == Form::Events && message.starts_with(PERSONAL_EVENT) {
                 sink(Item::Personal(&message[b"data:".len()..], self.is_gzip))?;
                 return Ok(text + message.len());
@@ -185,10 +244,21 @@ impl Events {
 
 pub fn pong(payload: &[u8]) -> Vec<u8> {
     let mask = fastrand::u32(..).to_ne_bytes();
-    let header = FrameHeader { opcode: OpCode::Control(Control::Pong), mask: Some(mask), ..FrameHeader::default() };
+    let header = FrameHeader {
+        opcode: OpCode::Control(Control::Pong),
+        mask: Some(mask),
+        ..FrameHeader::default()
+    };
     let mut frame = Vec::new();
-    header.format(payload.len() as u64, &mut frame).expect("writing to a vector cannot fail");
-    frame.extend(payload.iter().zip(mask.iter().cycle()).map(|(byte, key)| byte ^ key));
+    header
+        .format(payload.len() as u64, &mut frame)
+        .expect("writing to a vector cannot fail");
+    frame.extend(
+        payload
+            .iter()
+            .zip(mask.iter().cycle())
+            .map(|(byte, key)| byte ^ key),
+    );
     frame
 }
 
@@ -205,18 +275,39 @@ mod tests {
         let websocket = b"HTTP/1.1 101 x\r\nsec-websocket-extensions: permessage-deflate\r\n\r\n\xC1\x02ab\x81\x01c";
         type Message<'a> = (Form, &'a [u8]);
         let cases: [(&[u8], [Message; 2]); 3] = [
-            (chunked, [(Form::Events, b"data:ab\n\n"), (Form::Events, b"data:c\n\n")]),
-            (gzip, [(Form::DeflatedEvents, b"ab\0\0\xFF\xFF"), (Form::Events, b"retry:5\ndata:c\n\n")]),
+            (
+                chunked,
+                [
+                    (Form::Events, b"data:ab\n\n"),
+                    (Form::Events, b"data:c\n\n"),
+                ],
+            ),
+            (
+                gzip,
+                [
+                    (Form::DeflatedEvents, b"ab\0\0\xFF\xFF"),
+                    (Form::Events, b"retry:5\ndata:c\n\n"),
+                ],
+            ),
             (websocket, [(Form::DeflatedJson, b"ab"), (Form::Json, b"c")]),
         ];
-        for ((response, expected), piece) in cases.into_iter().flat_map(|case| (1..200).map(move |piece| (case, piece)))
+        for ((response, expected), piece) in cases
+            .into_iter()
+            .flat_map(|case| (1..200).map(move |piece| (case, piece)))
         {
             let (mut framing, mut expected) = (Framing::default(), expected.into_iter());
             let mut check = |item: Item| {
-                assert_eq!(Some(item), expected.next().map(|(form, bytes)| Item::Message(form, bytes)));
+                assert_eq!(
+                    Some(item),
+                    expected
+                        .next()
+                        .map(|(form, bytes)| Item::Message(form, bytes))
+                );
                 Ok(())
             };
-            response.chunks(piece).for_each(|bytes| framing.push(bytes, &mut check).unwrap());
+            response
+                .chunks(piece)
+                .for_each(|bytes| framing.push(bytes, &mut check).unwrap());
             assert_eq!(expected.next(), None);
         }
     }

@@ -82,8 +82,12 @@ impl Histories {
         tally: &mut Tally,
     ) -> anyhow::Result<Rc<Step>> {
         let is_this = |step: &&Rc<Step>| step.form == form && *step.message == *message;
-        let taken =
-            history.steps.borrow().iter().filter(is_this).find_map(|step| Some((step.clone(), step.next.upgrade()?)));
+        let taken = history
+            .steps
+            .borrow()
+            .iter()
+            .filter(is_this)
+            .find_map(|step| Some((step.clone(), step.next.upgrade()?)));
         let (step, next) = match taken {
             Some(taken) => taken,
             None => self.decode(history, form, message, tally)?,
@@ -99,8 +103,12 @@ impl Histories {
             return;
         }
         let known = history.without_window.borrow().upgrade();
-        let next =
-            known.unwrap_or_else(|| self.shared(History { follower: history.follower.clone(), ..History::default() }));
+        let next = known.unwrap_or_else(|| {
+            self.shared(History {
+                follower: history.follower.clone(),
+                ..History::default()
+            })
+        });
         history.without_window.replace(Rc::downgrade(&next));
         *history = next;
     }
@@ -112,8 +120,11 @@ impl Histories {
         message: &[u8],
         tally: &mut Tally,
     ) -> anyhow::Result<(Rc<Step>, Rc<History>)> {
-        let mut next =
-            History { window: history.window.clone(), follower: history.follower.clone(), ..History::default() };
+        let mut next = History {
+            window: history.window.clone(),
+            follower: history.follower.clone(),
+            ..History::default()
+        };
         let text = match form {
             Form::Json | Form::Events => message.to_vec(),
             Form::DeflatedJson => inflate(&mut next.window, &[message, &FLUSH_MARK].concat())?,
@@ -121,18 +132,40 @@ impl Histories {
         };
         let texts: Vec<&[u8]> = match form {
             Form::Json | Form::DeflatedJson => vec![&text],
-            Form::Events | Form::DeflatedEvents => {
-                text.split(|&byte| byte == b'\n').filter_map(|line| line.strip_prefix(b"data:")).collect()
-            }
+            Form::Events | Form::DeflatedEvents => text
+                .split(|&byte| byte == b'\n')
+                .filter_map(|line| line.strip_prefix(b"data:"))
+                .collect(),
         };
         let mut frames = Vec::new();
         for json in texts {
-            let mut frame = serde_json::from_slice(json).ok().context("a frame is not the stream's JSON")?;
-            if let (Frame::Compact(CompactFrame { version, base, diff }), Some(board)) = (&frame, next.board()) {
-                let diff = diff.expand(&board.rows(), board.decimals).ok().context("a frame does not fit the board")?;
-                frame = Frame::Diff(DiffFrame { board: board.board.clone(), version: *version, base: *base, diff });
+            let mut frame = serde_json::from_slice(json)
+                .ok()
+                .context("a frame is not the stream's JSON")?;
+            if let (
+                Frame::Compact(CompactFrame {
+                    version,
+                    base,
+                    diff,
+                }),
+                Some(board),
+            ) = (&frame, next.board())
+            {
+                let diff = diff
+                    .expand(&board.rows(), board.decimals)
+                    .ok()
+                    .context("a frame does not fit the board")?;
+                frame = Frame::Diff(DiffFrame {
+                    board: board.board.clone(),
+                    version: *version,
+                    base: *base,
+                    diff,
+                });
             }
-            next.follower.take(&frame).ok().context("a frame does not follow from the one before")?;
+            next.follower
+                .take(&frame)
+                .ok()
+                .context("a frame does not follow from the one before")?;
             if let (Frame::Full(_) | Frame::Diff(_), Some(board)) = (&frame, next.board()) {
                 self.compare(board, tally);
             }
@@ -141,14 +174,24 @@ impl Histories {
 
         let next = self.shared(next);
         if next.board().is_some() {
-            self.recent.truncate(HISTORIES_KEPT.min(self.viewers / 4 + 2));
+            self.recent
+                .truncate(HISTORIES_KEPT.min(self.viewers / 4 + 2));
             self.recent.push_front(next.clone());
         }
-        let step = Rc::new(Step { form, message: message.into(), frames, next: Rc::downgrade(&next) });
+        let step = Rc::new(Step {
+            form,
+            message: message.into(),
+            frames,
+            next: Rc::downgrade(&next),
+        });
         let mut steps = history.steps.borrow_mut();
         steps.retain(|step| step.next.strong_count() > 0);
         // A `bye` is each viewer's own.
-        if !step.frames.iter().any(|frame| matches!(frame, Frame::Bye(_))) {
+        if !step
+            .frames
+            .iter()
+            .any(|frame| matches!(frame, Frame::Bye(_)))
+        {
             steps.push(step.clone());
         }
         Ok((step, next))
@@ -156,7 +199,11 @@ impl Histories {
 
     /// Everyone who holds a version must hold the same rows, however they came by them.
     fn compare(&mut self, board: &FullFrame, tally: &mut Tally) {
-        let new = || Known { first_seen: Instant::now(), boards: Vec::new(), histories: Vec::new() };
+        let new = || Known {
+            first_seen: Instant::now(),
+            boards: Vec::new(),
+            histories: Vec::new(),
+        };
         let Known { boards, .. } = self.versions.entry(board.version).or_insert_with(new);
         match boards.iter().find(|(name, _)| *name == board.board) {
             Some((_, rows)) => {
@@ -171,24 +218,41 @@ impl Histories {
     }
 
     fn shared(&mut self, history: History) -> Rc<History> {
-        let known = history.board().and_then(|board| self.versions.get_mut(&board.version));
-        let Some(Known { histories, .. }) = known else { return Rc::new(history) };
+        let known = history
+            .board()
+            .and_then(|board| self.versions.get_mut(&board.version));
+        let Some(Known { histories, .. }) = known else {
+            return Rc::new(history);
+        };
         histories.retain(|other| other.strong_count() > 0);
-        let is_same = |other: &Rc<History>| other.window == history.window && other.follower == history.follower;
-        histories.iter().filter_map(Weak::upgrade).find(is_same).unwrap_or_else(|| {
-            let history = Rc::new(history);
-            histories.push(Rc::downgrade(&history));
-            history
-        })
+        let is_same = |other: &Rc<History>| {
+            other.window == history.window && other.follower == history.follower
+        };
+        histories
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find(is_same)
+            .unwrap_or_else(|| {
+                let history = Rc::new(history);
+                histories.push(Rc::downgrade(&history));
+                history
+            })
     }
 
     /// Whether the board is stale, or other rows have been out for more than a heartbeat and the viewer's own `delay`.
     pub fn is_behind(&self, board: &FullFrame, delay: Duration) -> bool {
-        let is_settled =
-            |known: &&Known| known.first_seen.elapsed() > Duration::from_millis(board.heartbeat_ms) + delay;
-        let newest_settled = self.versions.range(board.version..).rev().map(|(_, known)| known).find(is_settled);
+        let is_settled = |known: &&Known| {
+            known.first_seen.elapsed() > Duration::from_millis(board.heartbeat_ms) + delay
+        };
+        let newest_settled = self
+            .versions
+            .range(board.version..)
+            .rev()
+            .map(|(_, known)| known)
+            .find(is_settled);
         board.state == State::Stale
-            || newest_settled.is_some_and(|known| known.boards.iter().all(|(_, rows)| *rows != board.entries))
+            || newest_settled
+                .is_some_and(|known| known.boards.iter().all(|(_, rows)| *rows != board.entries))
     }
 }
 
@@ -204,7 +268,10 @@ fn inflate(window: &mut Vec<u8>, mut blocks: &[u8]) -> anyhow::Result<Vec<u8>> {
             .ok()
             .context("a frame does not decompress")?;
         ensure!(status != Status::StreamEnd, "the compressed stream ended");
-        ensure!(text.len() < MAX_MESSAGE, "a frame is larger than {MAX_MESSAGE} bytes");
+        ensure!(
+            text.len() < MAX_MESSAGE,
+            "a frame is larger than {MAX_MESSAGE} bytes"
+        );
         blocks = &blocks[(inflater.total_in() - before) as usize..];
     }
     window.extend_from_slice(&text);
@@ -220,7 +287,9 @@ mod tests {
 
     fn full(title: &str) -> String {
         let fields = r#""board":"g:m:all","version":5,"limit":9,"state":"live","around_me":true,"heartbeat_ms":5000"#;
-        format!(r#"{{"type":"full",{fields},"title":"{title}","format":"number","decimals":0,"entries":[]}}"#)
+        format!(
+            r#"{{"type":"full",{fields},"title":"{title}","format":"number","decimals":0,"entries":[]}}"#
+        )
     }
 
     /// One connection's messages, each compressed with those before it.
@@ -228,7 +297,9 @@ mod tests {
         let mut deflater = Compress::new(Compression::best(), false);
         let deflate = |text: &String| {
             let mut blocks = Vec::with_capacity(1000);
-            deflater.compress_vec(text.as_bytes(), &mut blocks, FlushCompress::Sync).unwrap();
+            deflater
+                .compress_vec(text.as_bytes(), &mut blocks, FlushCompress::Sync)
+                .unwrap();
             blocks.strip_suffix(&FLUSH_MARK).unwrap().to_vec()
         };
         texts.iter().map(deflate).collect()
@@ -237,23 +308,42 @@ mod tests {
     #[test]
     fn equal_bytes_are_decoded_once_and_a_wrong_dictionary_is_not_hidden_by_a_right_one() {
         let diff = r#"{"type":"diff","board":"g:m:all","version":6,"base":5,"changes":[{"rank":1,"player_id":"Valkyrie","score":1}]}"#;
-        let [first, second] = &chained(&[full("Valkyrie"), diff.to_owned()])[..] else { panic!() };
-        let (mut histories, mut tally) = (Histories { viewers: 100, ..Histories::default() }, Tally::default());
+        let [first, second] = &chained(&[full("Valkyrie"), diff.to_owned()])[..] else {
+            panic!()
+        };
+        let (mut histories, mut tally) = (
+            Histories {
+                viewers: 100,
+                ..Histories::default()
+            },
+            Tally::default(),
+        );
         let mut viewers = [first, first, &chained(&[full("Impostor")])[0]].map(|message| {
             let mut history = histories.root.clone();
-            histories.follow(&mut history, Form::DeflatedJson, message, &mut tally).unwrap();
+            histories
+                .follow(&mut history, Form::DeflatedJson, message, &mut tally)
+                .unwrap();
             history
         });
         for history in &mut viewers {
-            histories.follow(history, Form::DeflatedJson, second, &mut tally).unwrap();
+            histories
+                .follow(history, Form::DeflatedJson, second, &mut tally)
+                .unwrap();
         }
-        let leaders = viewers.each_ref().map(|history| &*history.board().unwrap().entries[0].row.player_id);
-        assert_eq!((leaders, tally.mismatches), (["Valkyrie", "Valkyrie", "Impostor"], 1));
+        let leaders = viewers
+            .each_ref()
+            .map(|history| &*history.board().unwrap().entries[0].row.player_id);
+        assert_eq!(
+            (leaders, tally.mismatches),
+            (["Valkyrie", "Valkyrie", "Impostor"], 1)
+        );
         assert!(Rc::ptr_eq(&viewers[0], &viewers[1]));
 
         let (compared, mut latecomer) = (tally.boards_compared, histories.root.clone());
         for message in [first, second] {
-            histories.follow(&mut latecomer, Form::DeflatedJson, message, &mut tally).unwrap();
+            histories
+                .follow(&mut latecomer, Form::DeflatedJson, message, &mut tally)
+                .unwrap();
         }
         assert_eq!(tally.boards_compared, compared, "it was decoded again");
     }

@@ -19,7 +19,14 @@ pub struct Link {
 /// `None` if the socket is not ready.
 fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::NotConnected) => Ok(None),
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::WouldBlock | ErrorKind::NotConnected
+            ) =>
+        {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -43,12 +50,20 @@ impl Link {
         if let Some(source) = source {
             // Chosen at `connect`, a port can be used again towards each other address.
             #[cfg(target_os = "linux")]
-            nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::IpBindAddressNoPort, &true)?;
+            nix::sys::socket::setsockopt(
+                &socket,
+                nix::sys::socket::sockopt::IpBindAddressNoPort,
+                &true,
+            )?;
             socket.bind(&SocketAddr::new(source, 0).into())?;
         }
         match socket.connect(&address.into()) {
             Err(error) if !is_in_progress(&error) => Err(error),
-            _ => Ok(Self { socket: TcpStream::from_std(socket.into()), tls: tls.map(Box::new), unsent: Vec::new() }),
+            _ => Ok(Self {
+                socket: TcpStream::from_std(socket.into()),
+                tls: tls.map(Box::new),
+                unsent: Vec::new(),
+            }),
         }
     }
 

@@ -19,12 +19,18 @@ pub fn is_among(number: usize, share: f64) -> bool {
 
 impl Mischief {
     pub fn new(mix: Mix, share: f64) -> Self {
-        Self { mix, share, leavers_so_far: 0, storms_so_far: 0 }
+        Self {
+            mix,
+            share,
+            leavers_so_far: 0,
+            storms_so_far: 0,
+        }
     }
 
     /// For a slow viewer. Each stalls at a time of its own.
     pub fn is_stalled(&self, viewer: usize, since_start: Duration) -> bool {
-        let turns = since_start.div_duration_f64(self.mix.stall.mul_f64(1.5)) + viewer as f64 * 0.618;
+        let turns =
+            since_start.div_duration_f64(self.mix.stall.mul_f64(1.5)) + viewer as f64 * 0.618;
         turns.fract() < 2.0 / 3.0
     }
 
@@ -37,6 +43,7 @@ impl Mischief {
     /// The share to cut off, if a storm is due.
     pub fn storm(&mut self, measured: Duration) -> Option<f64> {
         let due = (measured.div_duration_f64(self.mix.storm_every) + 0.5) as u64;
-        (self.mix.storm > 0.0 && due > std::mem::replace(&mut self.storms_so_far, due)).then_some(self.mix.storm)
+        (self.mix.storm > 0.0 && due > std::mem::replace(&mut self.storms_so_far, due))
+            .then_some(self.mix.storm)
     }
 }

@@ -60,8 +60,15 @@ struct Worker {
 pub fn run() -> anyhow::Result<()> {
     raise_descriptor_limit()?;
     let (sender, orders) = flume::unbounded();
-    std::thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-    let mut worker = Worker::new(serde_json::from_str(&orders.recv().context("no plan was given")?)?)?;
+    std::thread::spawn(move || {
+        io::stdin()
+            .lines()
+            .map_while(Result::ok)
+            .try_for_each(|line| sender.send(line))
+    });
+    let mut worker = Worker::new(serde_json::from_str(
+        &orders.recv().context("no plan was given")?,
+    )?)?;
     let (mut events, mut second) = (Events::with_capacity(EVENTS_PER_TURN), unix_ms() / 1000);
     loop {
         worker.take_turn(&mut events)?;
@@ -83,23 +90,45 @@ pub fn run() -> anyhow::Result<()> {
 }
 
 impl Worker {
-    fn new(Assignment { plan, viewers: numbers }: Assignment) -> anyhow::Result<Self> {
+    fn new(
+        Assignment {
+            plan,
+            viewers: numbers,
+        }: Assignment,
+    ) -> anyhow::Result<Self> {
         let (mut streams, mut stream_of, mut viewers) = (Vec::new(), HashMap::new(), Vec::new());
         let mut places = HashMap::new();
         for number in numbers.clone() {
-            let (stream, gateway) = *places.entry(plan.endpoint_of(number)).or_insert_with_key(|&endpoint| {
-                let name = plan.endpoints[endpoint].stream();
-                let stream = *stream_of.entry(name).or_insert_with(|| {
-                    streams.push(Stream::new(
-                        plan.endpoints.iter().filter(|other| other.stream() == name).cloned().collect(),
-                    ));
-                    streams.len() - 1
-                });
-                (stream, plan.endpoints[..endpoint].iter().filter(|other| other.stream() == name).count())
-            });
+            let (stream, gateway) =
+                *places
+                    .entry(plan.endpoint_of(number))
+                    .or_insert_with_key(|&endpoint| {
+                        let name = plan.endpoints[endpoint].stream();
+                        let stream = *stream_of.entry(name).or_insert_with(|| {
+                            streams.push(Stream::new(
+                                plan.endpoints
+                                    .iter()
+                                    .filter(|other| other.stream() == name)
+                                    .cloned()
+                                    .collect(),
+                            ));
+                            streams.len() - 1
+                        });
+                        (
+                            stream,
+                            plan.endpoints[..endpoint]
+                                .iter()
+                                .filter(|other| other.stream() == name)
+                                .count(),
+                        )
+                    });
             streams[stream].histories.viewers += 1;
             viewers.push(Viewer::new(
-                if is_among(number, plan.mix.slow) { Role::Slow } else { Role::Plain },
+                if is_among(number, plan.mix.slow) {
+                    Role::Slow
+                } else {
+                    Role::Plain
+                },
                 stream,
                 gateway,
                 plan.wishes_of(number),
@@ -110,11 +139,19 @@ impl Worker {
         let mut order: Vec<usize> = (0..viewers.len()).collect();
         fastrand::shuffle(&mut order);
         let due = |turn: usize| now + plan.ramp.mul_f64(turn as f64 / numbers.len() as f64);
-        let mut dials: BinaryHeap<_> =
-            order.into_iter().enumerate().map(|(turn, viewer)| Reverse((due(turn), viewer))).collect();
+        let mut dials: BinaryHeap<_> = order
+            .into_iter()
+            .enumerate()
+            .map(|(turn, viewer)| Reverse((due(turn), viewer)))
+            .collect();
         for (number, stream) in streams.iter_mut().enumerate() {
             dials.push(Reverse((now, viewers.len())));
-            viewers.push(Viewer::new(Role::Witness, number, stream.next_gateway(now), Wishes::default()));
+            viewers.push(Viewer::new(
+                Role::Witness,
+                number,
+                stream.next_gateway(now),
+                Wishes::default(),
+            ));
         }
 
         let has_tls = plan.endpoints.iter().any(|endpoint| endpoint.has_tls());
@@ -126,7 +163,9 @@ impl Worker {
             streams,
             dials,
             poll: Poll::new()?,
-            tls: has_tls.then(|| tls_settings(plan.authority.as_deref())).transpose()?,
+            tls: has_tls
+                .then(|| tls_settings(plan.authority.as_deref()))
+                .transpose()?,
             shared: Shared {
                 tally: Default::default(),
                 buffer,
@@ -135,7 +174,8 @@ impl Worker {
                 caught_up_at: now,
             },
             mischief: Mischief::new(plan.mix, numbers.len() as f64 / plan.viewers as f64),
-            gather_for: (GATHER_FOR * (plan.viewers / numbers.len()).div_ceil(cores) as u32).min(LONGEST_SLEEP),
+            gather_for: (GATHER_FOR * (plan.viewers / numbers.len()).div_ceil(cores) as u32)
+                .min(LONGEST_SLEEP),
             started_at: now,
             phase: (Phase::default(), now),
             plan,
@@ -144,11 +184,20 @@ impl Worker {
 
     fn take_turn(&mut self, events: &mut Events) -> io::Result<()> {
         let before = Instant::now();
-        let until_dial = self.dials.peek().map_or(Duration::MAX, |Reverse((due, _))| due.duration_since(before));
+        let until_dial = self
+            .dials
+            .peek()
+            .map_or(Duration::MAX, |Reverse((due, _))| {
+                due.duration_since(before)
+            });
         let timeout = until_dial.min(LONGEST_SLEEP);
-        self.poll
-            .poll(events, Some(timeout))
-            .or_else(|error| if error.kind() == ErrorKind::Interrupted { Ok(()) } else { Err(error) })?;
+        self.poll.poll(events, Some(timeout)).or_else(|error| {
+            if error.kind() == ErrorKind::Interrupted {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })?;
         let polled_at = Instant::now();
         // Time asleep is no delay, but time past the timeout was spent waiting for a core.
         self.shared.caught_up_at += (polled_at - before).min(timeout);
@@ -166,8 +215,10 @@ impl Worker {
         let now = Instant::now();
         self.misbehave(now);
         let mut dialled = 0;
-        while let Some(&Reverse((due, viewer))) =
-            self.dials.peek().filter(|Reverse((due, _))| *due <= now && dialled < DIALS_PER_TURN)
+        while let Some(&Reverse((due, viewer))) = self
+            .dials
+            .peek()
+            .filter(|Reverse((due, _))| *due <= now && dialled < DIALS_PER_TURN)
         {
             self.dials.pop();
             self.shared.tally.dial_delay_ms.record(now - due);
@@ -184,10 +235,14 @@ impl Worker {
     fn dial(&mut self, index: usize) -> anyhow::Result<()> {
         let (viewer, now) = (&mut self.viewers[index], Instant::now());
         let stream = &mut self.streams[viewer.stream];
-        let gateway = *viewer.gateway.get_or_insert_with(|| stream.next_gateway(now));
+        let gateway = *viewer
+            .gateway
+            .get_or_insert_with(|| stream.next_gateway(now));
         let endpoint = &stream.gateways[gateway].endpoint;
         let sources = &self.plan.sources;
-        let source = (self.first_number + index).checked_rem(sources.len()).map(|turn| sources[turn]);
+        let source = (self.first_number + index)
+            .checked_rem(sources.len())
+            .map(|turn| sources[turn]);
         let tls = match self.tls.clone().filter(|_| endpoint.has_tls()) {
             Some(settings) => Some(ClientConnection::new(settings, endpoint.server_name()?)?),
             None => None,
@@ -198,14 +253,20 @@ impl Worker {
         } else {
             endpoint.with_wishes(&viewer.wishes).request()
         })?;
-        self.poll.registry().register(&mut link.socket, Token(index), Interest::READABLE | Interest::WRITABLE)?;
+        self.poll.registry().register(
+            &mut link.socket,
+            Token(index),
+            Interest::READABLE | Interest::WRITABLE,
+        )?;
         viewer.begin(link, stream, now);
         Ok(())
     }
 
     fn is_stalled(&self, index: usize, now: Instant) -> bool {
         let viewer = &self.viewers[index];
-        viewer.role == Role::Slow && viewer.is_held() && self.mischief.is_stalled(index, now - self.started_at)
+        viewer.role == Role::Slow
+            && viewer.is_held()
+            && self.mischief.is_stalled(index, now - self.started_at)
     }
 
     fn read(&mut self, index: usize, has_ended: bool) {
@@ -219,13 +280,25 @@ impl Worker {
     fn retry_if_failed(&mut self, index: usize, outcome: anyhow::Result<()>) {
         let Err(error) = outcome else { return };
         let (viewer, now) = (&mut self.viewers[index], Instant::now());
-        let wait = viewer.fail(&error, &mut self.streams[viewer.stream], &mut self.shared.tally, now);
-        self.dials.push(Reverse((now + wait.min(Duration::from_hours(24)), index)));
+        let wait = viewer.fail(
+            &error,
+            &mut self.streams[viewer.stream],
+            &mut self.shared.tally,
+            now,
+        );
+        self.dials
+            .push(Reverse((now + wait.min(Duration::from_hours(24)), index)));
     }
 
     fn misbehave(&mut self, now: Instant) {
-        let (Phase::Measuring, since) = self.phase else { return };
-        for _ in 0..self.mischief.leavers(now - since).min(self.viewers.len() as u64) {
+        let (Phase::Measuring, since) = self.phase else {
+            return;
+        };
+        for _ in 0..self
+            .mischief
+            .leavers(now - since)
+            .min(self.viewers.len() as u64)
+        {
             let index = fastrand::usize(..self.viewers.len() - self.streams.len());
             if self.viewers[index].is_held() {
                 self.viewers[index].leave();
@@ -239,7 +312,8 @@ impl Worker {
                 .iter_mut()
                 .enumerate()
                 .filter(|(index, viewer)| viewer.is_held() && is_among(first + index, share));
-            self.dials.extend(held.map(|(index, viewer)| Reverse((now + viewer.cut_off(now), index))));
+            self.dials
+                .extend(held.map(|(index, viewer)| Reverse((now + viewer.cut_off(now), index))));
         }
     }
 
@@ -248,7 +322,9 @@ impl Worker {
         let now = Instant::now();
         for index in 0..self.viewers.len() {
             let viewer = &self.viewers[index];
-            if (viewer.role == Role::Slow || viewer.has_gone_silent(now)) && !self.is_stalled(index, now) {
+            if (viewer.role == Role::Slow || viewer.has_gone_silent(now))
+                && !self.is_stalled(index, now)
+            {
                 self.read(index, true);
                 if self.viewers[index].has_gone_silent(now) {
                     self.retry_if_failed(index, Err(Ended("the server went silent".into()).into()));
@@ -267,13 +343,29 @@ impl Worker {
         for state in self.viewers.iter().filter_map(Viewer::state_of_pin) {
             count(&mut self.shared.tally.pins, &state, 1);
         }
-        self.shared.tally.unchecked_streams = self.streams.iter().filter(|stream| !stream.is_checked).count() as u64;
-        self.report(second, self.viewers.iter().filter(|viewer| viewer.is_behind(&self.streams[viewer.stream])).count())
+        self.shared.tally.unchecked_streams = self
+            .streams
+            .iter()
+            .filter(|stream| !stream.is_checked)
+            .count() as u64;
+        self.report(
+            second,
+            self.viewers
+                .iter()
+                .filter(|viewer| viewer.is_behind(&self.streams[viewer.stream]))
+                .count(),
+        )
     }
 
     fn report(&mut self, second: u64, behind: usize) -> anyhow::Result<()> {
         let held = Rc::strong_count(&self.shared.seats) - 1;
-        let note = Note { second, phase: self.phase.0, held, behind, tally: std::mem::take(&mut self.shared.tally) };
+        let note = Note {
+            second,
+            phase: self.phase.0,
+            held,
+            behind,
+            tally: std::mem::take(&mut self.shared.tally),
+        };
         Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&note)?)?)
     }
 }

@@ -46,7 +46,9 @@ impl Stream {
     pub fn next_gateway(&mut self, now: Instant) -> usize {
         let count = self.gateways.len();
         let mut in_turn = (1..=count).map(|step| (self.turn + step) % count);
-        self.turn = in_turn.find(|&next| self.gateways[next].down_until <= now).unwrap_or((self.turn + 1) % count);
+        self.turn = in_turn
+            .find(|&next| self.gateways[next].down_until <= now)
+            .unwrap_or((self.turn + 1) % count);
         self.turn
     }
 

@@ -15,8 +15,16 @@ pub const STREAM: &str = "/v2/boards/g/m/current";
 /// A gateway whose board of 300 changes every tick.
 pub fn gateway(adjust: impl FnOnce(Setup) -> Setup) -> Node {
     let ranking = Arc::new(MemoryRanking::new(Rules::default()));
-    let source = Source { id: "g/m".parse().unwrap(), rules: Rules::default(), ranking: ranking.clone() };
-    let player = |score: i64| Standing { player_id: format!("p/{}", score % 300), score, ..Standing::default() };
+    let source = Source {
+        id: "g/m".parse().unwrap(),
+        rules: Rules::default(),
+        ranking: ranking.clone(),
+    };
+    let player = |score: i64| Standing {
+        player_id: format!("p/{}", score % 300),
+        score,
+        ..Standing::default()
+    };
     ranking.set((0..300).map(player));
     tokio::spawn(async move {
         for score in 300.. {
@@ -24,18 +32,26 @@ pub fn gateway(adjust: impl FnOnce(Setup) -> Setup) -> Node {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     });
-    Node::start(adjust(Setup::new([source], Duration::from_millis(50), Limits::for_descriptors(1000)))).unwrap()
+    Node::start(adjust(Setup::new(
+        [source],
+        Duration::from_millis(50),
+        Limits::for_descriptors(1000),
+    )))
+    .unwrap()
 }
 
 /// The same with TLS. Its certificate is `cert` in the folder.
 pub fn secure_gateway() -> (Node, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let [cert, key] =
-        [("cert", identity.cert.pem()), ("key", identity.signing_key.serialize_pem())].map(|(name, pem)| {
-            std::fs::write(folder.path().join(name), pem).unwrap();
-            folder.path().join(name)
-        });
+    let [cert, key] = [
+        ("cert", identity.cert.pem()),
+        ("key", identity.signing_key.serialize_pem()),
+    ]
+    .map(|(name, pem)| {
+        std::fs::write(folder.path().join(name), pem).unwrap();
+        folder.path().join(name)
+    });
     let tls = Some(Certificates::watch(cert, key).unwrap());
     (gateway(|setup| Setup { tls, ..setup }), folder)
 }
@@ -47,11 +63,18 @@ pub fn url(node: &Node) -> String {
 /// Waits until the gateways together have a crowd of `viewers`, and the tester's extra connection for checking boards.
 pub async fn gathered(nodes: &[&Node], viewers: usize) {
     let wait = async {
-        while nodes.iter().map(|node| node.gateway.viewers()).sum::<usize>() <= viewers {
+        while nodes
+            .iter()
+            .map(|node| node.gateway.viewers())
+            .sum::<usize>()
+            <= viewers
+        {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(30), wait).await.expect("the crowd does not gather");
+    tokio::time::timeout(Duration::from_secs(30), wait)
+        .await
+        .expect("the crowd does not gather");
 }
 
 pub struct Outcome {
@@ -69,8 +92,18 @@ pub async fn load(arguments: &str) -> Outcome {
 pub async fn load_after(shell: &str, arguments: &str) -> Outcome {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut command = Command::new("sh");
-    command.args(["-c", &format!("{shell} && exec \"$0\" \"$@\""), env!("CARGO_BIN_EXE_grandstand-load")]);
-    let output = command.args(arguments.split_whitespace()).arg("--json").arg(file.path()).output().await.unwrap();
+    command.args([
+        "-c",
+        &format!("{shell} && exec \"$0\" \"$@\""),
+        env!("CARGO_BIN_EXE_grandstand-load"),
+    ]);
+    let output = command
+        .args(arguments.split_whitespace())
+        .arg("--json")
+        .arg(file.path())
+        .output()
+        .await
+        .unwrap();
     Outcome {
         json: serde_json::from_reader(file).unwrap_or_default(),
         text: String::from_utf8(output.stdout).unwrap(),
@@ -81,19 +114,31 @@ pub async fn load_after(shell: &str, arguments: &str) -> Outcome {
 impl Outcome {
     /// By a JSON pointer. One that is missing is 0.
     pub fn number(&self, pointer: &str) -> f64 {
-        self.json.pointer(pointer).and_then(Value::as_f64).unwrap_or(0.0)
+        self.json
+            .pointer(pointer)
+            .and_then(Value::as_f64)
+            .unwrap_or(0.0)
     }
 
     #[track_caller]
     pub fn assert_passed(&self, viewers: usize) {
         assert_eq!(self.failure, None, "{}", self.text);
-        assert_eq!([&self.json["viewers_held"], &self.json["gaps"], &self.json["mismatches"]], [viewers, 0, 0]);
+        assert_eq!(
+            [
+                &self.json["viewers_held"],
+                &self.json["gaps"],
+                &self.json["mismatches"]
+            ],
+            [viewers, 0, 0]
+        );
     }
 
     #[track_caller]
     pub fn assert_failed(&self, cause: &str) {
         assert!(
-            self.failure.as_ref().is_some_and(|failure| failure.contains(cause)),
+            self.failure
+                .as_ref()
+                .is_some_and(|failure| failure.contains(cause)),
             "{:?}\n{}",
             self.failure,
             self.text

@@ -11,7 +11,14 @@ use axum::{
 use super::{POLICY, Problem, text_of};
 
 const PAGES_OF_A_BOARD: [&str; 3] = ["watch", "overlay", "overlay-builder"];
-const API_SECTIONS: [&str; 6] = ["v2", "admin", "healthz", "readyz", "metrics", "openapi.json"];
+const API_SECTIONS: [&str; 6] = [
+    "v2",
+    "admin",
+    "healthz",
+    "readyz",
+    "metrics",
+    "openapi.json",
+];
 
 static FOR_A_PERSON: LazyLock<String> = LazyLock::new(|| text_of("wrong-link.html"));
 static FOR_A_BROADCAST: LazyLock<String> = LazyLock::new(|| text_of("wrong-overlay-link.html"));
@@ -20,7 +27,9 @@ static FOR_A_BROADCAST: LazyLock<String> = LazyLock::new(|| text_of("wrong-overl
 pub async fn redirect_or_not_found(request: Parts) -> Response {
     if is_read(&request)
         && let [section, game, mode] = segments(&request).collect::<Vec<_>>()[..]
-        && let Some(section) = PAGES_OF_A_BOARD.iter().find(|known| known.eq_ignore_ascii_case(section))
+        && let Some(section) = PAGES_OF_A_BOARD
+            .iter()
+            .find(|known| known.eq_ignore_ascii_case(section))
     {
         return redirect(&request, &format!("{section}/{game}/{mode}"));
     }
@@ -35,20 +44,32 @@ pub async fn not_found(request: Parts) -> Response {
 
 /// `page` is a path from the site's root. The query is kept, since a `delay` that was dropped would spoil a match.
 pub fn redirect(request: &Parts, page: &str) -> Response {
-    let query = request.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    let query = request
+        .uri
+        .query()
+        .map(|query| format!("?{query}"))
+        .unwrap_or_default();
     Redirect::permanent(&format!("{}{page}{query}", way_to_root(request))).into_response()
 }
 
 /// A browser gets `cause` in a page with the status of `problem`, and any other client gets `problem`.
 pub fn explain(request: &Parts, problem: Problem, cause: &str) -> Response {
-    let is_api = segments(request).next().is_some_and(|section| API_SECTIONS.contains(&section));
+    let is_api = segments(request)
+        .next()
+        .is_some_and(|section| API_SECTIONS.contains(&section));
     if is_api || !is_read(request) || !header_has(request, header::ACCEPT, "text/html") {
         return problem.into_response();
     }
-    let is_on_air =
-        header_has(request, header::USER_AGENT, " OBS/") || segments(request).take(2).any(resembles_overlay);
-    let template = if is_on_air { &FOR_A_BROADCAST } else { &FOR_A_PERSON };
-    let page = template.replace("{root}", &way_to_root(request)).replace("{cause}", &escaped(cause));
+    let is_on_air = header_has(request, header::USER_AGENT, " OBS/")
+        || segments(request).take(2).any(resembles_overlay);
+    let template = if is_on_air {
+        &FOR_A_BROADCAST
+    } else {
+        &FOR_A_PERSON
+    };
+    let page = template
+        .replace("{root}", &way_to_root(request))
+        .replace("{cause}", &escaped(cause));
     let headers = [
         (header::CACHE_CONTROL, "no-store"),
         (header::CONTENT_SECURITY_POLICY, POLICY),
@@ -62,11 +83,19 @@ fn is_read(request: &Parts) -> bool {
 }
 
 fn segments(request: &Parts) -> impl Iterator<Item = &str> {
-    request.uri.path().split('/').filter(|segment| !segment.is_empty())
+    request
+        .uri
+        .path()
+        .split('/')
+        .filter(|segment| !segment.is_empty())
 }
 
 fn header_has(request: &Parts, name: HeaderName, part: &str) -> bool {
-    request.headers.get(name).and_then(|value| value.to_str().ok()).is_some_and(|text| text.contains(part))
+    request
+        .headers
+        .get(name)
+        .and_then(|value| value.to_str().ok())
+        .is_some_and(|text| text.contains(part))
 }
 
 /// It is relative, because a proxy may serve the site under a path of its own.
@@ -78,11 +107,16 @@ fn way_to_root(request: &Parts) -> String {
 /// Returns true for "overlay" with more text after it, or with its letters swapped and one of them added, lost or wrong.
 fn resembles_overlay(segment: &str) -> bool {
     let segment = segment.to_ascii_lowercase();
-    let letters_found = "overlay".chars().filter(|&letter| segment.contains(letter)).count();
+    let letters_found = "overlay"
+        .chars()
+        .filter(|&letter| segment.contains(letter))
+        .count();
     let is_mistyped = letters_found >= 6 && segment.len() <= 8;
     is_mistyped || (segment.starts_with("overlay") && !segment.contains("buil"))
 }
 
 fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }

@@ -100,7 +100,8 @@ pub struct BoardConfig {
 
 impl BoardConfig {
     pub fn new(id: BoardId) -> Self {
-        serde_json::from_value(serde_json::json!({ "id": id })).expect("every other setting has a default")
+        serde_json::from_value(serde_json::json!({ "id": id }))
+            .expect("every other setting has a default")
     }
 
     pub fn has_ledger(&self) -> bool {
@@ -126,19 +127,32 @@ impl BoardConfig {
         Ok(Source {
             id: self.id.clone(),
             rules,
-            ranking: Arc::new(AttachedRanking::new(attachment, links.map(<[Link]>::to_vec))),
+            ranking: Arc::new(AttachedRanking::new(
+                attachment,
+                links.map(<[Link]>::to_vec),
+            )),
         })
     }
 
     /// Whether both would give the same answer to any read.
     pub fn reads_like(&self, other: &Self) -> bool {
-        let Self { unlisted, format, .. } = *self;
-        *self == Self { title: self.title.clone(), unlisted, format, ..other.clone() }
+        let Self {
+            unlisted, format, ..
+        } = *self;
+        *self
+            == Self {
+                title: self.title.clone(),
+                unlisted,
+                format,
+                ..other.clone()
+            }
     }
 
     pub fn lacks_seasons(&self) -> bool {
         self.seasons.is_empty()
-            && self.parts().is_ok_and(|(_, attachment)| attachment.zsets.iter().any(KeyPattern::has_season))
+            && self
+                .parts()
+                .is_ok_and(|(_, attachment)| attachment.zsets.iter().any(KeyPattern::has_season))
     }
 
     pub fn rules(&self) -> anyhow::Result<Rules> {
@@ -152,13 +166,29 @@ impl BoardConfig {
 
     /// Those that every kind of board has.
     fn common_rules(&self) -> anyhow::Result<Rules> {
-        let Self { order, format, decimals, ties, unlisted: is_unlisted, .. } = *self;
+        let Self {
+            order,
+            format,
+            decimals,
+            ties,
+            unlisted: is_unlisted,
+            ..
+        } = *self;
         let title = self.title.clone().unwrap_or_else(|| self.id.to_string());
-        let labels = self.meta.clone().unwrap_or_else(|| DEFAULT_META.map(String::from).into());
-        ensure!(title.chars().count() <= 200, "title is limited to 200 characters");
+        let labels = self
+            .meta
+            .clone()
+            .unwrap_or_else(|| DEFAULT_META.map(String::from).into());
+        ensure!(
+            title.chars().count() <= 200,
+            "title is limited to 200 characters"
+        );
         let subscores = self.subscores.clone().unwrap_or_default();
         ensure!(subscores.len() <= 8, "a board has at most 8 subscores");
-        ensure!(self.is_merged() || !self.pseudonyms, "pseudonyms is for a board with merge");
+        ensure!(
+            self.is_merged() || !self.pseudonyms,
+            "pseudonyms is for a board with merge"
+        );
         ensure!(decimals <= 15, "decimals must be from 0 to 15");
         ensure!(
             labels.len() <= 8 && labels.iter().all(|label| label.len() <= 32),
@@ -206,19 +236,35 @@ impl BoardConfig {
             ("settling", self.settling.is_some()),
         ];
         if let Some((setting, _)) = given.iter().find(|(_, is_set)| *is_set) {
-            bail!("{setting} is for a board without a zset or merge, whose results Grandstand keeps");
+            bail!(
+                "{setting} is for a board without a zset or merge, whose results Grandstand keeps"
+            );
         }
         Ok(())
     }
 
     fn merged_rules(&self, regions: &[RegionConfig]) -> anyhow::Result<Rules> {
-        ensure!(self.zset.is_none(), "a board has a zset or merge, but not both");
-        ensure!(!regions.is_empty(), "merge needs the URL of at least one board");
-        self.refuse_settings_of_sets().and(self.refuse_settings_of_ledgers())?;
+        ensure!(
+            self.zset.is_none(),
+            "a board has a zset or merge, but not both"
+        );
+        ensure!(
+            !regions.is_empty(),
+            "merge needs the URL of at least one board"
+        );
+        self.refuse_settings_of_sets()
+            .and(self.refuse_settings_of_ledgers())?;
         let rules = self.common_rules()?;
-        ensure!(rules.other_calendars.is_empty(), "a merged board has one kind of seasons");
+        ensure!(
+            rules.other_calendars.is_empty(),
+            "a merged board has one kind of seasons"
+        );
         // Only the current season is known.
-        Ok(Rules { regions: merge::names(regions)?, history: Some(SignedDuration::from_millis(-1)), ..rules })
+        Ok(Rules {
+            regions: merge::names(regions)?,
+            history: Some(SignedDuration::from_millis(-1)),
+            ..rules
+        })
     }
 
     fn ledger_rules(&self) -> anyhow::Result<Rules> {
@@ -228,17 +274,21 @@ impl BoardConfig {
             exact_top.is_none_or(|top| (TOP..=100_000_000).contains(&top)),
             "exact_top must be from {TOP}, which a stream shows, to 100 million"
         );
-        let settling = self
-            .settling
-            .as_ref()
-            .map_or(Ok(SETTLING), |text| super::time("settling", text, Duration::from_hours(90 * 24)))?;
+        let settling = self.settling.as_ref().map_or(Ok(SETTLING), |text| {
+            super::time("settling", text, Duration::from_hours(90 * 24))
+        })?;
         ensure!(
             self.format == Format::Number || self.decimals == 0,
             "a duration is in whole milliseconds, and takes no decimals"
         );
-        let grace =
-            self.grace.as_ref().map_or(Ok(GRACE), |text| super::time("grace", text, Duration::from_hours(24)))?;
-        let review = self.review.clone().unwrap_or_default().review(self.order, self.decimals)?;
+        let grace = self.grace.as_ref().map_or(Ok(GRACE), |text| {
+            super::time("grace", text, Duration::from_hours(24))
+        })?;
+        let review = self
+            .review
+            .clone()
+            .unwrap_or_default()
+            .review(self.order, self.decimals)?;
         Ok(Rules {
             exact_top,
             settling,
@@ -261,30 +311,58 @@ impl BoardConfig {
             KeyPattern::new(key, self.season_format.as_deref())
                 .context("season_format must be a date format, such as \"%Y%m%d\"")
         };
+        let keys = self
+            .zset
+            .as_ref()
+            .map(Zsets::keys)
+            .filter(|keys| !keys.is_empty() && !keys.contains(&String::new()));
         let keys =
-            self.zset.as_ref().map(Zsets::keys).filter(|keys| !keys.is_empty() && !keys.contains(&String::new()));
-        let keys = keys.context("set zset to the key of its sorted set, such as zset = \"lb:key\"")?;
+            keys.context("set zset to the key of its sorted set, such as zset = \"lb:key\"")?;
         ensure!(
             keys.len() <= MOST_SHARDS && (1..keys.len()).all(|at| !keys[..at].contains(&keys[at])),
             "zset takes up to {MOST_SHARDS} different keys"
         );
-        let zsets: Vec<KeyPattern> = keys.iter().map(|key| pattern(key)).collect::<Result<_, _>>()?;
-        zsets.iter().try_for_each(|zset| self.check_keys(&rules.calendar, zset))?;
+        let zsets: Vec<KeyPattern> = keys
+            .iter()
+            .map(|key| pattern(key))
+            .collect::<Result<_, _>>()?;
+        zsets
+            .iter()
+            .try_for_each(|zset| self.check_keys(&rules.calendar, zset))?;
         // A key without the year comes round again, and would show a new season under an old one's name.
-        let history = matches!(rules.calendar, Calendar::Periodic(..))
-            .then(|| if zsets[0].names_the_year() { HISTORY } else { SignedDuration::ZERO });
+        let history = matches!(rules.calendar, Calendar::Periodic(..)).then(|| {
+            if zsets[0].names_the_year() {
+                HISTORY
+            } else {
+                SignedDuration::ZERO
+            }
+        });
         let names = self.names.as_deref().map(pattern).transpose()?;
-        let attachment = Attachment { zsets, order: rules.order, names, meta: rules.labels.clone(), scoring };
+        let attachment = Attachment {
+            zsets,
+            order: rules.order,
+            names,
+            meta: rules.labels.clone(),
+            scoring,
+        };
         Ok((Rules { history, ..rules }, attachment))
     }
 
     fn scoring(&self) -> anyhow::Result<Scoring> {
-        let Self { score_divisor: divisor, score_scale: scale, decimals, .. } = *self;
+        let Self {
+            score_divisor: divisor,
+            score_scale: scale,
+            decimals,
+            ..
+        } = *self;
         ensure!(
             divisor.is_none_or(|divisor| (1..=1 << 53).contains(&divisor)),
             "score_divisor must be from 1 to 2^53, such as 10_000_000 for score * 10^7 + time"
         );
-        ensure!(divisor.is_some() || self.score_tie_breaker.is_none(), "score_tie_breaker needs score_divisor");
+        ensure!(
+            divisor.is_some() || self.score_tie_breaker.is_none(),
+            "score_tie_breaker needs score_divisor"
+        );
         ensure!(
             scale.is_none_or(|scale| (1e-15..=1e15).contains(&scale.abs())),
             "score_scale must be a factor other than 0, such as 1000 for seconds, 0.01 for hundredths or -1 for negated scores"
@@ -298,13 +376,20 @@ impl BoardConfig {
                 1.0 / divisor as f64
             );
         }
-        Ok(Scoring { divisor, tie_breaker: self.score_tie_breaker.unwrap_or_default(), scale, decimals })
+        Ok(Scoring {
+            divisor,
+            tie_breaker: self.score_tie_breaker.unwrap_or_default(),
+            scale,
+            decimals,
+        })
     }
 
     /// At least one, in the order of `seasons`.
     fn calendars(&self) -> anyhow::Result<Vec<Calendar>> {
         let zone = self.timezone.as_deref().map(TimeZone::get).transpose();
-        let zone = zone.context("timezone must be an IANA name, such as \"Asia/Seoul\"")?.unwrap_or(TimeZone::UTC);
+        let zone = zone
+            .context("timezone must be an IANA name, such as \"Asia/Seoul\"")?
+            .unwrap_or(TimeZone::UTC);
         seasons::calendars(&self.seasons, &zone)
     }
 
@@ -316,14 +401,21 @@ impl BoardConfig {
             "season_format needs seasons = [\"daily\"], [\"weekly\"] or [\"monthly\"]"
         );
         let far_future_ms = u64::MAX;
-        let mut keys: Vec<String> = calendar.backwards(far_future_ms).take(3).map(|season| zset.key(&season)).collect();
+        let mut keys: Vec<String> = calendar
+            .backwards(far_future_ms)
+            .take(3)
+            .map(|season| zset.key(&season))
+            .collect();
         let seasons = keys.len();
         keys.dedup();
         ensure!(
             keys.len() == seasons || zset.has_season(),
             "each season needs a key of its own; put {{season}} in zset"
         );
-        ensure!(keys.len() == seasons, "season_format gives two seasons in a row the same key");
+        ensure!(
+            keys.len() == seasons,
+            "season_format gives two seasons in a row the same key"
+        );
         Ok(())
     }
 }

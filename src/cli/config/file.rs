@@ -70,7 +70,9 @@ impl From<String> for Secret {
 
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer).map(Self).map_err(|_| D::Error::custom("expected text in quotes"))
+        String::deserialize(deserializer)
+            .map(Self)
+            .map_err(|_| D::Error::custom("expected text in quotes"))
     }
 }
 
@@ -80,23 +82,35 @@ fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<SocketAdd
         one => one.try_into().map(|address| vec![address]),
     };
     addresses.map_err(|_| {
-        D::Error::custom("expected an IP address and a port, such as \"127.0.0.1:8080\", or a list of them")
+        D::Error::custom(
+            "expected an IP address and a port, such as \"127.0.0.1:8080\", or a list of them",
+        )
     })
 }
 
 impl File {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
         Self::parse(&text).with_context(|| path.display().to_string())
     }
 
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         toml::from_str(text).map_err(|error| {
             let start = error.span().map_or(0, |span| span.start.min(text.len()));
-            let number = text.as_bytes()[..start].iter().filter(|&&byte| byte == b'\n').count();
+            let number = text.as_bytes()[..start]
+                .iter()
+                .filter(|&&byte| byte == b'\n')
+                .count();
             let line = text.lines().nth(number).unwrap_or_default();
-            let is_name = |name: &&str| name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-            let setting = line.split_once('=').map(|(name, _)| name.trim()).filter(is_name);
+            let is_name = |name: &&str| {
+                name.bytes()
+                    .all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+            };
+            let setting = line
+                .split_once('=')
+                .map(|(name, _)| name.trim())
+                .filter(is_name);
             let place = setting.map(|name| format!(", {name}")).unwrap_or_default();
             anyhow!("line {}{place}: {}", number + 1, error.message().trim())
         })

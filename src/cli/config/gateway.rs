@@ -39,8 +39,12 @@ impl TryFrom<String> for Range {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        range.map(Self).map_err(|_| format!("{text:?} must be an IP address, or a range such as \"10.0.0.0/8\""))
+        let range = text
+            .parse()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        range.map(Self).map_err(|_| {
+            format!("{text:?} must be an IP address, or a range such as \"10.0.0.0/8\"")
+        })
     }
 }
 
@@ -55,7 +59,9 @@ impl LimitsConfig {
 
     pub fn limits(&self, descriptors: u64, has_redis: bool) -> anyhow::Result<Limits> {
         let default = Limits::for_descriptors(descriptors);
-        let viewers = self.viewers.map_or(default.viewers, |viewers| viewers.get() as usize);
+        let viewers = self
+            .viewers
+            .map_or(default.viewers, |viewers| viewers.get() as usize);
         ensure!(
             viewers <= default.viewers,
             "limits.viewers is {viewers}, but the limit of {descriptors} open files leaves room for {}; raise it (ulimit -Hn)",
@@ -63,26 +69,45 @@ impl LimitsConfig {
         );
         Ok(Limits {
             viewers,
-            custom_views: self.views.map_or(default.custom_views, |views| views as usize),
+            custom_views: self
+                .views
+                .map_or(default.custom_views, |views| views as usize),
             connect_rate: self.connect_rate.unwrap_or(default.connect_rate),
-            read_budget: self.read_budget.unwrap_or(if has_redis { default.read_budget } else { READS_FROM_MEMORY }),
-            address_connect_rate: self.address_connect_rate.unwrap_or(default.address_connect_rate),
+            read_budget: self.read_budget.unwrap_or(if has_redis {
+                default.read_budget
+            } else {
+                READS_FROM_MEMORY
+            }),
+            address_connect_rate: self
+                .address_connect_rate
+                .unwrap_or(default.address_connect_rate),
             address_read_rate: self.address_read_rate.unwrap_or(default.address_read_rate),
             token_read_rate: self.token_read_rate.unwrap_or(default.token_read_rate),
-            exempt_addresses: self.exempt_addresses.as_deref().map_or(default.exempt_addresses.clone(), ranges),
+            exempt_addresses: self
+                .exempt_addresses
+                .as_deref()
+                .map_or(default.exempt_addresses.clone(), ranges),
             ..default
         })
     }
 }
 
-pub fn secret(setting: &str, variable: Option<Secret>, written: Option<Secret>) -> anyhow::Result<Option<String>> {
-    let Some(Secret(secret)) = variable.or(written) else { return Ok(None) };
+pub fn secret(
+    setting: &str,
+    variable: Option<Secret>,
+    written: Option<Secret>,
+) -> anyhow::Result<Option<String>> {
+    let Some(Secret(secret)) = variable.or(written) else {
+        return Ok(None);
+    };
     ensure!(
         secret.chars().any(char::is_alphanumeric),
         "{setting} is not filled in; `grandstand init` writes a fresh one"
     );
     if secret.len() < STRONG_SECRET_BYTES {
-        tracing::warn!("{setting} is short enough to guess; use {STRONG_SECRET_BYTES} random characters or more");
+        tracing::warn!(
+            "{setting} is short enough to guess; use {STRONG_SECRET_BYTES} random characters or more"
+        );
     }
     Ok(Some(secret))
 }
@@ -91,16 +116,26 @@ pub fn secret(setting: &str, variable: Option<Secret>, written: Option<Secret>) 
 pub fn policy(file: &File, token_secret: Option<&str>, folder: &Path) -> anyhow::Result<Policy> {
     let mut token_keys = Keys::default();
     token_keys.audience = file.token_audience.clone();
-    token_secret.map(|secret| token_keys.add_secret(secret)).transpose().context("token_secret")?;
+    token_secret
+        .map(|secret| token_keys.add_secret(secret))
+        .transpose()
+        .context("token_secret")?;
     for path in &file.token_public_keys {
         let name = path.display();
-        let pem = std::fs::read(folder.join(path)).with_context(|| format!("token_public_keys: cannot read {name}"))?;
+        let pem = std::fs::read(folder.join(path))
+            .with_context(|| format!("token_public_keys: cannot read {name}"))?;
         let added = token_keys.add_public_key(&pem).ok();
-        added
-            .with_context(|| format!("token_public_keys: {name} must be an RSA, ECDSA or Ed25519 public key in PEM"))?;
+        added.with_context(|| {
+            format!("token_public_keys: {name} must be an RSA, ECDSA or Ed25519 public key in PEM")
+        })?;
     }
-    let origins = file.allowed_origins.as_ref().filter(|origins| !origins.iter().any(|origin| origin == "*"));
-    let allowed_origins = origins.map(|origins| origins.iter().map(|text| origin(text)).collect()).transpose()?;
+    let origins = file
+        .allowed_origins
+        .as_ref()
+        .filter(|origins| !origins.iter().any(|origin| origin == "*"));
+    let allowed_origins = origins
+        .map(|origins| origins.iter().map(|text| origin(text)).collect())
+        .transpose()?;
     ensure!(
         !file.proxy_protocol || !file.trusted_proxies.is_empty(),
         "proxy_protocol needs the load balancer's addresses in trusted_proxies"
@@ -115,11 +150,15 @@ pub fn policy(file: &File, token_secret: Option<&str>, folder: &Path) -> anyhow:
 
 /// As a browser spells it: lower case, with no slash and no default port.
 fn origin(text: &str) -> anyhow::Result<HeaderValue> {
-    let url =
-        url::Url::parse(text).ok().filter(|url| url.path() == "/" && url.origin().is_tuple() && !text.contains('*'));
-    let spelled =
-        url.map(|url| url.origin().ascii_serialization()).or_else(|| (text == "null").then(|| text.to_owned()));
+    let url = url::Url::parse(text)
+        .ok()
+        .filter(|url| url.path() == "/" && url.origin().is_tuple() && !text.contains('*'));
+    let spelled = url
+        .map(|url| url.origin().ascii_serialization())
+        .or_else(|| (text == "null").then(|| text.to_owned()));
     Ok(spelled
-        .with_context(|| format!("allowed_origins: {text:?} must be one origin, such as \"https://example.com\""))?
+        .with_context(|| {
+            format!("allowed_origins: {text:?} must be one origin, such as \"https://example.com\"")
+        })?
         .try_into()?)
 }

@@ -24,7 +24,12 @@ pub struct LedgerFlags {
     #[arg(long, value_name = "DIR", env = "GRANDSTAND_DATA")]
     data: Option<PathBuf>,
     /// The PostgreSQL that holds the ledger instead
-    #[arg(long, value_name = "URL", env = "GRANDSTAND_POSTGRES", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "GRANDSTAND_POSTGRES",
+        hide_env_values = true
+    )]
     postgres: Option<Secret>,
 }
 
@@ -37,22 +42,34 @@ impl LedgerFlags {
     /// A path in the file is relative to `folder`.
     pub fn place(self, file: &File, folder: &Path) -> anyhow::Result<LedgerPlace> {
         let (data, postgres) = match (self.data, self.postgres) {
-            (None, None) => (file.data.as_ref().map(|data| folder.join(data)), file.postgres.clone()),
+            (None, None) => (
+                file.data.as_ref().map(|data| folder.join(data)),
+                file.postgres.clone(),
+            ),
             flagged => flagged,
         };
         match (data, postgres) {
-            (Some(_), Some(_)) => bail!("the ledger is in data or in postgres; set only one of them"),
-            (_, Some(Secret(url))) => {
-                Ok(LedgerPlace::Postgres(PostgresUrl::parse(&url).context("postgres is not a usable URL")?.into()))
+            (Some(_), Some(_)) => {
+                bail!("the ledger is in data or in postgres; set only one of them")
             }
-            (data, None) => Ok(LedgerPlace::Folder(data.unwrap_or_else(|| folder.join(DEFAULT_DATA)))),
+            (_, Some(Secret(url))) => Ok(LedgerPlace::Postgres(
+                PostgresUrl::parse(&url)
+                    .context("postgres is not a usable URL")?
+                    .into(),
+            )),
+            (data, None) => Ok(LedgerPlace::Folder(
+                data.unwrap_or_else(|| folder.join(DEFAULT_DATA)),
+            )),
         }
     }
 }
 
 /// `ID=SECRET`, as a variable or a flag gives a key.
 pub fn signing_key(pair: &str) -> anyhow::Result<SigningKey> {
-    let (id, text) = pair.trim().split_once('=').context("a signing key is given as ID=SECRET")?;
+    let (id, text) = pair
+        .trim()
+        .split_once('=')
+        .context("a signing key is given as ID=SECRET")?;
     checked_key(id, Secret(text.to_owned()))
 }
 
@@ -62,16 +79,24 @@ fn checked_key(id: &str, text: Secret) -> anyhow::Result<SigningKey> {
         id.len() <= 32 && id.parse::<SeasonId>().is_ok(),
         "a signing key's id is 1 to 32 letters, digits, '-', '_' or '.'"
     );
-    Ok(SigningKey::new(id, &secret(&format!("signing key {id}"), None, Some(text))?.unwrap_or_default()))
+    Ok(SigningKey::new(
+        id,
+        &secret(&format!("signing key {id}"), None, Some(text))?.unwrap_or_default(),
+    ))
 }
 
 /// In order of their ids, or as the variable lists them.
 pub fn signing_keys(written: &BTreeMap<String, Secret>) -> anyhow::Result<Vec<SigningKey>> {
     match variable("signing_keys") {
-        Some(Secret(pairs)) => {
-            pairs.split(',').map(signing_key).collect::<Result<_, _>>().context("GRANDSTAND_SIGNING_KEYS")
-        }
-        None => written.iter().map(|(id, text)| checked_key(id, text.clone())).collect(),
+        Some(Secret(pairs)) => pairs
+            .split(',')
+            .map(signing_key)
+            .collect::<Result<_, _>>()
+            .context("GRANDSTAND_SIGNING_KEYS"),
+        None => written
+            .iter()
+            .map(|(id, text)| checked_key(id, text.clone()))
+            .collect(),
     }
 }
 
@@ -89,7 +114,8 @@ impl ReviewConfig {
     pub fn review(&self, order: Order, decimals: u8) -> anyhow::Result<Review> {
         let in_units = |setting, limit: Option<f64>| {
             let parse = |limit: f64| {
-                units::parse(&limit.to_string(), decimals).map_err(|inexact| anyhow::anyhow!("{setting} {inexact}"))
+                units::parse(&limit.to_string(), decimals)
+                    .map_err(|inexact| anyhow::anyhow!("{setting} {inexact}"))
             };
             limit.map(parse).transpose()
         };
@@ -101,8 +127,10 @@ impl ReviewConfig {
             self.release_after.is_none() || self.lead_limit_percent.is_some(),
             "release_after needs lead_limit_percent, whose holds it lifts"
         );
-        let release_after =
-            self.release_after.as_ref().map(|text| super::time("release_after", text, Duration::from_hours(30 * 24)));
+        let release_after = self
+            .release_after
+            .as_ref()
+            .map(|text| super::time("release_after", text, Duration::from_hours(30 * 24)));
         Ok(Review {
             score_limit: in_units("score_limit", self.score_limit)?,
             per_minute_limit: in_units("per_minute_limit", self.per_minute_limit)?,

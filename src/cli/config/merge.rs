@@ -10,7 +10,11 @@ const MOST_REGIONS: usize = 32;
 
 /// Publishers announce only its name, since its address may hold a token.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(untagged, deny_unknown_fields, expecting = "expected a board's URL, or { name, url }")]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected a board's URL, or { name, url }"
+)]
 pub enum RegionConfig {
     Plain(String),
     Named { name: String, url: Option<String> },
@@ -27,7 +31,11 @@ impl RegionConfig {
     /// The host and any port, unless it has one.
     fn name(&self) -> String {
         let of_url = |url: Url| url[url::Position::BeforeHost..url::Position::AfterPort].to_owned();
-        if let Self::Named { name, .. } = self { name.clone() } else { self.url().map(of_url).unwrap_or_default() }
+        if let Self::Named { name, .. } = self {
+            name.clone()
+        } else {
+            self.url().map(of_url).unwrap_or_default()
+        }
     }
 }
 
@@ -44,15 +52,25 @@ impl Serialize for RegionConfig {
 }
 
 pub fn names(regions: &[RegionConfig]) -> anyhow::Result<Vec<String>> {
-    ensure!(regions.len() <= MOST_REGIONS, "a board merges at most {MOST_REGIONS} regions");
+    ensure!(
+        regions.len() <= MOST_REGIONS,
+        "a board merges at most {MOST_REGIONS} regions"
+    );
     let mut names: Vec<String> = Vec::new();
     for (region, number) in regions.iter().zip(1..) {
         let name = region.name();
         if let RegionConfig::Plain(_) = region {
             region.url()?;
         }
-        ensure!((1..=100).contains(&name.chars().count()), "a region's name has 1 to 100 characters");
-        names.push(if names.contains(&name) { format!("{name} ({number})") } else { name });
+        ensure!(
+            (1..=100).contains(&name.chars().count()),
+            "a region's name has 1 to 100 characters"
+        );
+        names.push(if names.contains(&name) {
+            format!("{name} ({number})")
+        } else {
+            name
+        });
     }
     Ok(names)
 }

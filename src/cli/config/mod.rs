@@ -50,19 +50,44 @@ pub struct Flags {
     #[arg(long, value_name = "FILE", env = "GRANDSTAND_CONFIG")]
     config: Option<PathBuf>,
     /// Addresses for http:// and ws://; port 0 picks a free one [default: 127.0.0.1:8080]
-    #[arg(long, value_name = "ADDR", env = "GRANDSTAND_LISTEN", value_delimiter = ',')]
+    #[arg(
+        long,
+        value_name = "ADDR",
+        env = "GRANDSTAND_LISTEN",
+        value_delimiter = ','
+    )]
     listen: Vec<SocketAddr>,
     /// Addresses for https:// and wss://
-    #[arg(long, value_name = "ADDR", env = "GRANDSTAND_TLS_LISTEN", value_delimiter = ',')]
+    #[arg(
+        long,
+        value_name = "ADDR",
+        env = "GRANDSTAND_TLS_LISTEN",
+        value_delimiter = ','
+    )]
     tls_listen: Vec<SocketAddr>,
     /// The certificate chain, in PEM
-    #[arg(long, value_name = "FILE", env = "GRANDSTAND_TLS_CERT", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "GRANDSTAND_TLS_CERT",
+        hide_env_values = true
+    )]
     tls_cert: Option<PathBuf>,
     /// Its private key, in PEM
-    #[arg(long, value_name = "FILE", env = "GRANDSTAND_TLS_KEY", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "GRANDSTAND_TLS_KEY",
+        hide_env_values = true
+    )]
     tls_key: Option<PathBuf>,
     /// Addresses for /metrics and /admin [default: none]
-    #[arg(long, value_name = "ADDR", env = "GRANDSTAND_ADMIN_LISTEN", value_delimiter = ',')]
+    #[arg(
+        long,
+        value_name = "ADDR",
+        env = "GRANDSTAND_ADMIN_LISTEN",
+        value_delimiter = ','
+    )]
     admin_listen: Vec<SocketAddr>,
     /// After SIGTERM, how long to go on accepting [default: 5s]
     #[arg(long, value_name = "TIME", env = "GRANDSTAND_DRAIN_DELAY")]
@@ -77,13 +102,28 @@ pub struct Flags {
     #[arg(long, env = "GRANDSTAND_TICK", value_parser = parse_tick)]
     tick: Option<Duration>,
     /// The Redis that holds the frame log and rankings, and by default the sorted sets
-    #[arg(long, value_name = "URL", env = "GRANDSTAND_REDIS", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "GRANDSTAND_REDIS",
+        hide_env_values = true
+    )]
     redis: Option<Secret>,
     /// The Redis that holds the sorted sets, if it is another; it is only read
-    #[arg(long, value_name = "URL", env = "GRANDSTAND_SOURCE_REDIS", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "GRANDSTAND_SOURCE_REDIS",
+        hide_env_values = true
+    )]
     source_redis: Option<Secret>,
     /// Replicas of the sorted sets, for ranks, "around me" and pages below the top 100
-    #[arg(long, value_name = "URL", env = "GRANDSTAND_REPLICA_REDIS", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "GRANDSTAND_REPLICA_REDIS",
+        hide_env_values = true
+    )]
     replica_redis: Option<Secret>,
     #[command(flatten)]
     ledger: LedgerFlags,
@@ -91,7 +131,13 @@ pub struct Flags {
     #[arg(long, value_name = "TEXT", env = "GRANDSTAND_KEY_PREFIX")]
     key_prefix: Option<String>,
     /// Have publishers time a hidden board through these addresses, such as https://live.example.com
-    #[arg(long, value_name = "URL", env = "GRANDSTAND_CANARY", value_delimiter = ',', hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "GRANDSTAND_CANARY",
+        value_delimiter = ',',
+        hide_env_values = true
+    )]
     canary: Vec<Secret>,
     /// Make a sorted set live as a board; may be repeated
     #[arg(long, value_name = "GAME/MODE=KEY", env = "GRANDSTAND_ZSET", value_parser = parse_zset)]
@@ -99,8 +145,9 @@ pub struct Flags {
 }
 
 fn parse_zset(text: &str) -> anyhow::Result<(BoardId, String)> {
-    let (board, key) =
-        text.split_once('=').context("expected a name for the board and then its key, as in g1/m03=lb:key")?;
+    let (board, key) = text
+        .split_once('=')
+        .context("expected a name for the board and then its key, as in g1/m03=lb:key")?;
     Ok((board.parse()?, key.to_owned()))
 }
 
@@ -147,7 +194,10 @@ fn default_file() -> Option<PathBuf> {
 
 /// Secrets have no flag, which other users of the machine could read.
 fn variable(setting: &str) -> Option<Secret> {
-    std::env::var(format!("GRANDSTAND_{}", setting.to_uppercase())).ok().filter(|value| !value.is_empty()).map(Secret)
+    std::env::var(format!("GRANDSTAND_{}", setting.to_uppercase()))
+        .ok()
+        .filter(|value| !value.is_empty())
+        .map(Secret)
 }
 
 /// The configuration file, for commands that need only a part of it.
@@ -160,16 +210,35 @@ pub struct Settings {
 impl Settings {
     pub fn read(path: Option<PathBuf>) -> anyhow::Result<Self> {
         let path = path.or_else(default_file);
-        let file = path.as_deref().map(File::read).transpose()?.unwrap_or_default();
-        Ok(Self { file, folder: path.as_deref().and_then(Path::parent).unwrap_or(Path::new("")).to_owned() })
+        let file = path
+            .as_deref()
+            .map(File::read)
+            .transpose()?
+            .unwrap_or_default();
+        Ok(Self {
+            file,
+            folder: path
+                .as_deref()
+                .and_then(Path::parent)
+                .unwrap_or(Path::new(""))
+                .to_owned(),
+        })
     }
 
     pub fn token_secret(&self) -> anyhow::Result<Option<String>> {
-        secret("token_secret", variable("token_secret"), self.file.token_secret.clone())
+        secret(
+            "token_secret",
+            variable("token_secret"),
+            self.file.token_secret.clone(),
+        )
     }
 
     pub fn admin_token(&self) -> anyhow::Result<Option<String>> {
-        secret("admin_token", variable("admin_token"), self.file.admin_token.clone())
+        secret(
+            "admin_token",
+            variable("admin_token"),
+            self.file.admin_token.clone(),
+        )
     }
 
     pub fn signing_keys(&self) -> anyhow::Result<Vec<SigningKey>> {
@@ -178,13 +247,22 @@ impl Settings {
 }
 
 fn time(setting: &str, text: &str, longest: Duration) -> anyhow::Result<Duration> {
-    let time = humantime::parse_duration(text).ok().filter(|time| *time <= longest);
-    time.with_context(|| format!("{setting} must be a time up to {}, such as 10s", humantime::format_duration(longest)))
+    let time = humantime::parse_duration(text)
+        .ok()
+        .filter(|time| *time <= longest);
+    time.with_context(|| {
+        format!(
+            "{setting} must be a time up to {}, such as 10s",
+            humantime::format_duration(longest)
+        )
+    })
 }
 
 fn site(Secret(text): &Secret) -> anyhow::Result<Url> {
-    let is_site =
-        |url: &Url| ["http", "https", "ws", "wss"].contains(&url.scheme()) && !url.path().contains("/v2/boards/");
+    let is_site = |url: &Url| {
+        ["http", "https", "ws", "wss"].contains(&url.scheme())
+            && !url.path().contains("/v2/boards/")
+    };
     Url::parse(text)
         .ok()
         .filter(is_site)
@@ -202,13 +280,25 @@ impl Config {
     }
 
     pub fn merge(flags: Flags, settings: Settings) -> anyhow::Result<Self> {
-        let (token_secret, admin_token, signing_keys) =
-            (settings.token_secret()?, settings.admin_token()?, settings.signing_keys()?);
+        let (token_secret, admin_token, signing_keys) = (
+            settings.token_secret()?,
+            settings.admin_token()?,
+            settings.signing_keys()?,
+        );
         let Settings { file, ref folder } = settings;
-        let (policy, ledger) =
-            (gateway::policy(&file, token_secret.as_deref(), folder)?, flags.ledger.place(&file, folder)?);
-        let (roles, boards) = (flags.roles.or(file.roles), merge_boards(file.board, flags.zset)?);
-        let has = |role| roles.as_ref().is_none_or(|roles| roles.contains(&role) || roles.contains(&Role::All));
+        let (policy, ledger) = (
+            gateway::policy(&file, token_secret.as_deref(), folder)?,
+            flags.ledger.place(&file, folder)?,
+        );
+        let (roles, boards) = (
+            flags.roles.or(file.roles),
+            merge_boards(file.board, flags.zset)?,
+        );
+        let has = |role| {
+            roles
+                .as_ref()
+                .is_none_or(|roles| roles.contains(&role) || roles.contains(&Role::All))
+        };
         let is_api = has(Role::Api) && boards.iter().any(BoardConfig::has_ledger);
         let listens = has(Role::Gateway) || is_api;
         let time_or = |setting, text: Option<String>, default_seconds, most_hours| {
@@ -216,7 +306,12 @@ impl Config {
                 time(setting, &text, Duration::from_hours(most_hours))
             })
         };
-        let file_tick = file.tick.as_deref().map(parse_tick).transpose().map_err(|error| anyhow!("tick: {error}"))?;
+        let file_tick = file
+            .tick
+            .as_deref()
+            .map(parse_tick)
+            .transpose()
+            .map_err(|error| anyhow!("tick: {error}"))?;
         let url = |setting: &str, flag: Option<Secret>, written| {
             flag.or(written)
                 .map(|Secret(text)| RedisUrl::parse(&text))
@@ -224,16 +319,33 @@ impl Config {
                 .context(format!("{setting} is not a usable URL"))
         };
         // Publishers often share a file with a gateway on the same machine, and must not take its ports.
-        let addresses = |flag: Vec<SocketAddr>, written| if flag.is_empty() && listens { written } else { flag };
-        let (mut listen, tls_listen) =
-            (addresses(flags.listen, file.listen), addresses(flags.tls_listen, file.tls_listen));
+        let addresses = |flag: Vec<SocketAddr>, written| {
+            if flag.is_empty() && listens {
+                written
+            } else {
+                flag
+            }
+        };
+        let (mut listen, tls_listen) = (
+            addresses(flags.listen, file.listen),
+            addresses(flags.tls_listen, file.tls_listen),
+        );
         if listens && listen.is_empty() && tls_listen.is_empty() {
             listen.push(([127, 0, 0, 1], 8080).into());
         }
-        let path = |flag: Option<PathBuf>, written: Option<PathBuf>| flag.or(written.map(|path| folder.join(path)));
-        let tls = match (tls_listen.is_empty(), path(flags.tls_cert, file.tls_cert), path(flags.tls_key, file.tls_key))
-        {
-            (false, Some(cert), Some(key)) => Some(Tls { listen: tls_listen, cert, key }),
+        let path = |flag: Option<PathBuf>, written: Option<PathBuf>| {
+            flag.or(written.map(|path| folder.join(path)))
+        };
+        let tls = match (
+            tls_listen.is_empty(),
+            path(flags.tls_cert, file.tls_cert),
+            path(flags.tls_key, file.tls_key),
+        ) {
+            (false, Some(cert), Some(key)) => Some(Tls {
+                listen: tls_listen,
+                cert,
+                key,
+            }),
             (true, None, None) => None,
             (true, ..) if !listens => None,
             _ => bail!("tls_listen, tls_cert and tls_key go together; set all three"),
@@ -249,11 +361,20 @@ impl Config {
                 .map(|Secret(text)| certificate::Key::parse(&text).map(Arc::new))
                 .transpose()
                 .context("certificate_key")?,
-            pseudonym_secret: secret("pseudonym_secret", variable("pseudonym_secret"), file.pseudonym_secret)?,
+            pseudonym_secret: secret(
+                "pseudonym_secret",
+                variable("pseudonym_secret"),
+                file.pseudonym_secret,
+            )?,
             policy,
             limits: file.limits,
             drain_delay: time_or("drain_delay", flags.drain_delay.or(file.drain_delay), 5, 1)?,
-            drain_window: time_or("drain_window", flags.drain_window.or(file.drain_window), 15, 1)?,
+            drain_window: time_or(
+                "drain_window",
+                flags.drain_window.or(file.drain_window),
+                15,
+                1,
+            )?,
             is_publisher: has(Role::Publisher),
             is_gateway: has(Role::Gateway),
             is_api,
@@ -269,11 +390,18 @@ impl Config {
             redis: url("redis", flags.redis, file.redis)?,
             source_redis: url("source_redis", flags.source_redis, file.source_redis)?,
             replica_redis: url("replica_redis", flags.replica_redis, file.replica_redis)?,
-            key_prefix: flags.key_prefix.or(file.key_prefix).unwrap_or_else(|| "grandstand:".to_owned()),
-            canary: if flags.canary.is_empty() { file.canary } else { flags.canary }
-                .iter()
-                .map(site)
-                .collect::<Result<_, _>>()?,
+            key_prefix: flags
+                .key_prefix
+                .or(file.key_prefix)
+                .unwrap_or_else(|| "grandstand:".to_owned()),
+            canary: if flags.canary.is_empty() {
+                file.canary
+            } else {
+                flags.canary
+            }
+            .iter()
+            .map(site)
+            .collect::<Result<_, _>>()?,
             boards,
         };
         config.check()?;
@@ -294,7 +422,9 @@ impl Config {
             "there is no board to publish; add --zset GAME/MODE=KEY or a [[board]], as `grandstand init` writes, or try `grandstand demo`"
         );
         ensure!(
-            self.redis.is_some() || self.source_redis.is_some() || !self.has_attached_boards() && self.is_publisher,
+            self.redis.is_some()
+                || self.source_redis.is_some()
+                || !self.has_attached_boards() && self.is_publisher,
             "no Redis is set; give one with --redis redis://HOST:PORT"
         );
         ensure!(
@@ -319,7 +449,10 @@ impl Config {
                 board.id
             );
         }
-        ensure!(self.reconcile_every >= Duration::from_secs(1), "reconcile_every must be 1s or more");
+        ensure!(
+            self.reconcile_every >= Duration::from_secs(1),
+            "reconcile_every must be 1s or more"
+        );
         ensure!(
             self.boards.len() <= MAX_BOARDS,
             "a process takes at most {MAX_BOARDS} boards; split them among publishers"
@@ -329,31 +462,56 @@ impl Config {
             "key_prefix must not contain {{}}, which turns off Cluster's hash tags"
         );
         ensure!(
-            self.pseudonym_secret.is_some() || !self.is_publisher || self.boards.iter().all(|board| !board.pseudonyms),
+            self.pseudonym_secret.is_some()
+                || !self.is_publisher
+                || self.boards.iter().all(|board| !board.pseudonyms),
             "pseudonyms needs pseudonym_secret, which must be the same in every region"
         );
         let reserved = canary::board_id();
-        ensure!(self.boards.iter().all(|board| board.id != reserved), "the board id {reserved} is the canary's");
-        let sets = self.source_redis.as_ref().or(self.redis.as_ref()).map(RedisUrl::database);
         ensure!(
-            self.replica_redis.as_ref().is_none_or(|replica| Some(replica.database()) == sets),
+            self.boards.iter().all(|board| board.id != reserved),
+            "the board id {reserved} is the canary's"
+        );
+        let sets = self
+            .source_redis
+            .as_ref()
+            .or(self.redis.as_ref())
+            .map(RedisUrl::database);
+        ensure!(
+            self.replica_redis
+                .as_ref()
+                .is_none_or(|replica| Some(replica.database()) == sets),
             "replica_redis must name the same database as its primary, as in redis://HOST:6379/2"
         );
-        self.boards.iter().try_for_each(|board| board.rules().map(drop))
+        self.boards
+            .iter()
+            .try_for_each(|board| board.rules().map(drop))
     }
 }
 
 /// `--zset` adds a board, or gives one of the file's another key.
-fn merge_boards(written: Vec<BoardConfig>, zsets: Vec<(BoardId, String)>) -> anyhow::Result<Vec<BoardConfig>> {
+fn merge_boards(
+    written: Vec<BoardConfig>,
+    zsets: Vec<(BoardId, String)>,
+) -> anyhow::Result<Vec<BoardConfig>> {
     let mut boards = BTreeMap::new();
     for board in written {
         let id = board.id.clone();
-        ensure!(boards.insert(id.clone(), board).is_none(), "two [[board]] sections have the id {id}");
+        ensure!(
+            boards.insert(id.clone(), board).is_none(),
+            "two [[board]] sections have the id {id}"
+        );
     }
     let mut flagged = BTreeSet::new();
     for (id, key) in zsets {
-        ensure!(flagged.insert(id.clone()), "--zset names the board {id} twice");
-        boards.entry(id.clone()).or_insert_with(|| BoardConfig::new(id)).zset = Some(key.into());
+        ensure!(
+            flagged.insert(id.clone()),
+            "--zset names the board {id} twice"
+        );
+        boards
+            .entry(id.clone())
+            .or_insert_with(|| BoardConfig::new(id))
+            .zset = Some(key.into());
     }
     Ok(boards.into_values().collect())
 }

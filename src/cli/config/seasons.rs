@@ -28,13 +28,17 @@ pub fn calendars(listed: &[SeasonConfig], zone: &TimeZone) -> anyhow::Result<Vec
                 custom.push(season.clone());
             }
             SeasonConfig::Kind(kind) => {
-                let period =
-                    [Period::Daily, Period::Weekly, Period::Monthly].into_iter().find(|period| period.name() == kind);
+                let period = [Period::Daily, Period::Weekly, Period::Monthly]
+                    .into_iter()
+                    .find(|period| period.name() == kind);
                 let calendar = period
                     .map(|period| Calendar::Periodic(period, zone.clone()))
                     .or((kind == "all").then_some(Calendar::AllTime));
                 let calendar = calendar.with_context(|| format!("seasons takes \"all\", \"daily\", \"weekly\", \"monthly\" or {{ id, start, end }}, not {kind:?}"))?;
-                ensure!(!calendars.contains(&calendar), "seasons lists {kind:?} twice");
+                ensure!(
+                    !calendars.contains(&calendar),
+                    "seasons lists {kind:?} twice"
+                );
                 calendars.push(calendar);
             }
         }
@@ -42,15 +46,28 @@ pub fn calendars(listed: &[SeasonConfig], zone: &TimeZone) -> anyhow::Result<Vec
     if let Some(at) = custom_at {
         calendars.insert(at, custom_calendar(custom, &calendars)?);
     }
-    Ok(if calendars.is_empty() { vec![Calendar::AllTime] } else { calendars })
+    Ok(if calendars.is_empty() {
+        vec![Calendar::AllTime]
+    } else {
+        calendars
+    })
 }
 
-fn custom_calendar(mut seasons: Vec<CustomSeason>, others: &[Calendar]) -> anyhow::Result<Calendar> {
+fn custom_calendar(
+    mut seasons: Vec<CustomSeason>,
+    others: &[Calendar],
+) -> anyhow::Result<Calendar> {
     for (at, CustomSeason { id, start, end }) in seasons.iter().enumerate() {
         ensure!(start < end, "season {id} must start before it ends");
         ensure!(id.as_str() != "current", "a season cannot be named current");
-        ensure!(seasons[..at].iter().all(|earlier| earlier.id != *id), "season {id} is listed twice");
-        ensure!(others.iter().all(|other| other.find(id).is_none()), "season {id} has the name of one of another kind");
+        ensure!(
+            seasons[..at].iter().all(|earlier| earlier.id != *id),
+            "season {id} is listed twice"
+        );
+        ensure!(
+            others.iter().all(|other| other.find(id).is_none()),
+            "season {id} has the name of one of another kind"
+        );
     }
     seasons.sort_by_key(|season| season.start);
     if let Some([earlier, later]) = seasons.windows(2).find(|pair| pair[0].end > pair[1].start) {
@@ -87,11 +104,20 @@ impl<'de> Deserialize<'de> for SeasonConfig {
                 let Table { id, start, end } = Table::deserialize(MapAccessDeserializer::new(map))?;
                 // Quoted or not: TOML has dates of its own.
                 let [start, end] = [start, end].map(|time| {
-                    let text = time.as_str().map_or_else(|| time.to_string(), str::to_owned);
-                    let mistake = format!("{text} must be a time with its offset, such as 2026-09-30T18:00:00Z");
-                    text.parse::<Timestamp>().map_err(|_| de::Error::custom(mistake))
+                    let text = time
+                        .as_str()
+                        .map_or_else(|| time.to_string(), str::to_owned);
+                    let mistake = format!(
+                        "{text} must be a time with its offset, such as 2026-09-30T18:00:00Z"
+                    );
+                    text.parse::<Timestamp>()
+                        .map_err(|_| de::Error::custom(mistake))
                 });
-                Ok(SeasonConfig::Custom(CustomSeason { id, start: start?, end: end? }))
+                Ok(SeasonConfig::Custom(CustomSeason {
+                    id,
+                    start: start?,
+                    end: end?,
+                }))
             }
         }
 

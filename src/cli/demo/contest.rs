@@ -24,9 +24,20 @@ impl Contest {
         let pace = 48_000.0;
         let players = roster(&mut random).enumerate().map(|(seed, player)| {
             let handicap = usual_handicap(seed) + random.f64() * 130.0;
-            Player { standing: Standing { score: (pace - handicap) as i64 / 5 * 5, ..player }, handicap }
+            Player {
+                standing: Standing {
+                    score: (pace - handicap) as i64 / 5 * 5,
+                    ..player
+                },
+                handicap,
+            }
         });
-        Self { players: players.collect(), pace, events: 0, random }
+        Self {
+            players: players.collect(),
+            pace,
+            events: 0,
+            random,
+        }
     }
 
     pub fn standings(&self) -> impl Iterator<Item = Standing> {
@@ -37,7 +48,8 @@ impl Contest {
     pub fn play(&mut self) -> Vec<Standing> {
         self.pace += 14.0;
         let mut scorers = vec![self.random.usize(..4), self.random.usize(4..24)];
-        scorers.extend((0..self.random.usize(2..=5)).map(|_| self.random.usize(..self.players.len())));
+        scorers
+            .extend((0..self.random.usize(2..=5)).map(|_| self.random.usize(..self.players.len())));
         scorers.into_iter().map(|seed| self.score(seed)).collect()
     }
 
@@ -67,7 +79,11 @@ mod tests {
         let mut leaders: Vec<String> = (0..600)
             .map(|_| {
                 contest.play();
-                contest.standings().max_by_key(|standing| standing.score).unwrap().player_id
+                contest
+                    .standings()
+                    .max_by_key(|standing| standing.score)
+                    .unwrap()
+                    .player_id
             })
             .collect();
         leaders.dedup();

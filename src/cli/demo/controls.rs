@@ -48,9 +48,17 @@ impl Controls {
         let read = async |State(requests)| carry_out(requests, Order::default()).await;
         // Only JSON is taken, which a page of another site cannot send here.
         let write = async |State(requests), order: Result<Json<Order>, JsonRejection>| {
-            carry_out(requests, order.map_err(|wrong| Problem::new(wrong.status(), wrong.body_text()))?.0).await
+            carry_out(
+                requests,
+                order
+                    .map_err(|wrong| Problem::new(wrong.status(), wrong.body_text()))?
+                    .0,
+            )
+            .await
         };
-        let routes = Router::new().route("/demo/controls", get(read).post(write)).with_state(requests);
+        let routes = Router::new()
+            .route("/demo/controls", get(read).post(write))
+            .with_state(requests);
         (Self(inbox), routes.merge(api::demo_routes()))
     }
 
@@ -65,7 +73,12 @@ impl Controls {
                 }
                 let shedding = log.admin_level().await? > Some(0);
                 reply
-                    .send(Report { publishers: node.publishers(), shedding, viewers: node.gateway.viewers(), restarts })
+                    .send(Report {
+                        publishers: node.publishers(),
+                        shedding,
+                        viewers: node.gateway.viewers(),
+                        restarts,
+                    })
                     .ok();
                 if order.restart {
                     node.restart_gateway(DRAIN_WINDOW, DOWNTIME).await?;
@@ -73,21 +86,41 @@ impl Controls {
                 }
             }
             node.gateway.set_admin_level(log.admin_level().await?);
-            let named = |name: &str| api::Report { name: name.to_owned(), ..api::Report::default() };
-            api::Report { takes_results: true, ..named("Gateway") }.send(log, Some(&node.gateway)).await;
-            for (name, _) in
-                ["Publisher A", "Publisher B"].into_iter().zip(node.publishers()).filter(|(_, is_running)| *is_running)
+            let named = |name: &str| api::Report {
+                name: name.to_owned(),
+                ..api::Report::default()
+            };
+            api::Report {
+                takes_results: true,
+                ..named("Gateway")
+            }
+            .send(log, Some(&node.gateway))
+            .await;
+            for (name, _) in ["Publisher A", "Publisher B"]
+                .into_iter()
+                .zip(node.publishers())
+                .filter(|(_, is_running)| *is_running)
             {
-                api::Report { publishers: 1, publishes: node.gateway.boards().len(), ..named(name) }
-                    .send(log, None)
-                    .await;
+                api::Report {
+                    publishers: 1,
+                    publishes: node.gateway.boards().len(),
+                    ..named(name)
+                }
+                .send(log, None)
+                .await;
             }
         }
     }
 }
 
-async fn carry_out(requests: flume::Sender<Request>, order: Order) -> Result<Json<Report>, Problem> {
+async fn carry_out(
+    requests: flume::Sender<Request>,
+    order: Order,
+) -> Result<Json<Report>, Problem> {
     let (reply, report) = oneshot::channel();
     requests.send_async((order, reply)).await.ok();
-    report.await.map(Json).map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the demo is ending"))
+    report
+        .await
+        .map(Json)
+        .map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the demo is ending"))
 }

@@ -24,23 +24,48 @@ const LIMIT: i64 = 1_000_000;
 /// `secret` is that of the signing key `demo`.
 pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
     let id: BoardId = "demo/open".parse()?;
-    let review = Review { score_limit: Some(LIMIT), ..Review::default() };
-    let rules =
-        Rules { title: "Open Cup".to_owned(), review, settling: SETTLING, ..BoardConfig::new(id.clone()).rules()? };
+    let review = Review {
+        score_limit: Some(LIMIT),
+        ..Review::default()
+    };
+    let rules = Rules {
+        title: "Open Cup".to_owned(),
+        review,
+        settling: SETTLING,
+        ..BoardConfig::new(id.clone()).rules()?
+    };
     let book = Arc::new(
-        Book::new(id.clone(), rules, Arc::new(SqliteLedger::in_memory()?), Arc::new(MemoryIndex::default()))
-            .signing_with(Some(Key::parse(&Key::generate()?)?.into())),
+        Book::new(
+            id.clone(),
+            rules,
+            Arc::new(SqliteLedger::in_memory()?),
+            Arc::new(MemoryIndex::default()),
+        )
+        .signing_with(Some(Key::parse(&Key::generate()?)?.into())),
     );
-    tokio::spawn(Keeper::new(book.clone()).run(Duration::from_millis(250), Duration::from_mins(10)));
+    tokio::spawn(
+        Keeper::new(book.clone()).run(Duration::from_millis(250), Duration::from_mins(10)),
+    );
     let keys = SigningKeys::new([SigningKey::new("demo", secret)], RESULT_RATE);
-    let desk = Arc::new(Desk { keys, boards: [(id.clone(), (Intake::start(book.clone()), None))].into() });
+    let desk = Arc::new(Desk {
+        keys,
+        boards: [(id.clone(), (Intake::start(book.clone()), None))].into(),
+    });
 
     let (mut random, intakes) = (Rng::new(), desk.clone());
     let players: Vec<Standing> = roster(&mut random).take(PLAYERS).collect();
     let mut play = async move |round: usize| {
         let intake = &intakes.boards[&id].0;
-        let Standing { player_id, name, meta, .. } =
-            &players[if round < PLAYERS { round } else { random.usize(..PLAYERS) }];
+        let Standing {
+            player_id,
+            name,
+            meta,
+            ..
+        } = &players[if round < PLAYERS {
+            round
+        } else {
+            random.usize(..PLAYERS)
+        }];
         let score = if round % 100 == PLAYERS {
             LIMIT * random.i64(2..10)
         } else {
@@ -48,7 +73,13 @@ pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
         };
         let result = serde_json::json!({ "match_id": format!("round-{round}"), "player_id": player_id, "name": name, "meta": meta, "score": score });
         let result: Submission = parse_json(result.to_string().as_bytes())?;
-        intake.submit(vec![result.check(&intake.book.rules, intake.book.now_ms(), 0)?]).await
+        intake
+            .submit(vec![result.check(
+                &intake.book.rules,
+                intake.book.now_ms(),
+                0,
+            )?])
+            .await
     };
     for round in 0..=PLAYERS {
         play(round).await?;

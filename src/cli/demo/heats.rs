@@ -38,10 +38,12 @@ struct Track {
 
 impl Heats {
     pub fn new(now_ms: u64, mut random: Rng) -> Self {
-        let first_start =
-            Timestamp::UNIX_EPOCH + SignedDuration::from_millis(now_ms.cast_signed()) - HEAT * FINISHED_AT_THE_START;
+        let first_start = Timestamp::UNIX_EPOCH + SignedDuration::from_millis(now_ms.cast_signed())
+            - HEAT * FINISHED_AT_THE_START;
         let season = |number: i32| CustomSeason {
-            id: format!("heat-{}", number + 1).parse().expect("the id is plain"),
+            id: format!("heat-{}", number + 1)
+                .parse()
+                .expect("the id is plain"),
             start: first_start + HEAT * number,
             end: first_start + HEAT * (number + 1),
         };
@@ -54,9 +56,23 @@ impl Heats {
             labels: labels(),
             ..Rules::default()
         };
-        let rankings = seasons.iter().map(|heat| (heat.id.clone(), MemoryRanking::new(rules.clone()))).collect();
-        let track = Mutex::new(Track { drivers: roster(&mut random).take(DRIVERS).collect(), random, heat: None });
-        let heats = Self { rules: Rules { calendar: Calendar::Custom(seasons), ..rules }, rankings, track };
+        let rankings = seasons
+            .iter()
+            .map(|heat| (heat.id.clone(), MemoryRanking::new(rules.clone())))
+            .collect();
+        let track = Mutex::new(Track {
+            drivers: roster(&mut random).take(DRIVERS).collect(),
+            random,
+            heat: None,
+        });
+        let heats = Self {
+            rules: Rules {
+                calendar: Calendar::Custom(seasons),
+                ..rules
+            },
+            rankings,
+            track,
+        };
         for (back, laps) in [(2, 600), (1, 600), (0, 30)] {
             (0..laps).for_each(|_| heats.play(now_ms - back * HEAT.as_millis() as u64));
         }
@@ -65,10 +81,16 @@ impl Heats {
 
     /// One driver finishes a lap, which may be that driver's best of the heat.
     pub fn play(&self, now_ms: u64) {
-        let Track { random, drivers, heat } = &mut *self.track.lock();
+        let Track {
+            random,
+            drivers,
+            heat,
+        } = &mut *self.track.lock();
         let now_on = self.rules.calendar.current(now_ms).id;
         if heat.replace(now_on.clone()).as_ref() != Some(&now_on) {
-            drivers.iter_mut().for_each(|driver| driver.score = i64::MAX);
+            drivers
+                .iter_mut()
+                .for_each(|driver| driver.score = i64::MAX);
         }
         let seed = random.usize(..DRIVERS);
         let (driver, limit) = (&mut drivers[seed], 81_000 + 25 * seed as i64);

@@ -38,32 +38,67 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Options {
     /// The address to serve on; port 0 picks a free one.
-    #[arg(long, value_name = "ADDR", env = "GRANDSTAND_LISTEN", default_value = "127.0.0.1:8080")]
+    #[arg(
+        long,
+        value_name = "ADDR",
+        env = "GRANDSTAND_LISTEN",
+        default_value = "127.0.0.1:8080"
+    )]
     listen: SocketAddr,
     /// The address of the organiser's console.
-    #[arg(long, value_name = "ADDR", env = "GRANDSTAND_ADMIN_LISTEN", default_value = "127.0.0.1:0")]
+    #[arg(
+        long,
+        value_name = "ADDR",
+        env = "GRANDSTAND_ADMIN_LISTEN",
+        default_value = "127.0.0.1:0"
+    )]
     admin_listen: SocketAddr,
     /// How often the board is published.
     #[arg(long, env = "GRANDSTAND_TICK", default_value = "1s", value_parser = parse_tick)]
     tick: Duration,
 }
 
-pub async fn run(Options { listen, admin_listen, tick }: Options) -> anyhow::Result<()> {
-    let rules = Rules { title: "World Final".to_owned(), labels: roster::labels(), ..Rules::default() };
+pub async fn run(
+    Options {
+        listen,
+        admin_listen,
+        tick,
+    }: Options,
+) -> anyhow::Result<()> {
+    let rules = Rules {
+        title: "World Final".to_owned(),
+        labels: roster::labels(),
+        ..Rules::default()
+    };
     let ranking = Arc::new(MemoryRanking::new(rules.clone()));
     let mut contest = Contest::new(fastrand::Rng::new());
     ranking.set(contest.standings());
-    let finals = Source { id: "demo/finals".parse()?, rules, ranking: ranking.clone() };
+    let finals = Source {
+        id: "demo/finals".parse()?,
+        rules,
+        ranking: ranking.clone(),
+    };
     let heats = Arc::new(Heats::new(clock::unix_ms(), fastrand::Rng::new()));
-    let time_trial = Source { id: "demo/time-trial".parse()?, rules: heats.rules.clone(), ranking: heats.clone() };
+    let time_trial = Source {
+        id: "demo/time-trial".parse()?,
+        rules: heats.rules.clone(),
+        ranking: heats.clone(),
+    };
 
     let (secret, admin_token, token_secret) = (random_text()?, random_text()?, random_text()?);
-    let ((book, desk), log): (_, Arc<dyn FrameLog>) = (cup::start(&secret).await?, Arc::new(MemoryLog::default()));
-    let (boards, mut policy) = (Directory::new(ingest::Controls::without_backup(log.clone())), Policy::default());
+    let ((book, desk), log): (_, Arc<dyn FrameLog>) =
+        (cup::start(&secret).await?, Arc::new(MemoryLog::default()));
+    let (boards, mut policy) = (
+        Directory::new(ingest::Controls::without_backup(log.clone())),
+        Policy::default(),
+    );
     policy.token_keys.add_secret(&token_secret)?;
     let sources = [finals, time_trial, book.source()].map(|source| boards.add(source));
 
-    let ((controls, routes), limits) = (Controls::new(), Limits::for_descriptors(raise_descriptor_limit()?));
+    let ((controls, routes), limits) = (
+        Controls::new(),
+        Limits::for_descriptors(raise_descriptor_limit()?),
+    );
     let node = Node::start(Setup {
         listen,
         routes,
@@ -72,9 +107,14 @@ pub async fn run(Options { listen, admin_listen, tick }: Options) -> anyhow::Res
         desk: desk.clone(),
         ..Setup::new(sources, tick, limits)
     })?;
-    let (listener, site) =
-        (bind(admin_listen, &[], "--admin-listen")?, Some(format!("http://{}", origin(node.address))));
-    let console = format!("http://{}/#token={admin_token}&board=demo/open", origin(listener.local_addr()?));
+    let (listener, site) = (
+        bind(admin_listen, &[], "--admin-listen")?,
+        Some(format!("http://{}", origin(node.address))),
+    );
+    let console = format!(
+        "http://{}/#token={admin_token}&board=demo/open",
+        origin(listener.local_addr()?)
+    );
     let admin = Admin {
         token: Some(admin_token),
         log: log.clone(),
@@ -84,8 +124,17 @@ pub async fn run(Options { listen, admin_listen, tick }: Options) -> anyhow::Res
         site,
         token_secret: Some(token_secret),
     };
-    tokio::spawn(admin.site(Readiness::default()).serve(Listener::new(listener)?, None));
-    print_links(node.address, node.gateway.limits().viewers, &secret, &console);
+    tokio::spawn(
+        admin
+            .site(Readiness::default())
+            .serve(Listener::new(listener)?, None),
+    );
+    print_links(
+        node.address,
+        node.gateway.limits().viewers,
+        &secret,
+        &console,
+    );
 
     // Twice a tick, so that no tick is empty wherever its edges fall.
     let mut rounds = interval_at(Instant::now(), tick / 2);
@@ -131,15 +180,25 @@ To add a CSV file with the columns player_id and score to http://{address}/watch
 
 fn phone_hint(listening: SocketAddr) -> String {
     let is_reachable = |ip: &IpAddr| !ip.is_loopback() && !ip.is_unspecified();
-    let interfaces = if_addrs::get_if_addrs().unwrap_or_default().into_iter().map(|interface| interface.ip());
-    let served = interfaces.filter(|ip| listening.ip().is_unspecified() && ip.is_ipv4()).chain([listening.ip()]);
-    let links: Vec<_> =
-        served.filter(is_reachable).map(|ip| format!("http://{}/", SocketAddr::new(ip, listening.port()))).collect();
+    let interfaces = if_addrs::get_if_addrs()
+        .unwrap_or_default()
+        .into_iter()
+        .map(|interface| interface.ip());
+    let served = interfaces
+        .filter(|ip| listening.ip().is_unspecified() && ip.is_ipv4())
+        .chain([listening.ip()]);
+    let links: Vec<_> = served
+        .filter(is_reachable)
+        .map(|ip| format!("http://{}/", SocketAddr::new(ip, listening.port())))
+        .collect();
     match &links[..] {
         [] => format!(
             "To watch on a phone on the same network, start the demo with --listen 0.0.0.0:{}",
             listening.port()
         ),
-        _ => format!("On a phone on the same network, open {}", links.join(" or ")),
+        _ => format!(
+            "On a phone on the same network, open {}",
+            links.join(" or ")
+        ),
     }
 }

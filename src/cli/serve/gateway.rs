@@ -7,7 +7,10 @@ use tokio::{task::JoinSet, time::sleep};
 
 use super::link_to_sets;
 use crate::{
-    cli::{books::Books, catalog::Catalog, config::Config, directory::Directory, raise_descriptor_limit},
+    cli::{
+        books::Books, catalog::Catalog, config::Config, directory::Directory,
+        raise_descriptor_limit,
+    },
     gateway::Gateway,
     store::{
         frame_log::FrameLog,
@@ -25,7 +28,11 @@ pub async fn start_gateway(
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<Arc<Gateway>> {
     let has_redis = config.redis.is_some() || config.source_redis.is_some();
-    let mut links = if has_redis { vec![link_to_sets(config, "reads").await?] } else { Vec::new() };
+    let mut links = if has_redis {
+        vec![link_to_sets(config, "reads").await?]
+    } else {
+        Vec::new()
+    };
     let to_rankings = match (&config.redis, &config.source_redis) {
         (Some(url), Some(_)) => Some(Link::open("ranking reads", url, Wanted::Primary)),
         (redis, _) => redis.as_ref().and(links.first().cloned()),
@@ -37,7 +44,10 @@ pub async fn start_gateway(
         }
         links.insert(0, replica);
     }
-    let gateway = Gateway::start(log.clone(), config.limits.limits(raise_descriptor_limit()?, has_redis)?)?;
+    let gateway = Gateway::start(
+        log.clone(),
+        config.limits.limits(raise_descriptor_limit()?, has_redis)?,
+    )?;
     let mut catalog = Catalog::new(
         gateway.clone(),
         directory.clone(),
@@ -46,9 +56,16 @@ pub async fn start_gateway(
         config.source_redis.is_some(),
         (books.clone(), to_rankings),
     );
-    catalog.refresh().await.context("redis: cannot read the list of boards")?;
+    catalog
+        .refresh()
+        .await
+        .context("redis: cannot read the list of boards")?;
     tasks.spawn(catalog.keep_refreshing());
-    gateway.set_admin_level(log.admin_level().await.context("redis: cannot read the shed level")?);
+    gateway.set_admin_level(
+        log.admin_level()
+            .await
+            .context("redis: cannot read the shed level")?,
+    );
     tasks.spawn(follow_admin_level(log.clone(), gateway.clone()));
     Ok(gateway)
 }

@@ -43,13 +43,25 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     let listeners = Listeners::bind(&config)?;
     let log: Arc<dyn FrameLog> = match &config.redis {
-        Some(url) => Arc::new(RedisLog::connect(url, &config.key_prefix).await.context("redis")?),
+        Some(url) => Arc::new(
+            RedisLog::connect(url, &config.key_prefix)
+                .await
+                .context("redis")?,
+        ),
         None => Arc::new(MemoryLog::default()),
     };
-    let (mut tasks, books, descriptors) = (JoinSet::new(), Books::open(&config).await?, raise_descriptor_limit()?);
+    let (mut tasks, books, descriptors) = (
+        JoinSet::new(),
+        Books::open(&config).await?,
+        raise_descriptor_limit()?,
+    );
     let (directory, mut report) = (
         Directory::new(start_controls(&config, &log, &books).await?),
-        Report { name: listeners.process_name(), takes_results: config.is_api, ..Report::default() },
+        Report {
+            name: listeners.process_name(),
+            takes_results: config.is_api,
+            ..Report::default()
+        },
     );
     let sources = if config.is_publisher || config.is_api {
         own_sources(&config, &log, &books, &directory, &mut tasks).await?
@@ -57,8 +69,10 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         Vec::new()
     };
     if config.is_publisher {
-        (report.publishes, report.publishers) =
-            (sources.len(), start_publishers(&config, &log, &books, sources, &mut tasks).await?);
+        (report.publishes, report.publishers) = (
+            sources.len(),
+            start_publishers(&config, &log, &books, sources, &mut tasks).await?,
+        );
     }
     let gateway = if config.is_gateway {
         Some(start_gateway(&config, &log, &books, &directory, &mut tasks).await?)
@@ -68,10 +82,18 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
 
     let (readiness, desk) = (Readiness::default(), Arc::new(desk(&config, &books)));
     let public = match &gateway {
-        Some(gateway) => {
-            api::public_site(gateway.clone(), &desk, config.policy.clone(), readiness.clone(), axum::Router::new())
-        }
-        None => api::desk_site(&desk, readiness.clone(), Limits::for_descriptors(descriptors).viewers),
+        Some(gateway) => api::public_site(
+            gateway.clone(),
+            &desk,
+            config.policy.clone(),
+            readiness.clone(),
+            axum::Router::new(),
+        ),
+        None => api::desk_site(
+            &desk,
+            readiness.clone(),
+            Limits::for_descriptors(descriptors).viewers,
+        ),
     };
     let admin = Admin {
         token: config.admin_token.clone(),
@@ -103,7 +125,9 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         never = reporting => never,
     };
     report.is_stopping = true;
-    timeout(REPORT_EVERY / 4, report.send(&*log, gateway.as_deref())).await.ok();
+    timeout(REPORT_EVERY / 4, report.send(&*log, gateway.as_deref()))
+        .await
+        .ok();
     if !matches!(stop, Stop::Gracefully) || !(config.is_gateway || config.is_api) {
         return Ok(());
     }
@@ -147,14 +171,27 @@ fn desk(config: &Config, books: &Books) -> Desk {
     // A counter that first appears with a burst has no rate, and would raise no alert.
     METRICS.count_results("failed", 0);
     let boards = config.boards.iter().filter_map(|board| {
-        Some((board.id.clone(), (Intake::start(books.own.get(&board.id)?.clone()), board.keys.clone())))
+        Some((
+            board.id.clone(),
+            (
+                Intake::start(books.own.get(&board.id)?.clone()),
+                board.keys.clone(),
+            ),
+        ))
     });
-    Desk { keys: SigningKeys::new(config.signing_keys.clone(), config.limits.result_rate()), boards: boards.collect() }
+    Desk {
+        keys: SigningKeys::new(config.signing_keys.clone(), config.limits.result_rate()),
+        boards: boards.collect(),
+    }
 }
 
 /// Where the sorted sets are, with the name of that setting.
 fn sets_url(config: &Config) -> Option<(&'static str, &RedisUrl)> {
-    config.source_redis.as_ref().map(|url| ("source_redis", url)).or(config.redis.as_ref().map(|url| ("redis", url)))
+    config
+        .source_redis
+        .as_ref()
+        .map(|url| ("source_redis", url))
+        .or(config.redis.as_ref().map(|url| ("redis", url)))
 }
 
 /// Each role has a connection of its own, so that a flood of reads cannot hold up a tick.

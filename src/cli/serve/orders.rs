@@ -14,8 +14,13 @@ use crate::{
     store::frame_log::FrameLog,
 };
 
-pub async fn start_controls(config: &Config, log: &Arc<dyn FrameLog>, books: &Books) -> anyhow::Result<Arc<Controls>> {
-    let publishes_attached = config.is_publisher && !config.boards.iter().all(BoardConfig::has_ledger);
+pub async fn start_controls(
+    config: &Config,
+    log: &Arc<dyn FrameLog>,
+    books: &Books,
+) -> anyhow::Result<Arc<Controls>> {
+    let publishes_attached =
+        config.is_publisher && !config.boards.iter().all(BoardConfig::has_ledger);
     let duty = match (publishes_attached, &config.redis) {
         (false, _) => BackupDuty::OwnOrders,
         (true, Some(_)) => BackupDuty::AllOrders,
@@ -23,10 +28,14 @@ pub async fn start_controls(config: &Config, log: &Arc<dyn FrameLog>, books: &Bo
     };
     // Without Redis there is one process, and its orders are in its folder wherever its ledger is.
     let backup = match (&config.ledger, &config.redis) {
-        (LedgerPlace::Postgres(_), Some(_)) => OrdersBackup::in_ledger(books.ledger.clone(), &config.key_prefix),
+        (LedgerPlace::Postgres(_), Some(_)) => {
+            OrdersBackup::in_ledger(books.ledger.clone(), &config.key_prefix)
+        }
         _ => OrdersBackup::in_file(config.data.join(file_name(config))),
     };
-    Controls::start(log.clone(), backup, duty).await.context("the bans and freezes of attached boards")
+    Controls::start(log.clone(), backup, duty)
+        .await
+        .context("the bans and freezes of attached boards")
 }
 
 /// Fleets that share a folder are told apart by their `key_prefix`, as they are in Redis.
@@ -34,5 +43,8 @@ fn file_name(config: &Config) -> String {
     if config.redis.is_none() || config.key_prefix == "grandstand:" {
         return "orders.json".to_owned();
     }
-    format!("orders-{}.json", utf8_percent_encode(&config.key_prefix, NON_ALPHANUMERIC))
+    format!(
+        "orders-{}.json",
+        utf8_percent_encode(&config.key_prefix, NON_ALPHANUMERIC)
+    )
 }

@@ -44,11 +44,17 @@ pub async fn own_sources(
     };
     let mut source = |board: &BoardConfig| match books.own.get(&board.id) {
         Some(book) => Ok(book.source()),
-        None if board.is_merged() && config.is_publisher => regions::follow(board, config, log, tasks),
+        None if board.is_merged() && config.is_publisher => {
+            regions::follow(board, config, log, tasks)
+        }
         None if board.is_merged() => regions::as_published(board, log),
         None => board.source(Ok(link.as_slice())),
     };
-    config.boards.iter().map(|board| Ok(directory.add(source(board)?))).collect()
+    config
+        .boards
+        .iter()
+        .map(|board| Ok(directory.add(source(board)?)))
+        .collect()
 }
 
 /// Returns how many publishers each board has here.
@@ -59,10 +65,17 @@ pub async fn start_publishers(
     mut sources: Vec<Source>,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<usize> {
-    let attached = config.boards.iter().zip(&sources).filter(|(board, _)| board.zset.is_some());
+    let attached = config
+        .boards
+        .iter()
+        .zip(&sources)
+        .filter(|(board, _)| board.zset.is_some());
     let probes = stream::iter(attached).map(|(board, source)| probe(board, source));
-    let mut failures: Vec<_> =
-        probes.buffered(64).filter_map(|probed| std::future::ready(probed.err())).collect().await;
+    let mut failures: Vec<_> = probes
+        .buffered(64)
+        .filter_map(|probed| std::future::ready(probed.err()))
+        .collect()
+        .await;
     // Publishers report a broken board and go on with the others. With no other, this is a mistake in the settings.
     if failures.len() == config.boards.len() {
         bail!(failures.swap_remove(0));
@@ -75,8 +88,12 @@ pub async fn start_publishers(
         );
     }
     for book in books.own.values() {
-        book.lift_cuts().await.with_context(|| format!("board {}", book.id))?;
-        tasks.spawn(Keeper::new(book.clone()).run(config.tick.min(KEEP_EVERY), config.reconcile_every));
+        book.lift_cuts()
+            .await
+            .with_context(|| format!("board {}", book.id))?;
+        tasks.spawn(
+            Keeper::new(book.clone()).run(config.tick.min(KEEP_EVERY), config.reconcile_every),
+        );
     }
 
     let mut boards = config.boards.clone();
@@ -88,17 +105,29 @@ pub async fn start_publishers(
         &boards,
         config.source_redis.is_some(),
         books.identity,
-        config.certificate_key.as_ref().map(|key| key.public_pem.clone()),
+        config
+            .certificate_key
+            .as_ref()
+            .map(|key| key.public_pem.clone()),
     );
-    log.announce(&announcement).await.context("redis: cannot write the frame log")?;
+    log.announce(&announcement)
+        .await
+        .context("redis: cannot write the frame log")?;
     tasks.spawn(catalog::keep_announcing(log.clone(), announcement));
     // With a shared log, the other of the pair is another process.
     let copies = if config.redis.is_some() { 1 } else { 2 };
-    for source in sources.iter().flat_map(|source| std::iter::repeat_n(source, copies)) {
+    for source in sources
+        .iter()
+        .flat_map(|source| std::iter::repeat_n(source, copies))
+    {
         tasks.spawn(publish(source.clone(), log.clone(), config.tick));
     }
     METRICS.publishers.set(copies as i64);
-    println!("Publishing {} every {:?}.", counted(config.boards.len()), config.tick);
+    println!(
+        "Publishing {} every {:?}.",
+        counted(config.boards.len()),
+        config.tick
+    );
     Ok(copies)
 }
 
@@ -107,7 +136,13 @@ async fn probe(board: &BoardConfig, source: &Source) -> anyhow::Result<()> {
     if board.lacks_seasons() {
         tracing::warn!(board = %board.id, "{{season}} in the key stands for \"all\"; for dated keys, set seasons in a [[board]]");
     }
-    if source.page(&season, 0, 1).await.with_context(|| format!("board {}", board.id))?.rows.is_empty() {
+    if source
+        .page(&season, 0, 1)
+        .await
+        .with_context(|| format!("board {}", board.id))?
+        .rows
+        .is_empty()
+    {
         let key = board.parts()?.1.zsets[0].key(&season);
         tracing::info!(board = %board.id, "the key {key:?} does not exist, so the board is empty until it does");
     }

@@ -70,11 +70,19 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (settings, id) = (Settings::read(options.config.clone())?, &options.board);
     let board = match settings.file.board.iter().find(|board| board.id == *id) {
         Some(board) => board.clone(),
-        None if settings.file.board.is_empty() || id.game() == "demo" => BoardConfig::new(id.clone()),
+        None if settings.file.board.is_empty() || id.game() == "demo" => {
+            BoardConfig::new(id.clone())
+        }
         None => bail!("the settings have no board {id}"),
     };
-    ensure!(board.has_ledger(), "board {id} is attached to a sorted set or merged from others, and takes no results");
-    ensure!(options.speed.is_none_or(|speed| speed >= 0.01), "--speed must be 0.01 or more");
+    ensure!(
+        board.has_ledger(),
+        "board {id} is attached to a sorted set or merged from others, and takes no results"
+    );
+    ensure!(
+        options.speed.is_none_or(|speed| speed >= 0.01),
+        "--speed must be 0.01 or more"
+    );
 
     let reading = Reading {
         rules: &board.rules()?,
@@ -86,7 +94,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (rows, unused) = reading
         .read(&std::fs::read(&options.file).with_context(|| format!("cannot read {name}"))?)
         .context(name.clone())?;
-    unused.iter().for_each(|column| eprintln!("The column {column:?} is not used."));
+    unused
+        .iter()
+        .for_each(|column| eprintln!("The column {column:?} is not used."));
     if options.replace {
         return replace(&options, &settings, rows).await;
     }
@@ -96,7 +106,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
 
     let allowed = |key: &SigningKey| {
-        options.key.as_ref().map_or(board.keys.as_ref().is_none_or(|keys| keys.contains(&key.id)), |id| *id == key.id)
+        options.key.as_ref().map_or(
+            board
+                .keys
+                .as_ref()
+                .is_none_or(|keys| keys.contains(&key.id)),
+            |id| *id == key.id,
+        )
     };
     let key = settings
         .signing_keys()?
@@ -105,7 +121,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         .context("no such key is in signing_keys or GRANDSTAND_SIGNING_KEYS")?;
     let sender = Sender::new(
         options.url.clone(),
-        settings.file.listen.first().copied().or(Some(([127, 0, 0, 1], 8080).into())),
+        settings
+            .file
+            .listen
+            .first()
+            .copied()
+            .or(Some(([127, 0, 0, 1], 8080).into())),
         "--url",
     )?;
     send(&sender, &key, id, schedule(rows, options.speed)?).await
@@ -113,11 +134,22 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
 /// Each row with the time from the start at which it is due.
 fn schedule(mut rows: Vec<Row>, speed: Option<f64>) -> anyhow::Result<Vec<(Duration, Row)>> {
-    let Some(speed) = speed else { return Ok(rows.into_iter().map(|row| (Duration::ZERO, row)).collect()) };
+    let Some(speed) = speed else {
+        return Ok(rows.into_iter().map(|row| (Duration::ZERO, row)).collect());
+    };
     rows.sort_by_key(|row| row.result.ended_at);
-    let start =
-        rows[0].result.ended_at.with_context(|| format!("--speed needs ended_at, which {} lacks", rows[0].place))?;
-    let due = |row: &Row| row.result.ended_at.unwrap_or(start).duration_since(start).unsigned_abs().div_f64(speed);
+    let start = rows[0]
+        .result
+        .ended_at
+        .with_context(|| format!("--speed needs ended_at, which {} lacks", rows[0].place))?;
+    let due = |row: &Row| {
+        row.result
+            .ended_at
+            .unwrap_or(start)
+            .duration_since(start)
+            .unsigned_abs()
+            .div_f64(speed)
+    };
     Ok(rows.into_iter().map(|row| (due(&row), row)).collect())
 }
 
@@ -134,10 +166,22 @@ enum Answer {
     },
 }
 
-async fn send(sender: &Sender, key: &SigningKey, board: &BoardId, rows: Vec<(Duration, Row)>) -> anyhow::Result<()> {
-    let path = format!("/v2/games/{}/modes/{}/scores/batch", board.game(), board.mode());
+async fn send(
+    sender: &Sender,
+    key: &SigningKey,
+    board: &BoardId,
+    rows: Vec<(Duration, Row)>,
+) -> anyhow::Result<()> {
+    let path = format!(
+        "/v2/games/{}/modes/{}/scores/batch",
+        board.game(),
+        board.mode()
+    );
     let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} results")?;
-    let (bar, began) = (ProgressBar::new(rows.len() as u64).with_style(style), Instant::now());
+    let (bar, began) = (
+        ProgressBar::new(rows.len() as u64).with_style(style),
+        Instant::now(),
+    );
     let (mut left, mut counts, mut refused) = (&rows[..], BTreeMap::<String, usize>::new(), 0);
     let mut repeats = Vec::new();
     while let Some((due, _)) = left.first() {
@@ -152,23 +196,42 @@ async fn send(sender: &Sender, key: &SigningKey, board: &BoardId, rows: Vec<(Dur
             .expect("it is within the rows");
         let signed = || {
             let signed_at = Some(Timestamp::now());
-            let results: Vec<_> = batch.iter().map(|(_, row)| Submission { signed_at, ..row.result.clone() }).collect();
+            let results: Vec<_> = batch
+                .iter()
+                .map(|(_, row)| Submission {
+                    signed_at,
+                    ..row.result.clone()
+                })
+                .collect();
             let body = serde_json::to_vec(&results).expect("a result has only string keys");
             ((SIGNATURE_HEADER, key.sign(&path, &body)), body)
         };
-        let sent =
-            || format!("stopped after {} of {} results; sending the file again is safe", bar.position(), rows.len());
+        let sent = || {
+            format!(
+                "stopped after {} of {} results; sending the file again is safe",
+                bar.position(),
+                rows.len()
+            )
+        };
         let answers: Vec<Answer> = sender
-            .post(&format!("{path}?repeats=mark&later_rows={}", left.len()), signed)
+            .post(
+                &format!("{path}?repeats=mark&later_rows={}", left.len()),
+                signed,
+            )
             .await
             .inspect_err(|_| bar.abandon())
             .with_context(sent)?;
-        ensure!(answers.len() == batch.len(), "the server did not answer for each result");
+        ensure!(
+            answers.len() == batch.len(),
+            "the server did not answer for each result"
+        );
         for (answer, (_, row)) in answers.into_iter().zip(batch) {
             match answer {
                 Answer::Stored { status, repeated } => {
                     repeats.extend(repeated.then_some(row));
-                    *counts.entry(printable(&status).to_lowercase().replace('_', " ")).or_default() += 1
+                    *counts
+                        .entry(printable(&status).to_lowercase().replace('_', " "))
+                        .or_default() += 1
                 }
                 Answer::Refused { error } => {
                     refused += 1;
@@ -181,19 +244,37 @@ async fn send(sender: &Sender, key: &SigningKey, board: &BoardId, rows: Vec<(Dur
         bar.inc(batch.len() as u64);
     }
     bar.finish_and_clear();
-    let counts: Vec<_> = counts.iter().rev().map(|(status, count)| format!(", {count} {status}")).collect();
-    println!("{} results are stored{}.", rows.len() - refused, counts.concat());
+    let counts: Vec<_> = counts
+        .iter()
+        .rev()
+        .map(|(status, count)| format!(", {count} {status}"))
+        .collect();
+    println!(
+        "{} results are stored{}.",
+        rows.len() - refused,
+        counts.concat()
+    );
     report_repeats(&repeats);
-    ensure!(refused == 0, "{refused} results were refused; to correct stored ones from this file, use --replace");
+    ensure!(
+        refused == 0,
+        "{refused} results were refused; to correct stored ones from this file, use --replace"
+    );
     Ok(())
 }
 
 fn report_repeats(repeats: &[&Row]) {
     if !repeats.is_empty() {
-        println!("{} of them had been stored before, and count once.", repeats.len());
+        println!(
+            "{} of them had been stored before, and count once.",
+            repeats.len()
+        );
     }
-    let bare: Vec<&str> =
-        repeats.iter().filter(|row| row.is_bare).map(|row| &*row.place).take(REFUSALS_SHOWN + 1).collect();
+    let bare: Vec<&str> = repeats
+        .iter()
+        .filter(|row| row.is_bare)
+        .map(|row| &*row.place)
+        .take(REFUSALS_SHOWN + 1)
+        .collect();
     if !bare.is_empty() {
         let (shown, more) = bare.split_at(bare.len().min(REFUSALS_SHOWN));
         println!(
@@ -221,8 +302,14 @@ struct Change {
 }
 
 async fn replace(options: &Options, settings: &Settings, rows: Vec<Row>) -> anyhow::Result<()> {
-    let token = settings.admin_token()?.context("--replace needs admin_token, or GRANDSTAND_ADMIN_TOKEN")?;
-    let sender = Sender::new(options.admin_url.clone(), settings.file.admin_listen.first().copied(), "--admin-url")?;
+    let token = settings
+        .admin_token()?
+        .context("--replace needs admin_token, or GRANDSTAND_ADMIN_TOKEN")?;
+    let sender = Sender::new(
+        options.admin_url.clone(),
+        settings.file.admin_listen.first().copied(),
+        "--admin-url",
+    )?;
     let results = Some(rows.into_iter().map(|row| row.result).collect());
     let body = serde_json::to_vec(&Ruling {
         results,
@@ -232,16 +319,31 @@ async fn replace(options: &Options, settings: &Settings, rows: Vec<Row>) -> anyh
         ..Ruling::new(Action::Replace)
     })?;
     let request = || (("authorization", format!("Bearer {token}")), body.clone());
-    let Outcome { added, changed, voided, changes } =
-        sender.post(&format!("/admin/boards/{}/rulings", options.board), request).await?;
-    for Change { player_id, before, after } in changes {
-        let [before, after] =
-            [before, after].map(|score| score.map_or("nothing".to_owned(), |score| score.to_string()));
+    let Outcome {
+        added,
+        changed,
+        voided,
+        changes,
+    } = sender
+        .post(&format!("/admin/boards/{}/rulings", options.board), request)
+        .await?;
+    for Change {
+        player_id,
+        before,
+        after,
+    } in changes
+    {
+        let [before, after] = [before, after]
+            .map(|score| score.map_or("nothing".to_owned(), |score| score.to_string()));
         eprintln!("  {}: {before} -> {after}", printable(&player_id));
     }
     println!(
         "{} {added} added, {changed} corrected, {voided} voided.",
-        if options.dry_run { "Results that would be" } else { "Results:" }
+        if options.dry_run {
+            "Results that would be"
+        } else {
+            "Results:"
+        }
     );
     Ok(())
 }

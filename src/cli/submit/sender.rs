@@ -36,9 +36,13 @@ pub struct Sender {
 impl Sender {
     /// `flag` is the one that gives `url`.
     pub fn new(url: Option<Url>, listen: Option<SocketAddr>, flag: &str) -> anyhow::Result<Self> {
-        let site = url.map(String::from).or(listen.map(|address| format!("http://{}", origin(address))));
-        let site =
-            site.with_context(|| format!("give the server's address with {flag}"))?.trim_end_matches('/').to_owned();
+        let site = url
+            .map(String::from)
+            .or(listen.map(|address| format!("http://{}", origin(address))));
+        let site = site
+            .with_context(|| format!("give the server's address with {flag}"))?
+            .trim_end_matches('/')
+            .to_owned();
         ensure!(
             site.starts_with("http://") || site.starts_with("https://"),
             "{flag} must start with http:// or https://"
@@ -47,9 +51,14 @@ impl Sender {
             .with_tls_config(crate::tls::client_settings(None)?)
             .https_or_http()
             .enable_http1();
-        let client =
-            Client::builder(TokioExecutor::new()).pool_idle_timeout(Duration::from_secs(5)).build(connector.build());
-        Ok(Self { site, client, has_been_answered: false.into() })
+        let client = Client::builder(TokioExecutor::new())
+            .pool_idle_timeout(Duration::from_secs(5))
+            .build(connector.build());
+        Ok(Self {
+            site,
+            client,
+            has_been_answered: false.into(),
+        })
     }
 
     /// `request` gives a header and a body, anew for each attempt.
@@ -65,13 +74,25 @@ impl Sender {
                 .header(header::CONTENT_TYPE, "application/json")
                 .header(name, value);
             let exchange = async {
-                let (head, body) = self.client.request(request.body(Full::from(body))?).await?.into_parts();
+                let (head, body) = self
+                    .client
+                    .request(request.body(Full::from(body))?)
+                    .await?
+                    .into_parts();
                 anyhow::Ok((
                     head.status,
-                    Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(|error| anyhow!(error))?.to_bytes(),
+                    Limited::new(body, MAX_ANSWER_BYTES)
+                        .collect()
+                        .await
+                        .map_err(|error| anyhow!(error))?
+                        .to_bytes(),
                 ))
             };
-            let failure = match timeout(ANSWER_WAIT, exchange).await.context("no answer came").flatten() {
+            let failure = match timeout(ANSWER_WAIT, exchange)
+                .await
+                .context("no answer came")
+                .flatten()
+            {
                 Ok((status, body)) => {
                     self.has_been_answered.set(true);
                     if status.is_success() {
@@ -79,7 +100,9 @@ impl Sender {
                             .with_context(|| format!("{} is not a Grandstand", self.site));
                     }
                     let detail = serde_json::from_slice(&body)
-                        .map_or("it gave no reason".to_owned(), |problem: Problem| printable(&problem.detail));
+                        .map_or("it gave no reason".to_owned(), |problem: Problem| {
+                            printable(&problem.detail)
+                        });
                     if !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS {
                         bail!("the server answered {status}: {detail}");
                     }

@@ -36,15 +36,21 @@ impl Budget {
     /// It is half of the gateway's `read_budget`, and apart from that: using it up never brings on shedding.
     pub fn new(read_budget: NonZeroU32) -> Self {
         // The largest page must fit.
-        let per_second =
-            NonZeroU32::new((read_budget.get() / 2).clamp(10, MOST_READS_PER_SECOND)).expect("it is over 0");
+        let per_second = NonZeroU32::new((read_budget.get() / 2).clamp(10, MOST_READS_PER_SECOND))
+            .expect("it is over 0");
         let limiter = || RateLimiter::direct_with_clock(Quota::per_second(per_second), Monotonic);
-        Self { per_second, for_viewers: limiter(), for_token_holders: limiter(), stored_rows: AtomicUsize::new(0) }
+        Self {
+            per_second,
+            for_viewers: limiter(),
+            for_token_holders: limiter(),
+            stored_rows: AtomicUsize::new(0),
+        }
     }
 
     /// Lookups may use half of a tick's reads, so that the players who have been found are still read.
     pub(super) fn lookups_per_tick(&self, tick_ms: u64) -> usize {
-        (u64::from(self.per_second.get() / 2 / READS_PER_LOOKUP) * tick_ms.min(1000)).div_ceil(1000) as usize
+        (u64::from(self.per_second.get() / 2 / READS_PER_LOOKUP) * tick_ms.min(1000)).div_ceil(1000)
+            as usize
     }
 
     pub(super) fn reads_for(rows: usize) -> u32 {
@@ -60,9 +66,14 @@ impl Budget {
     }
 
     pub(super) fn allows(&self, reads: u32, is_spared: bool) -> bool {
-        let limiter = if is_spared { &self.for_token_holders } else { &self.for_viewers };
+        let limiter = if is_spared {
+            &self.for_token_holders
+        } else {
+            &self.for_viewers
+        };
         let has_room = is_spared || !self.is_full();
         has_room
-            && NonZeroU32::new(reads).is_none_or(|reads| limiter.check_n(reads).is_ok_and(|allowed| allowed.is_ok()))
+            && NonZeroU32::new(reads)
+                .is_none_or(|reads| limiter.check_n(reads).is_ok_and(|allowed| allowed.is_ok()))
     }
 }

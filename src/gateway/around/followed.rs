@@ -65,17 +65,35 @@ pub struct Wish<'a> {
 impl Followed {
     pub fn new(tracker: Arc<Tracker>, wishes: &[Wish], radius: usize, delay: Millis) -> Self {
         let mut tracked = tracker.tracked.write();
-        let pin = |&Wish { id, asked, is_spared }: &Wish| {
+        let pin = |&Wish {
+                       id,
+                       asked,
+                       is_spared,
+                   }: &Wish| {
             let player = tracked.follow(id, asked, radius, delay, is_spared) as u32;
-            Pin { player, is_spared, told: Told::Nothing }
+            Pin {
+                player,
+                is_spared,
+                told: Told::Nothing,
+            }
         };
         let pins = wishes.iter().map(pin).collect();
         drop(tracked);
-        Self { tracker, radius: radius as u8, pins }
+        Self {
+            tracker,
+            radius: radius as u8,
+            pins,
+        }
     }
 
     /// Calls `send` with the JSON of each frame that is due. The viewer must get them all, after the scene's board.
-    pub fn catch_up(&mut self, scene: &Scene, now: Millis, json: &mut Vec<u8>, mut send: impl FnMut(&[u8])) {
+    pub fn catch_up(
+        &mut self,
+        scene: &Scene,
+        now: Millis,
+        json: &mut Vec<u8>,
+        mut send: impl FnMut(&[u8]),
+    ) {
         let tracked = self.tracker.tracked.read();
         let time = now - clock::millis(scene.options.delay);
         scene.with_top(|top| {
@@ -83,8 +101,18 @@ impl Followed {
                 json.clear();
                 let player = &tracked.players[pin.player as usize];
                 let (radius, is_spared) = (self.radius.into(), pin.is_spared);
-                Telling { tracked: &tracked, scene, top, player, number, radius, is_spared, told: &mut pin.told, json }
-                    .tell(time);
+                Telling {
+                    tracked: &tracked,
+                    scene,
+                    top,
+                    player,
+                    number,
+                    radius,
+                    is_spared,
+                    told: &mut pin.told,
+                    json,
+                }
+                .tell(time);
                 if !json.is_empty() {
                     send(json);
                 }
@@ -96,7 +124,9 @@ impl Followed {
 impl Drop for Followed {
     fn drop(&mut self) {
         let (mut tracked, now) = (self.tracker.tracked.write(), clock::now());
-        self.pins.iter().for_each(|pin| tracked.unfollow(pin.player as usize, pin.is_spared, now));
+        self.pins
+            .iter()
+            .for_each(|pin| tracked.unfollow(pin.player as usize, pin.is_spared, now));
     }
 }
 
@@ -126,7 +156,11 @@ impl Telling<'_> {
         let place = || {
             let is_same_season = self.tracked.season_at(time) == Some(&snapshot.header.season);
             let patience = ((STRAINED_EVERY + 1) * self.scene.moment.tick_ms).cast_signed();
-            if is_same_season { self.tracked.place_at(self.player, time, patience) } else { None }
+            if is_same_season {
+                self.tracked.place_at(self.player, time, patience)
+            } else {
+                None
+            }
         };
         let has_only_its_top = !snapshot.header.regions.is_empty();
         // The top comes from the very board that the viewer sees, so the two can never disagree.
@@ -136,7 +170,8 @@ impl Telling<'_> {
                 && place() == Some(&Place::Page(0))
                 && let Some(first_page) = self.tracked.pages.get(&0).and_then(|page| page.at(time))
             {
-                return self.tell_from_the_top(self.top.with_next(first_page, &self.tracked.store), at);
+                return self
+                    .tell_from_the_top(self.top.with_next(first_page, &self.tracked.store), at);
             }
             return self.tell_from_the_top(&snapshot.rows, at);
         }
@@ -151,7 +186,9 @@ impl Telling<'_> {
             return;
         }
         match place {
-            Some(Place::Estimated(estimate)) => self.whole(Some(estimate.1), estimate.0.clone(), Vec::new()),
+            Some(Place::Estimated(estimate)) => {
+                self.whole(Some(estimate.1), estimate.0.clone(), Vec::new())
+            }
             // That was before this token holder came, and the player is about to be read.
             Some(Place::Absent(Absence::Shed)) if self.is_spared => self.absent(Absence::Waiting),
             Some(&Place::Absent(reason)) => self.absent(reason),
@@ -163,11 +200,22 @@ impl Telling<'_> {
 
     /// Says whether the rows that the viewer has were still the newest two ticks ago.
     fn holds_a_recent_window(&self, time: Millis) -> bool {
-        let Told::Window { page, reading, redactions, .. } = *self.told else { return false };
-        let Some(page) = self.tracked.pages.get(&page) else { return false };
+        let Told::Window {
+            page,
+            reading,
+            redactions,
+            ..
+        } = *self.told
+        else {
+            return false;
+        };
+        let Some(page) = self.tracked.pages.get(&page) else {
+            return false;
+        };
         let then = page.at(time - 2 * self.scene.moment.tick_ms.cast_signed());
         let is_recent = |held: &Reading| then.is_none_or(|then| then.since <= held.since);
-        redactions == self.tracked.redactions as u16 && page.numbered(reading).is_some_and(is_recent)
+        redactions == self.tracked.redactions as u16
+            && page.numbered(reading).is_some_and(is_recent)
     }
 
     /// Returns true if that is news to the viewer.
@@ -182,66 +230,123 @@ impl Telling<'_> {
     fn absent(&mut self, reason: Absence) {
         if self.set_told(Told::Absent(reason)) {
             let (player, player_id) = (self.number, self.player.id.clone());
-            let frame =
-                AroundFrame { player, player_id, as_of: None, me: None, entries: Vec::new(), reason: Some(reason) };
+            let frame = AroundFrame {
+                player,
+                player_id,
+                as_of: None,
+                me: None,
+                entries: Vec::new(),
+                reason: Some(reason),
+            };
             self.write(&Frame::Around(frame));
         }
     }
 
     fn whole(&mut self, as_of: Option<u64>, me: Standing, entries: Vec<Standing>) {
         let summary = |standing: &Standing| {
-            let estimate =
-                standing.approximate.as_ref().map(|estimate| (estimate.rank_estimate, estimate.label.clone()));
-            (standing.rank, standing.place, estimate, standing.row.clone())
+            let estimate = standing
+                .approximate
+                .as_ref()
+                .map(|estimate| (estimate.rank_estimate, estimate.label.clone()));
+            (
+                standing.rank,
+                standing.place,
+                estimate,
+                standing.row.clone(),
+            )
         };
-        if self.set_told(Told::Frame(fingerprint(entries.iter().chain([&me]).map(summary).collect::<Vec<_>>()))) {
+        if self.set_told(Told::Frame(fingerprint(
+            entries.iter().chain([&me]).map(summary).collect::<Vec<_>>(),
+        ))) {
             let (player, player_id) = (self.number, self.player.id.clone());
-            self.write(&Frame::Around(AroundFrame { player, player_id, as_of, me: Some(me), entries, reason: None }));
+            self.write(&Frame::Around(AroundFrame {
+                player,
+                player_id,
+                as_of,
+                me: Some(me),
+                entries,
+                reason: None,
+            }));
         }
     }
 
     fn tell_from_the_top(&mut self, rows: &Rows, at: usize) {
-        let Scene { moment: Moment { snapshot, as_of, .. }, options, .. } = self.scene;
+        let Scene {
+            moment: Moment {
+                snapshot, as_of, ..
+            },
+            options,
+            ..
+        } = self.scene;
         let is_on_its_board = rows.len().min(at + self.radius + 1) <= options.limit;
         if options.frames != FrameKind::Compact || !is_on_its_board {
             let entries = neighbours(rows, at, self.radius, snapshot.header.ties == Ties::Shared);
             self.whole(Some(*as_of), entries[at.min(self.radius)].clone(), entries);
         } else if self.set_told(Told::OnItsBoard) {
             let (player, player_id) = (self.number, self.player.id.clone());
-            self.write(&Frame::AroundTop(AroundTopFrame { player, player_id, radius: self.radius }));
+            self.write(&Frame::AroundTop(AroundTopFrame {
+                player,
+                player_id,
+                radius: self.radius,
+            }));
         }
     }
 
     /// Returns false if the page cannot say where the player was at that time.
     fn tell_from_a_page(&mut self, number: u32, time: Millis) -> bool {
-        let Tracked { pages, store, redactions, .. } = self.tracked;
-        let Some(reading) = pages.get(&number).and_then(|page| page.at(time)) else { return false };
+        let Tracked {
+            pages,
+            store,
+            redactions,
+            ..
+        } = self.tracked;
+        let Some(reading) = pages.get(&number).and_then(|page| page.at(time)) else {
+            return false;
+        };
         let (has_hidden, redactions) = (*redactions > 0, *redactions as u16);
         let held = match *self.told {
-            Told::Window { page, reading: held, at, redactions: then } if then == redactions => {
+            Told::Window {
+                page,
+                reading: held,
+                at,
+                redactions: then,
+            } if then == redactions => {
                 if (page, held) == (number, reading.number) {
                     return true;
                 }
-                pages.get(&page).and_then(|page| page.numbered(held)).map(|held| (&held.rows, usize::from(at)))
+                pages
+                    .get(&page)
+                    .and_then(|page| page.numbered(held))
+                    .map(|held| (&held.rows, usize::from(at)))
             }
             _ => None,
         };
 
         let last_index = held.map_or(0, |(rows, at)| rows.offset + at);
-        let Some(at) = reading.rows.position(self.player.key, last_index, store) else { return false };
+        let Some(at) = reading.rows.position(self.player.key, last_index, store) else {
+            return false;
+        };
         let me = reading.rows.ids[at];
         if has_hidden && store.is_hidden(me) {
             self.absent(Absence::NotFound);
             return true;
         }
         // A page is a little older than the board, and must not put a player into a top that has just lost them.
-        let contradicts_the_board = reading.rows.offset + at < self.scene.moment.snapshot.rows.len();
+        let contradicts_the_board =
+            reading.rows.offset + at < self.scene.moment.snapshot.rows.len();
         if contradicts_the_board {
             return false;
         }
-        let Some(window) = reading.rows.window(at, self.radius, store, has_hidden) else { return false };
+        let Some(window) = reading.rows.window(at, self.radius, store, has_hidden) else {
+            return false;
+        };
 
-        *self.told = Told::Window { page: number, reading: reading.number, at: at as u16, redactions };
+        *self.told = Told::Window {
+            page: number,
+            reading: reading.number,
+            at: at as u16,
+            redactions,
+        };
         match held.and_then(|(rows, at)| rows.window(at, self.radius, store, has_hidden)) {
             Some(before) if before == window => {}
             Some(before) if self.scene.options.frames == FrameKind::Compact => {
@@ -265,7 +370,11 @@ impl Telling<'_> {
             write_number(json, r#"{"rank":"#, rank);
             if let Some(&place) = window.places.get(index) {
                 write_number(json, r#","place":"#, place);
-                json.extend_from_slice(if place < rank { br#","tied":true"# } else { b"" });
+                json.extend_from_slice(if place < rank {
+                    br#","tied":true"#
+                } else {
+                    b""
+                });
             }
             json.push(b',');
             store.write_fields(window.ids[index], json);
@@ -311,7 +420,12 @@ fn write_number(json: &mut Vec<u8>, before: &str, number: usize) {
 }
 
 /// `count` is at least 1.
-fn write_list(json: &mut Vec<u8>, before: &str, count: usize, write_item: impl Fn(&mut Vec<u8>, usize)) {
+fn write_list(
+    json: &mut Vec<u8>,
+    before: &str,
+    count: usize,
+    write_item: impl Fn(&mut Vec<u8>, usize),
+) {
     json.extend_from_slice(before.as_bytes());
     for index in 0..count {
         json.push(if index == 0 { b'[' } else { b',' });

@@ -68,15 +68,26 @@ pub struct Round<'a> {
 
 impl Tracker {
     pub fn new(budget: Arc<Budget>) -> Self {
-        Self { tracked: RwLock::default(), budget, upkeep: Mutex::new((clock::now(), 0)) }
+        Self {
+            tracked: RwLock::default(),
+            budget,
+            upkeep: Mutex::new((clock::now(), 0)),
+        }
     }
 
     pub fn redact(&self, redactions: &[Redaction]) {
-        redactions.iter().for_each(|redaction| self.tracked.write().redact(redaction, clock::now()));
+        redactions
+            .iter()
+            .for_each(|redaction| self.tracked.write().redact(redaction, clock::now()));
     }
 
     /// Returns once the tracker has had no players for a while and nobody else holds it.
-    pub(super) async fn run(self: Arc<Self>, board: Arc<Board>, season: Option<SeasonId>, shed: Arc<Shed>) {
+    pub(super) async fn run(
+        self: Arc<Self>,
+        board: Arc<Board>,
+        season: Option<SeasonId>,
+        shed: Arc<Shed>,
+    ) {
         let mut feed = board.feed().clone();
         let mut redacted_up_to = None;
         let mut source = board.source();
@@ -85,13 +96,17 @@ impl Tracker {
                 self.tracked.write().store.retire_all();
             }
             self.redact(&feed.redactions_since(&mut redacted_up_to));
-            self.read_for_a_tick(&board, &source, season.as_ref(), &shed, turn).await;
+            self.read_for_a_tick(&board, &source, season.as_ref(), &shed, turn)
+                .await;
             let is_idle = self.tracked.read().players.is_empty();
             if is_idle && board.retire_tracker(&season, &self) {
                 return;
             }
             // A board that is no longer published has no ticks, and its tracker must still end.
-            while tokio::time::timeout(Duration::from_mins(1), feed.changed()).await.is_err() {
+            while tokio::time::timeout(Duration::from_mins(1), feed.changed())
+                .await
+                .is_err()
+            {
                 self.forget_old();
                 if self.tracked.read().players.is_empty() {
                     break;
@@ -103,18 +118,34 @@ impl Tracker {
         }
     }
 
-    async fn read_for_a_tick(&self, board: &Board, source: &Source, season: Option<&SeasonId>, shed: &Shed, turn: u64) {
+    async fn read_for_a_tick(
+        &self,
+        board: &Board,
+        source: &Source,
+        season: Option<&SeasonId>,
+        shed: &Shed,
+        turn: u64,
+    ) {
         self.forget_old();
-        let Ok(moment) = board.moment(season, Duration::ZERO).await else { return };
+        let Ok(moment) = board.moment(season, Duration::ZERO).await else {
+            return;
+        };
         let header = &moment.snapshot.header;
         // A merged board has only its top, which viewers take from the moment.
-        let (Some(season), true) = (board.season_of(&moment), header.regions.is_empty()) else { return };
+        let (Some(season), true) = (board.season_of(&moment), header.regions.is_empty()) else {
+            return;
+        };
         if board.is_held(&moment) {
-            return self.tracked.write().stop_reading(Absence::Frozen, clock::now());
+            return self
+                .tracked
+                .write()
+                .stop_reading(Absence::Frozen, clock::now());
         }
         let is_shed = shed.levels().level > 0;
         if is_shed {
-            self.tracked.write().stop_reading(Absence::Shed, clock::now());
+            self.tracked
+                .write()
+                .stop_reading(Absence::Shed, clock::now());
         }
         let whom = if is_shed {
             Whom::TokenHolders
@@ -143,7 +174,9 @@ impl Tracker {
         let (began, tick) = (clock::now(), round.tick_ms.cast_signed());
         self.tracked.write().set_season(&round.season.id, began);
         if self.budget.is_full() {
-            self.tracked.write().give_up_places(began - TICKS_TO_KEEP_WHEN_FULL * tick, began);
+            self.tracked
+                .write()
+                .give_up_places(began - TICKS_TO_KEEP_WHEN_FULL * tick, began);
         }
         let may_read = |reads: u32, is_spared: bool, deadline: Millis| {
             let is_allowed = clock::now() < deadline && self.budget.allows(reads, is_spared);
@@ -154,18 +187,31 @@ impl Tracker {
         };
 
         let most = self.budget.lookups_per_tick(round.tick_ms);
-        let lookups = self.tracked.read().due_lookups(round.whom, tick * 3 / 2, most, began);
+        let lookups = self
+            .tracked
+            .read()
+            .due_lookups(round.whom, tick * 3 / 2, most, began);
         // Pages have time of their own, since players who are missing can keep a slow ranking busy for ever.
         let time_for_each = tick.max(1000) / 2;
         let deadline = began + time_for_each;
-        let lookups = stream::iter(&lookups).filter(|lookup| may_read(READS_PER_LOOKUP, lookup.is_spared, deadline));
-        lookups.for_each_concurrent(READS_AT_ONCE, |lookup| self.look_up(round, lookup)).await;
+        let lookups = stream::iter(&lookups)
+            .filter(|lookup| may_read(READS_PER_LOOKUP, lookup.is_spared, deadline));
+        lookups
+            .for_each_concurrent(READS_AT_ONCE, |lookup| self.look_up(round, lookup))
+            .await;
 
         let reads = self.tracked.read().due_reads(round.whom, clock::now());
         let deadline = (began + 2 * time_for_each).max(clock::now() + time_for_each);
-        let reads = stream::iter(&reads)
-            .filter(|read| may_read(Budget::reads_for(read.indexes.len()), read.is_spared, deadline));
-        reads.for_each_concurrent(READS_AT_ONCE, |read| self.read_page(round, read)).await;
+        let reads = stream::iter(&reads).filter(|read| {
+            may_read(
+                Budget::reads_for(read.indexes.len()),
+                read.is_spared,
+                deadline,
+            )
+        });
+        reads
+            .for_each_concurrent(READS_AT_ONCE, |read| self.read_page(round, read))
+            .await;
         self.count_stored_rows();
     }
 
@@ -187,11 +233,15 @@ impl Tracker {
             })
         };
         let outcome = found.await.map(|found| {
-            self.tracked.write().record_lookup(lookup, found, (round.as_of)(), clock::now());
+            self.tracked
+                .write()
+                .record_lookup(lookup, found, (round.as_of)(), clock::now());
             began.elapsed()
         });
         if outcome.is_err() {
-            self.tracked.write().record_failed_lookup(lookup, round.patience(), clock::now());
+            self.tracked
+                .write()
+                .record_failed_lookup(lookup, round.patience(), clock::now());
         }
         (round.report)(outcome);
     }
@@ -218,7 +268,9 @@ impl Tracker {
         };
         let outcome = outcome.await;
         if outcome.is_err() {
-            self.tracked.write().record_failed_read(read, round.patience(), clock::now());
+            self.tracked
+                .write()
+                .record_failed_read(read, round.patience(), clock::now());
         }
         (round.report)(outcome);
         // A ranking in memory never makes this task wait, and others need the thread too.
@@ -229,7 +281,9 @@ impl Tracker {
         let now = clock::now();
         if now - self.upkeep.lock().0 >= FORGET_EVERY {
             self.upkeep.lock().0 = now;
-            self.tracked.write().forget_old(now, self.budget.has_room_for_all_history());
+            self.tracked
+                .write()
+                .forget_old(now, self.budget.has_room_for_all_history());
             self.count_stored_rows();
         }
     }
@@ -237,7 +291,9 @@ impl Tracker {
     fn count_stored_rows(&self) {
         let count = self.tracked.read().store.count();
         let counted = std::mem::replace(&mut self.upkeep.lock().1, count);
-        self.budget.stored_rows.fetch_add(count.wrapping_sub(counted), Ordering::Relaxed);
+        self.budget
+            .stored_rows
+            .fetch_add(count.wrapping_sub(counted), Ordering::Relaxed);
     }
 }
 
@@ -250,6 +306,8 @@ impl Round<'_> {
 
 impl Drop for Tracker {
     fn drop(&mut self) {
-        self.budget.stored_rows.fetch_sub(self.upkeep.get_mut().1, Ordering::Relaxed);
+        self.budget
+            .stored_rows
+            .fetch_sub(self.upkeep.get_mut().1, Ordering::Relaxed);
     }
 }

@@ -53,20 +53,38 @@ pub struct Window {
 
 impl Rows {
     /// Searches outwards from the index at which the player last was, since most have hardly moved.
-    pub fn position(&self, player: PlayerKey, last_index: usize, store: &RowStore) -> Option<usize> {
+    pub fn position(
+        &self,
+        player: PlayerKey,
+        last_index: usize,
+        store: &RowStore,
+    ) -> Option<usize> {
         let start = last_index.saturating_sub(self.offset).min(self.ids.len());
-        let is_there = |at: &usize| self.ids.get(*at).is_some_and(|&id| id != NOT_STORED && store.player(id) == player);
-        (0..self.ids.len()).flat_map(|step| [start + step, start.wrapping_sub(step + 1)]).find(is_there)
+        let is_there = |at: &usize| {
+            self.ids
+                .get(*at)
+                .is_some_and(|&id| id != NOT_STORED && store.player(id) == player)
+        };
+        (0..self.ids.len())
+            .flat_map(|step| [start + step, start.wrapping_sub(step + 1)])
+            .find(is_there)
     }
 
     /// The indexes within `radius` of `at`. `None` if the board has rows within it that are not among these.
     pub fn span(&self, at: usize, radius: usize) -> Option<std::ops::Range<usize>> {
-        let is_whole = (at >= radius || self.offset == 0) && (at + radius < self.ids.len() || self.ends_the_board);
+        let is_whole = (at >= radius || self.offset == 0)
+            && (at + radius < self.ids.len() || self.ends_the_board);
         is_whole.then(|| at.saturating_sub(radius)..self.ids.len().min(at + radius + 1))
     }
 
     /// With `has_hidden`, it leaves out the rows that a ruling has hidden since, and those below them move up.
-    pub fn window(&self, at: usize, radius: usize, store: &RowStore, has_hidden: bool) -> Option<Window> {
+    pub fn window(
+        &self,
+        at: usize,
+        radius: usize,
+        store: &RowStore,
+        has_hidden: bool,
+    ) -> Option<Window> {
         let span = self.span(at, radius)?;
         let mut ids = SmallVec::from_slice(&self.ids[span.clone()]);
         if ids.contains(&NOT_STORED) {
@@ -78,7 +96,8 @@ impl Rows {
         let first_rank = self.offset + span.start + 1;
         let mut places = SmallVec::new();
         if let Some(first_place) = self.first_place {
-            let is_tied_above = |index: usize| store.are_tied([self.ids[index - 1], self.ids[index]]);
+            let is_tied_above =
+                |index: usize| store.are_tied([self.ids[index - 1], self.ids[index]]);
             let start_of_tie = (1..=span.start).rfind(|&index| !is_tied_above(index));
             let mut place = start_of_tie.map_or(first_place, |index| self.offset + index + 1);
             let mut above = self.ids[span.start];
@@ -90,7 +109,11 @@ impl Rows {
                 above = id;
             }
         }
-        Some(Window { first_rank, ids, places })
+        Some(Window {
+            first_rank,
+            ids,
+            places,
+        })
     }
 }
 
@@ -110,24 +133,39 @@ impl Page {
     }
 
     pub fn at(&self, time: Millis) -> Option<&Reading> {
-        self.readings.get(self.readings.partition_point(|reading| reading.since <= time).checked_sub(1)?)
+        self.readings.get(
+            self.readings
+                .partition_point(|reading| reading.since <= time)
+                .checked_sub(1)?,
+        )
     }
 
     pub fn numbered(&self, number: u32) -> Option<&Reading> {
         let oldest = self.readings.front()?.number;
-        let found =
-            self.readings.binary_search_by_key(&number.wrapping_sub(oldest), |at| at.number.wrapping_sub(oldest));
+        let found = self
+            .readings
+            .binary_search_by_key(&number.wrapping_sub(oldest), |at| {
+                at.number.wrapping_sub(oldest)
+            });
         found.ok().map(|index| &self.readings[index])
     }
 
     /// Keeps what is needed to answer for `time` and later.
     pub fn forget_before(&mut self, time: Millis) {
-        while self.readings.get(1).is_some_and(|second| second.since <= time) {
+        while self
+            .readings
+            .get(1)
+            .is_some_and(|second| second.since <= time)
+        {
             self.readings.pop_front();
         }
     }
 
     pub fn stored_rows(&self) -> impl Iterator<Item = RowId> {
-        self.readings.iter().flat_map(|reading| &reading.rows.ids).copied().filter(|&id| id != NOT_STORED)
+        self.readings
+            .iter()
+            .flat_map(|reading| &reading.rows.ids)
+            .copied()
+            .filter(|&id| id != NOT_STORED)
     }
 }

@@ -66,24 +66,51 @@ impl RowStore {
     }
 
     pub fn find(&self, fingerprint: u64) -> Option<RowId> {
-        self.rows_by_fingerprint.find(fingerprint, |&id| self.rows[id as usize].fingerprint == fingerprint).copied()
+        self.rows_by_fingerprint
+            .find(fingerprint, |&id| {
+                self.rows[id as usize].fingerprint == fingerprint
+            })
+            .copied()
     }
 
     pub fn insert(&mut self, fingerprint: u64, row: &Row) -> RowId {
-        let Row { player_id, score, subscores, .. } = row;
+        let Row {
+            player_id,
+            score,
+            subscores,
+            ..
+        } = row;
         let (player, profile) = (PlayerKey::of(player_id), self.profile_of(row));
-        let id =
-            self.rows.insert(StoredRow { fingerprint, player, profile, score: *score, subscores: subscores.clone() });
-        self.rows_by_fingerprint.insert_unique(fingerprint, id as RowId, |&id| self.rows[id as usize].fingerprint);
+        let id = self.rows.insert(StoredRow {
+            fingerprint,
+            player,
+            profile,
+            score: *score,
+            subscores: subscores.clone(),
+        });
+        self.rows_by_fingerprint
+            .insert_unique(fingerprint, id as RowId, |&id| {
+                self.rows[id as usize].fingerprint
+            });
         id as RowId
     }
 
     fn profile_of(&mut self, row: &Row) -> u32 {
         // Every field is named, so that one that rows gain must be given to one of the two parts.
-        let Row { player_id, name, meta, score: _, subscores: _, tied: _ } = row;
+        let Row {
+            player_id,
+            name,
+            meta,
+            score: _,
+            subscores: _,
+            tied: _,
+        } = row;
         let fingerprint = fingerprint((player_id, name, meta));
         let stored_fingerprint = |&id: &u32| self.profiles[id as usize].fingerprint;
-        if let Some(&id) = self.profiles_by_fingerprint.find(fingerprint, |id| stored_fingerprint(id) == fingerprint) {
+        if let Some(&id) = self
+            .profiles_by_fingerprint
+            .find(fingerprint, |id| stored_fingerprint(id) == fingerprint)
+        {
             return id;
         }
         let mut fields = Map::from_iter([("player_id".to_owned(), json!(player_id))]);
@@ -92,10 +119,16 @@ impl RowStore {
             fields.insert("meta".to_owned(), json!(meta));
         }
         let digest = PlayerDigest::of(player_id);
-        let id =
-            self.profiles.insert(Profile { fingerprint, digest, fields: without_braces(&fields), banned_at: None });
+        let id = self.profiles.insert(Profile {
+            fingerprint,
+            digest,
+            fields: without_braces(&fields),
+            banned_at: None,
+        });
         self.profiles_by_fingerprint
-            .insert_unique(fingerprint, id as u32, |&id| self.profiles[id as usize].fingerprint);
+            .insert_unique(fingerprint, id as u32, |&id| {
+                self.profiles[id as usize].fingerprint
+            });
         id as u32
     }
 
@@ -104,7 +137,9 @@ impl RowStore {
     }
 
     pub fn is_hidden(&self, id: RowId) -> bool {
-        self.profiles[self.rows[id as usize].profile as usize].banned_at.is_some()
+        self.profiles[self.rows[id as usize].profile as usize]
+            .banned_at
+            .is_some()
     }
 
     /// As [`Row::ties_with`].
@@ -115,7 +150,12 @@ impl RowStore {
 
     /// Writes the members of the row's JSON object, except `tied`.
     pub fn write_fields(&self, id: RowId, out: &mut Vec<u8>) {
-        let StoredRow { profile, score, subscores, .. } = &self.rows[id as usize];
+        let StoredRow {
+            profile,
+            score,
+            subscores,
+            ..
+        } = &self.rows[id as usize];
         out.extend_from_slice(self.profiles[*profile as usize].fields.as_bytes());
         out.extend_from_slice(br#","score":"#);
         serde_json::to_writer(&mut *out, score).expect("a vector takes anything");
@@ -134,14 +174,19 @@ impl RowStore {
     /// Returns true if any stored row is the player's.
     pub fn redact(&mut self, player: PlayerDigest, kind: &RedactionKind, now: Millis) -> bool {
         let mut was_found = false;
-        for (_, profile) in self.profiles.iter_mut().filter(|(_, profile)| profile.digest == player) {
+        for (_, profile) in self
+            .profiles
+            .iter_mut()
+            .filter(|(_, profile)| profile.digest == player)
+        {
             was_found = true;
             match kind {
                 RedactionKind::Ban | RedactionKind::Erase => profile.banned_at = Some(now),
                 RedactionKind::Unban => profile.banned_at = None,
                 RedactionKind::Rename(name) => {
                     let mut fields: Map<_, _> =
-                        serde_json::from_str(&format!("{{{}}}", profile.fields)).expect("it was written as JSON");
+                        serde_json::from_str(&format!("{{{}}}", profile.fields))
+                            .expect("it was written as JSON");
                     fields.remove("name");
                     fields.extend(name.iter().map(|name| ("name".to_owned(), json!(name))));
                     profile.fields = without_braces(&fields);
@@ -157,7 +202,11 @@ impl RowStore {
 
     /// A ban can end with no word of it, as when a board is cleared. A player whom the ranking has again then shows again.
     pub fn retire_banned(&mut self, now: Millis) {
-        let is_settled = |profile: &Profile| profile.banned_at.is_some_and(|at| now - at >= BAN_SETTLES_IN);
+        let is_settled = |profile: &Profile| {
+            profile
+                .banned_at
+                .is_some_and(|at| now - at >= BAN_SETTLES_IN)
+        };
         if self.profiles.iter().any(|(_, profile)| is_settled(profile)) {
             self.retire(is_settled);
         }
@@ -171,8 +220,10 @@ impl RowStore {
     /// The rows with these profiles stay in the readings that have them, and later reads store their own.
     fn retire(&mut self, is_retired: impl Fn(&Profile) -> bool) {
         let (rows, profiles) = (&self.rows, &self.profiles);
-        self.rows_by_fingerprint.retain(|id| !is_retired(&profiles[rows[*id as usize].profile as usize]));
-        self.profiles_by_fingerprint.retain(|id| !is_retired(&profiles[*id as usize]));
+        self.rows_by_fingerprint
+            .retain(|id| !is_retired(&profiles[rows[*id as usize].profile as usize]));
+        self.profiles_by_fingerprint
+            .retain(|id| !is_retired(&profiles[*id as usize]));
     }
 
     /// Forgets every row that is not among `used`.
@@ -180,11 +231,15 @@ impl RowStore {
         let mut is_row_used = vec![false; self.rows.capacity()];
         used.for_each(|id| is_row_used[id as usize] = true);
         self.rows.retain(|id, _| is_row_used[id]);
-        self.rows_by_fingerprint.retain(|id| is_row_used[*id as usize]);
+        self.rows_by_fingerprint
+            .retain(|id| is_row_used[*id as usize]);
 
         let mut is_profile_used = vec![false; self.profiles.capacity()];
-        self.rows.iter().for_each(|(_, row)| is_profile_used[row.profile as usize] = true);
+        self.rows
+            .iter()
+            .for_each(|(_, row)| is_profile_used[row.profile as usize] = true);
         self.profiles.retain(|id, _| is_profile_used[id]);
-        self.profiles_by_fingerprint.retain(|id| is_profile_used[*id as usize]);
+        self.profiles_by_fingerprint
+            .retain(|id| is_profile_used[*id as usize]);
     }
 }

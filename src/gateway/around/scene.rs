@@ -42,7 +42,12 @@ thread_local! {
 impl Scene {
     pub fn new(moment: Moment, options: ViewOptions, off: Option<Absence>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), moment, options, off }
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            moment,
+            options,
+            off,
+        }
     }
 
     pub(super) fn with_top(&self, work: impl FnOnce(&Top)) {
@@ -50,8 +55,17 @@ impl Scene {
             latest.take_if(|top| top.scene != self.id);
             work(latest.get_or_insert_with(|| {
                 let snapshot = self.moment.snapshot.clone();
-                let keys = snapshot.rows.iter().map(|row| PlayerKey::of(&row.player_id)).collect();
-                Top { scene: self.id, snapshot, keys, with_next: OnceCell::new() }
+                let keys = snapshot
+                    .rows
+                    .iter()
+                    .map(|row| PlayerKey::of(&row.player_id))
+                    .collect();
+                Top {
+                    scene: self.id,
+                    snapshot,
+                    keys,
+                    with_next: OnceCell::new(),
+                }
             }));
         });
     }
@@ -60,15 +74,25 @@ impl Scene {
 impl Top {
     pub fn position(&self, player: PlayerKey) -> Option<usize> {
         // Most players are not there. A search that never stops early compares many keys at once.
-        let is_there = self.keys.iter().fold(false, |is_found, &key| is_found | (key == player));
-        if is_there { self.keys.iter().position(|&key| key == player) } else { None }
+        let is_there = self
+            .keys
+            .iter()
+            .fold(false, |is_found, &key| is_found | (key == player));
+        if is_there {
+            self.keys.iter().position(|&key| key == player)
+        } else {
+            None
+        }
     }
 
     /// The board's rows and the best of the rest, who are the neighbours of the last few.
     pub fn with_next(&self, first_page: &Reading, store: &RowStore) -> &Rows {
         self.with_next.get_or_init(|| {
-            let is_next =
-                |&&id: &&RowId| id != NOT_STORED && !store.is_hidden(id) && self.position(store.player(id)).is_none();
+            let is_next = |&&id: &&RowId| {
+                id != NOT_STORED
+                    && !store.is_hidden(id)
+                    && self.position(store.player(id)).is_none()
+            };
             let next = first_page
                 .rows
                 .ids

@@ -20,15 +20,30 @@ struct Ladder(Mutex<Rows>);
 #[async_trait]
 impl Ranking for Ladder {
     async fn rows(&self, _: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
-        Ok(self.0.lock().iter().skip(offset).take(count).cloned().collect())
+        Ok(self
+            .0
+            .lock()
+            .iter()
+            .skip(offset)
+            .take(count)
+            .cloned()
+            .collect())
     }
 
     async fn locate(&self, _: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
-        let index = self.0.lock().iter().position(|row| *row.player_id == *player_id);
+        let index = self
+            .0
+            .lock()
+            .iter()
+            .position(|row| *row.player_id == *player_id);
         if index.is_none() {
             tokio::time::sleep(SLOW_LOOKUP).await;
         }
-        Ok(index.map(|index| Located { index, player_id: player_id.into(), member: None }))
+        Ok(index.map(|index| Located {
+            index,
+            player_id: player_id.into(),
+            member: None,
+        }))
     }
 }
 
@@ -49,32 +64,94 @@ impl Rig {
     fn new(tick_ms: u64) -> Self {
         let row = |rank: i32| Arc::new(Row::new(format!("p{rank}"), Score::new((-rank).into())));
         let ladder = Arc::new(Ladder(Mutex::new((1..=3000).map(row).collect())));
-        let source = Source { id: "g/m".parse().unwrap(), rules: Rules::default(), ranking: ladder.clone() };
-        let tracker = Arc::new(Tracker::new(Arc::new(Budget::new(NonZeroU32::new(8000).unwrap()))));
-        Self { tracker, ladder, source, tick_ms }
+        let source = Source {
+            id: "g/m".parse().unwrap(),
+            rules: Rules::default(),
+            ranking: ladder.clone(),
+        };
+        let tracker = Arc::new(Tracker::new(Arc::new(Budget::new(
+            NonZeroU32::new(8000).unwrap(),
+        ))));
+        Self {
+            tracker,
+            ladder,
+            source,
+            tick_ms,
+        }
     }
 
     fn follow(&self, id: &str, is_spared: bool, delay: Duration) -> Viewer {
-        let wish = Wish { id, asked: id, is_spared };
-        Viewer { followed: Followed::new(self.tracker.clone(), &[wish], 2, clock::millis(delay)), delay, rank: None }
+        let wish = Wish {
+            id,
+            asked: id,
+            is_spared,
+        };
+        Viewer {
+            followed: Followed::new(self.tracker.clone(), &[wish], 2, clock::millis(delay)),
+            delay,
+            rank: None,
+        }
     }
 
     async fn read(&self, whom: Whom) {
-        let (source, tick_ms, season) = (&self.source, self.tick_ms, &self.source.rules.calendar.current(0));
+        let (source, tick_ms, season) = (
+            &self.source,
+            self.tick_ms,
+            &self.source.rules.calendar.current(0),
+        );
         let report = &|outcome: Result<Duration, StoreError>| assert!(outcome.is_ok());
-        self.tracker.read(&Round { source, season, whom, tick_ms, as_of: &|| 1, report }).await;
+        self.tracker
+            .read(&Round {
+                source,
+                season,
+                whom,
+                tick_ms,
+                as_of: &|| 1,
+                report,
+            })
+            .await;
     }
 
     /// The rank that the viewer shows after a sweep at that time.
     fn rank_at(&self, viewer: &mut Viewer, now: Millis) -> Result<usize, Absence> {
-        let header = Arc::new(Header::new(self.source.id.clone(), SeasonId::all(), &self.source.rules));
-        let snapshot = Arc::new(Snapshot { header, version: Version(1), rows: self.ladder.0.lock()[..TOP].to_vec() });
-        let moment = Moment { snapshot, as_of: 1, state: State::Live, tick_ms: self.tick_ms, until: None };
-        let scene = Scene::new(moment, ViewOptions { delay: viewer.delay, ..ViewOptions::default() }, None);
-        viewer.followed.catch_up(&scene, now, &mut Vec::new(), |json| {
-            let Ok(Frame::Around(frame)) = serde_json::from_slice(json) else { panic!("it is not a whole frame") };
-            viewer.rank = Some(frame.me.and_then(|me| me.rank).ok_or_else(|| frame.reason.unwrap()));
+        let header = Arc::new(Header::new(
+            self.source.id.clone(),
+            SeasonId::all(),
+            &self.source.rules,
+        ));
+        let snapshot = Arc::new(Snapshot {
+            header,
+            version: Version(1),
+            rows: self.ladder.0.lock()[..TOP].to_vec(),
         });
+        let moment = Moment {
+            snapshot,
+            as_of: 1,
+            state: State::Live,
+            tick_ms: self.tick_ms,
+            until: None,
+        };
+        let scene = Scene::new(
+            moment,
+            ViewOptions {
+                delay: viewer.delay,
+                ..ViewOptions::default()
+            },
+            None,
+        );
+        viewer
+            .followed
+            .catch_up(&scene, now, &mut Vec::new(), |json| {
+                let Ok(Frame::Around(frame)) = serde_json::from_slice(json) else {
+                    panic!("it is not a whole frame")
+                };
+                viewer.rank = Some(
+                    frame
+                        .me
+                        .and_then(|me| me.rank)
+                        .ok_or_else(|| frame.reason.unwrap()),
+                );
+            });
         viewer.rank.unwrap()
     }
 
@@ -90,7 +167,9 @@ async fn slow_lookups_leave_time_to_read_those_who_have_been_found() {
     rig.read(Whom::Everyone).await;
     assert_eq!(rig.rank(&mut player), Ok(500));
 
-    let _crowd: Vec<_> = (0..200).map(|number| rig.follow(&format!("absent{number}"), false, Duration::ZERO)).collect();
+    let _crowd: Vec<_> = (0..200)
+        .map(|number| rig.follow(&format!("absent{number}"), false, Duration::ZERO))
+        .collect();
     rig.ladder.0.lock().swap(498, 499);
     rig.read(Whom::Everyone).await;
     assert_eq!(rig.rank(&mut player), Ok(499));
@@ -102,14 +181,24 @@ async fn under_strain_a_viewer_keeps_its_place_on_the_page_of_a_token_holder() {
     let _player = rig.follow("p2010", true, Duration::ZERO);
     let [mut near, mut far] = ["p2150", "p2500"].map(|id| rig.follow(id, false, Duration::ZERO));
     rig.read(Whom::Everyone).await;
-    assert_eq!([rig.rank(&mut near), rig.rank(&mut far)], [Ok(2150), Ok(2500)]);
+    assert_eq!(
+        [rig.rank(&mut near), rig.rank(&mut far)],
+        [Ok(2150), Ok(2500)]
+    );
 
     tokio::time::sleep(Duration::from_millis(2)).await;
     rig.ladder.0.lock().swap(2498, 2499);
     rig.read(Whom::TokenHoldersPages).await;
     let before_the_next_whole_round = clock::now() + 3000;
-    assert_eq!(rig.rank_at(&mut near, before_the_next_whole_round), Ok(2150));
-    assert_eq!(rig.rank_at(&mut far, before_the_next_whole_round), Ok(2500), "its page was read too");
+    assert_eq!(
+        rig.rank_at(&mut near, before_the_next_whole_round),
+        Ok(2150)
+    );
+    assert_eq!(
+        rig.rank_at(&mut far, before_the_next_whole_round),
+        Ok(2500),
+        "its page was read too"
+    );
 }
 
 #[tokio::test]
@@ -120,15 +209,24 @@ async fn a_store_that_stays_full_says_so_and_lets_its_rows_go() {
     assert_eq!(rig.rank(&mut viewer), Ok(2500));
 
     let rows_of_other_boards = 1_000_000;
-    rig.tracker.budget.stored_rows.fetch_add(rows_of_other_boards, Ordering::Relaxed);
+    rig.tracker
+        .budget
+        .stored_rows
+        .fetch_add(rows_of_other_boards, Ordering::Relaxed);
     rig.ladder.0.lock().swap(2498, 2499);
     tokio::time::sleep(Duration::from_millis(350)).await;
     rig.read(Whom::Everyone).await;
     assert_eq!(rig.rank(&mut viewer), Err(Absence::Shed));
-    rig.tracker.tracked.write().forget_old(clock::now() + 5000, rig.tracker.budget.has_room_for_all_history());
+    rig.tracker.tracked.write().forget_old(
+        clock::now() + 5000,
+        rig.tracker.budget.has_room_for_all_history(),
+    );
     assert_eq!(rig.tracker.tracked.read().store.count(), 0);
 
-    rig.tracker.budget.stored_rows.fetch_sub(rows_of_other_boards, Ordering::Relaxed);
+    rig.tracker
+        .budget
+        .stored_rows
+        .fetch_sub(rows_of_other_boards, Ordering::Relaxed);
     rig.read(Whom::Everyone).await;
     assert_eq!(rig.rank(&mut viewer), Ok(2499));
 }
@@ -160,7 +258,10 @@ async fn a_player_who_connects_during_shedding_is_never_told_of_it() {
     let rig = Rig::new(1000);
     let _fan = rig.follow("p500", false, Duration::ZERO);
     rig.read(Whom::Everyone).await;
-    rig.tracker.tracked.write().stop_reading(Absence::Shed, clock::now());
+    rig.tracker
+        .tracked
+        .write()
+        .stop_reading(Absence::Shed, clock::now());
     let mut player = rig.follow("p500", true, Duration::ZERO);
     assert_eq!(rig.rank(&mut player), Err(Absence::Waiting));
     rig.read(Whom::TokenHolders).await;

@@ -68,7 +68,8 @@ impl Player {
         };
         if !is_same {
             // Most players never have a second place.
-            self.places.reserve_exact(usize::from(self.places.is_empty()));
+            self.places
+                .reserve_exact(usize::from(self.places.is_empty()));
             self.places.push_back((now, place));
         }
     }
@@ -128,7 +129,14 @@ pub struct Tracked {
 
 impl Tracked {
     /// `id` is the one that the player's row has. Returns the player's number, which is good until `unfollow`.
-    pub fn follow(&mut self, id: &str, asked: &str, radius: usize, delay: Millis, is_spared: bool) -> usize {
+    pub fn follow(
+        &mut self,
+        id: &str,
+        asked: &str,
+        radius: usize,
+        delay: Millis,
+        is_spared: bool,
+    ) -> usize {
         let key = PlayerKey::of(id);
         let number = *self.by_key.entry(key).or_insert_with(|| {
             self.players.insert(Player {
@@ -167,24 +175,39 @@ impl Tracked {
     }
 
     pub fn season_at(&self, time: Millis) -> Option<&SeasonId> {
-        self.seasons.iter().rfind(|(since, _)| *since <= time).map(|(_, season)| season)
+        self.seasons
+            .iter()
+            .rfind(|(since, _)| *since <= time)
+            .map(|(_, season)| season)
     }
 
     /// Before a player was followed, others may have had the same page read. That counts if it was within `patience`.
-    pub fn place_at<'a>(&self, player: &'a Player, time: Millis, patience: Millis) -> Option<&'a Place> {
+    pub fn place_at<'a>(
+        &self,
+        player: &'a Player,
+        time: Millis,
+        patience: Millis,
+    ) -> Option<&'a Place> {
         if let Some((_, place)) = player.places.iter().rfind(|(since, _)| *since <= time) {
             return Some(place);
         }
-        let (_, first @ Place::Page(page)) = player.places.front()? else { return None };
+        let (_, first @ Place::Page(page)) = player.places.front()? else {
+            return None;
+        };
         let read_at = self.pages.get(page)?.at(time)?.confirmed_at.min(time);
-        (time - read_at <= patience && self.season_at(read_at) == self.season_at(time)).then_some(first)
+        (time - read_at <= patience && self.season_at(read_at) == self.season_at(time))
+            .then_some(first)
     }
 
     pub fn set_season(&mut self, season: &SeasonId, now: Millis) {
         if self.seasons.back().is_some_and(|(_, last)| last == season) {
             return;
         }
-        for (_, player) in self.players.iter_mut().filter(|(_, player)| !player.places.is_empty()) {
+        for (_, player) in self
+            .players
+            .iter_mut()
+            .filter(|(_, player)| !player.places.is_empty())
+        {
             (player.index, player.looked_up_at) = (None, None);
             player.set_place(Place::Absent(Absence::Waiting), now);
         }
@@ -211,15 +234,29 @@ impl Tracked {
 
     /// Those who have waited longest come first. One that was not found is due again after `again_after`.
     /// Token holders and viewers have `most` each, as they have a budget each.
-    pub fn due_lookups(&self, whom: Whom, again_after: Millis, most: usize, now: Millis) -> Vec<Lookup> {
+    pub fn due_lookups(
+        &self,
+        whom: Whom,
+        again_after: Millis,
+        most: usize,
+        now: Millis,
+    ) -> Vec<Lookup> {
         let is_due = |player: &Player| {
             player.index.is_none()
                 && (whom == Whom::Everyone || player.spared_viewers > 0)
                 && player.looked_up_at.is_none_or(|at| now - at >= again_after)
         };
-        let mut due: Vec<_> = self.players.iter().filter(|(_, player)| is_due(player)).collect();
+        let mut due: Vec<_> = self
+            .players
+            .iter()
+            .filter(|(_, player)| is_due(player))
+            .collect();
         due.sort_by_key(|(_, player)| {
-            (player.spared_viewers == 0, player.looked_up_at, std::cmp::Reverse(player.viewers))
+            (
+                player.spared_viewers == 0,
+                player.looked_up_at,
+                std::cmp::Reverse(player.viewers),
+            )
         });
         let lookup = |(number, player): (usize, &Player)| Lookup {
             player: number,
@@ -227,12 +264,23 @@ impl Tracked {
             text: player.asked.clone().unwrap_or_else(|| player.id.clone()),
             is_spared: player.spared_viewers > 0,
         };
-        let (of_holders, of_viewers) = due.split_at(due.partition_point(|(_, player)| player.spared_viewers > 0));
-        of_holders.iter().take(most).chain(of_viewers.iter().take(most)).copied().map(lookup).collect()
+        let (of_holders, of_viewers) =
+            due.split_at(due.partition_point(|(_, player)| player.spared_viewers > 0));
+        of_holders
+            .iter()
+            .take(most)
+            .chain(of_viewers.iter().take(most))
+            .copied()
+            .map(lookup)
+            .collect()
     }
 
     pub fn record_lookup(&mut self, lookup: &Lookup, found: LookedUp, as_of: u64, now: Millis) {
-        let Some(player) = self.players.get_mut(lookup.player).filter(|player| player.key == lookup.key) else {
+        let Some(player) = self
+            .players
+            .get_mut(lookup.player)
+            .filter(|player| player.key == lookup.key)
+        else {
             return;
         };
         player.looked_up_at = Some(now);
@@ -246,7 +294,11 @@ impl Tracked {
     }
 
     pub fn record_failed_lookup(&mut self, lookup: &Lookup, patience: Millis, now: Millis) {
-        if let Some(player) = self.players.get_mut(lookup.player).filter(|player| player.key == lookup.key) {
+        if let Some(player) = self
+            .players
+            .get_mut(lookup.player)
+            .filter(|player| player.key == lookup.key)
+        {
             // Otherwise an id that always fails would stay first in the queue.
             player.looked_up_at = Some(now);
             self.record_failure(&[lookup.player], patience, now);
@@ -256,7 +308,11 @@ impl Tracked {
     /// After a read has failed. A place stands for `patience`, so that one failure makes nothing flicker.
     fn record_failure(&mut self, players: &[usize], patience: Millis, now: Millis) {
         for &number in players {
-            if let Some(player) = self.players.get_mut(number).filter(|player| player.confirmed_at < now - patience) {
+            if let Some(player) = self
+                .players
+                .get_mut(number)
+                .filter(|player| player.confirmed_at < now - patience)
+            {
                 player.set_place(Place::Absent(Absence::Unavailable), now);
             }
         }
@@ -265,7 +321,11 @@ impl Tracked {
     /// The most pressing first: the more viewers a page has and the longer it has waited, the sooner it is read.
     pub fn due_reads(&self, whom: Whom, now: Millis) -> Vec<PageRead> {
         let mut reads = BTreeMap::<u32, PageRead>::new();
-        for (number, player) in self.players.iter().filter(|(_, player)| player.is_among(whom)) {
+        for (number, player) in self
+            .players
+            .iter()
+            .filter(|(_, player)| player.is_among(whom))
+        {
             let Some(index) = player.index else { continue };
             let (page, reach) = (index / ROWS_PER_PAGE, usize::from(player.radius) + DRIFT);
             let indexes = if index < POPULAR_ROWS {
@@ -290,11 +350,17 @@ impl Tracked {
         }
         let need = |read: &PageRead| {
             let tried_at = self.pages.get(&read.page).and_then(|page| page.tried_at);
-            tried_at.map_or(Millis::MAX, |at| (now - at) * Millis::from(read.viewers.max(1)))
+            tried_at.map_or(Millis::MAX, |at| {
+                (now - at) * Millis::from(read.viewers.max(1))
+            })
         };
-        let mut reads: Vec<PageRead> =
-            reads.into_values().filter(|read| whom == Whom::Everyone || read.is_spared).collect();
-        reads.sort_by_cached_key(|read| std::cmp::Reverse((read.is_spared, read.is_urgent, need(read))));
+        let mut reads: Vec<PageRead> = reads
+            .into_values()
+            .filter(|read| whom == Whom::Everyone || read.is_spared)
+            .collect();
+        reads.sort_by_cached_key(|read| {
+            std::cmp::Reverse((read.is_spared, read.is_urgent, need(read)))
+        });
         reads
     }
 
@@ -312,22 +378,39 @@ impl Tracked {
         as_of: u64,
         now: Millis,
     ) -> Result<(), StoreError> {
-        let fingerprints: Vec<u64> = (0..stretch.count()).map(|at| stretch.fingerprint(at)).collect();
-        let ids = fingerprints.iter().map(|&fingerprint| self.store.find(fingerprint).unwrap_or(NOT_STORED)).collect();
+        let fingerprints: Vec<u64> = (0..stretch.count())
+            .map(|at| stretch.fingerprint(at))
+            .collect();
+        let ids = fingerprints
+            .iter()
+            .map(|&fingerprint| self.store.find(fingerprint).unwrap_or(NOT_STORED))
+            .collect();
         let ends_the_board = stretch.count() < read.indexes.len();
-        let mut rows = Rows { offset: read.indexes.start, first_place, ends_the_board, ids };
+        let mut rows = Rows {
+            offset: read.indexes.start,
+            first_place,
+            ends_the_board,
+            ids,
+        };
 
         // A place can only be counted through rows that are all there.
         let stores_all = first_place.is_some() || read.indexes.start < POPULAR_ROWS;
         let mut is_needed = vec![stores_all; stretch.count()];
         let mut found = Vec::new();
         for (at, &id) in rows.ids.iter().enumerate() {
-            let key = if id == NOT_STORED { PlayerKey::of(&stretch.player_id(at)) } else { self.store.player(id) };
-            let Some(&number) = self.by_key.get(&key) else { continue };
+            let key = if id == NOT_STORED {
+                PlayerKey::of(&stretch.player_id(at))
+            } else {
+                self.store.player(id)
+            };
+            let Some(&number) = self.by_key.get(&key) else {
+                continue;
+            };
             let player = &self.players[number];
             if player.is_among(whom) {
                 let span = rows.span(at, player.radius.into());
-                span.iter().for_each(|span| is_needed[span.clone()].fill(true));
+                span.iter()
+                    .for_each(|span| is_needed[span.clone()].fill(true));
                 found.push((number, rows.offset + at, span.is_some()));
             }
         }
@@ -337,18 +420,33 @@ impl Tracked {
                 .take(ONLY_FROM_THE_BOARD.saturating_sub(rows.offset))
                 .for_each(|is_needed| *is_needed = false);
         }
-        for (at, id) in rows.ids.iter_mut().enumerate().filter(|(at, id)| **id == NOT_STORED && is_needed[*at]) {
+        for (at, id) in rows
+            .ids
+            .iter_mut()
+            .enumerate()
+            .filter(|(at, id)| **id == NOT_STORED && is_needed[*at])
+        {
             *id = self.store.insert(fingerprints[at], &*stretch.row(at)?);
         }
 
         let page = self.pages.entry(read.page).or_default();
         self.readings = self.readings.wrapping_add(1);
-        page.push(Reading { number: self.readings, since: now, as_of, confirmed_at: now, rows });
+        page.push(Reading {
+            number: self.readings,
+            since: now,
+            as_of,
+            confirmed_at: now,
+            rows,
+        });
         page.tried_at = Some(now);
         for &number in &read.players {
             // One who has been seen on another page meanwhile is not lost.
             let is_expected = |index: usize| index / ROWS_PER_PAGE == read.page as usize;
-            if let Some(player) = self.players.get_mut(number).filter(|player| player.index.is_some_and(is_expected)) {
+            if let Some(player) = self
+                .players
+                .get_mut(number)
+                .filter(|player| player.index.is_some_and(is_expected))
+            {
                 (player.index, player.looked_up_at) = (None, None);
             }
         }
@@ -356,7 +454,8 @@ impl Tracked {
             let player = &mut self.players[number];
             player.index = Some(index);
             // Two readings have the rows near the edge of a page. The other one is used only until the player's own is read.
-            let is_own = index / ROWS_PER_PAGE == read.page as usize || read.players.binary_search(&number).is_ok();
+            let is_own = index / ROWS_PER_PAGE == read.page as usize
+                || read.players.binary_search(&number).is_ok();
             if has_all_neighbours && is_own {
                 player.confirmed_at = now;
                 player.set_place(Place::Page(read.page), now);
@@ -368,10 +467,20 @@ impl Tracked {
     pub fn redact(&mut self, Redaction { player, kind }: &Redaction, now: Millis) {
         let mut has_changed = self.store.redact(*player, kind, now);
         for (_, followed) in &mut self.players {
-            let has_estimates = followed.places.iter().any(|(_, place)| matches!(place, Place::Estimated(_)));
-            if has_estimates && *kind != RedactionKind::Unban && PlayerDigest::of(&followed.id) == *player {
+            let has_estimates = followed
+                .places
+                .iter()
+                .any(|(_, place)| matches!(place, Place::Estimated(_)));
+            if has_estimates
+                && *kind != RedactionKind::Unban
+                && PlayerDigest::of(&followed.id) == *player
+            {
                 has_changed = true;
-                for (_, place) in followed.places.iter_mut().filter(|(_, place)| matches!(place, Place::Estimated(_))) {
+                for (_, place) in followed
+                    .places
+                    .iter_mut()
+                    .filter(|(_, place)| matches!(place, Place::Estimated(_)))
+                {
                     *place = Place::Absent(Absence::Waiting);
                 }
             }
@@ -382,26 +491,48 @@ impl Tracked {
     /// Drops the players that nobody follows any more, and old history. While there is room it keeps enough for any delay,
     /// since viewers raise theirs to match a video. Otherwise it keeps what the delays so far have needed.
     pub fn forget_old(&mut self, now: Millis, has_room: bool) {
-        let horizon = now - HISTORY_MARGIN - if has_room { millis(MAX_DELAY) } else { self.longest_delay };
-        self.players.retain(|_, player| player.viewers > 0 || now - player.left_at < LINGER);
-        self.by_key.retain(|_, number| self.players.contains(*number));
+        let horizon = now
+            - HISTORY_MARGIN
+            - if has_room {
+                millis(MAX_DELAY)
+            } else {
+                self.longest_delay
+            };
+        self.players
+            .retain(|_, player| player.viewers > 0 || now - player.left_at < LINGER);
+        self.by_key
+            .retain(|_, number| self.players.contains(*number));
         let mut pages_in_use = foldhash::HashSet::default();
         for (_, player) in &mut self.players {
-            while player.places.get(1).is_some_and(|(since, _)| *since <= horizon) {
+            while player
+                .places
+                .get(1)
+                .is_some_and(|(since, _)| *since <= horizon)
+            {
                 player.places.pop_front();
             }
-            let pages = player
-                .places
-                .iter()
-                .filter_map(|(_, place)| if let Place::Page(page) = place { Some(*page) } else { None });
+            let pages = player.places.iter().filter_map(|(_, place)| {
+                if let Place::Page(page) = place {
+                    Some(*page)
+                } else {
+                    None
+                }
+            });
             pages_in_use.extend(pages);
         }
-        while self.seasons.get(1).is_some_and(|(since, _)| *since <= horizon) {
+        while self
+            .seasons
+            .get(1)
+            .is_some_and(|(since, _)| *since <= horizon)
+        {
             self.seasons.pop_front();
         }
         self.pages.retain(|number, _| pages_in_use.contains(number));
-        self.pages.values_mut().for_each(|page| page.forget_before(horizon));
-        self.store.keep_only(self.pages.values().flat_map(Page::stored_rows));
+        self.pages
+            .values_mut()
+            .for_each(|page| page.forget_before(horizon));
+        self.store
+            .keep_only(self.pages.values().flat_map(Page::stored_rows));
         self.store.retire_banned(now);
     }
 }
@@ -419,8 +550,14 @@ mod tests {
             let player = tracked.follow(&id, &id, 5, 0, false);
             tracked.unfollow(player, false, 0);
         }
-        assert_eq!([tracked.players.len(), tracked.by_key.len()], [MOST_PLAYERS_TO_LINGER; 2]);
+        assert_eq!(
+            [tracked.players.len(), tracked.by_key.len()],
+            [MOST_PLAYERS_TO_LINGER; 2]
+        );
         tracked.forget_old(LINGER, true);
-        assert_eq!((tracked.players.len(), &*tracked.players[kept].id), (1, "kept"));
+        assert_eq!(
+            (tracked.players.len(), &*tracked.players[kept].id),
+            (1, "kept")
+        );
     }
 }

@@ -42,14 +42,26 @@ pub struct Input<'a> {
 
 impl Conduit {
     pub fn new(socket: TcpStream, tls: Option<Session>, encoding: Encoding) -> Self {
-        let tls = tls.map(|session| Box::new(Tls { session, unsent: Vec::new(), has_said_goodbye: false }));
-        Self { socket, tls, encoding }
+        let tls = tls.map(|session| {
+            Box::new(Tls {
+                session,
+                unsent: Vec::new(),
+                has_said_goodbye: false,
+            })
+        });
+        Self {
+            socket,
+            tls,
+            encoding,
+        }
     }
 
     /// Goes on until all is sent or the socket is full. Returns how much of `bytes` was taken, and how much was
     /// written to the socket.
     pub fn send(&mut self, bytes: &[u8]) -> io::Result<(usize, usize)> {
-        let Some(tls) = &mut self.tls else { return send(&self.socket, bytes).map(|count| (count, count)) };
+        let Some(tls) = &mut self.tls else {
+            return send(&self.socket, bytes).map(|count| (count, count));
+        };
         let (mut taken, mut written) = (0, 0);
         loop {
             let count = send(&self.socket, &tls.unsent)?;
@@ -71,10 +83,23 @@ impl Conduit {
 
     pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> io::Result<Input<'a>> {
         let count = self.socket.read(buffer)?;
-        let (bytes, is_all) = (&buffer[..count], platform::SHORT_READ_MEANS_EMPTY && count < buffer.len());
-        let Some(tls) = &mut self.tls else { return Ok(Input { bytes: bytes.into(), is_all, is_last: count == 0 }) };
+        let (bytes, is_all) = (
+            &buffer[..count],
+            platform::SHORT_READ_MEANS_EMPTY && count < buffer.len(),
+        );
+        let Some(tls) = &mut self.tls else {
+            return Ok(Input {
+                bytes: bytes.into(),
+                is_all,
+                is_last: count == 0,
+            });
+        };
         let (text, goes_on) = tls.session.open(bytes);
-        Ok(Input { bytes: text.into(), is_all, is_last: count == 0 || !goes_on })
+        Ok(Input {
+            bytes: text.into(),
+            is_all,
+            is_last: count == 0 || !goes_on,
+        })
     }
 
     /// Ends the sending side. With TLS that may have to wait: call again once nothing is unsent.
@@ -84,12 +109,18 @@ impl Conduit {
             tls.unsent.extend(tls.session.close_notify()?);
             self.send(&[])?;
         }
-        if self.has_unsent() { Ok(()) } else { self.socket.shutdown(Shutdown::Write) }
+        if self.has_unsent() {
+            Ok(())
+        } else {
+            self.socket.shutdown(Shutdown::Write)
+        }
     }
 
     /// A reset frees the kernel's buffers at once; a plain close would keep trying to deliver them.
     pub fn reset_when_dropped(&self) {
-        SockRef::from(&self.socket).set_linger(Some(Duration::ZERO)).ok();
+        SockRef::from(&self.socket)
+            .set_linger(Some(Duration::ZERO))
+            .ok();
     }
 }
 

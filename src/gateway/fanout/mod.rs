@@ -86,12 +86,18 @@ pub struct Fanout {
 
 impl Fanout {
     pub fn start(shards: NonZeroUsize, patience: Patience) -> io::Result<Self> {
-        let shards = (0..shards.get()).map(|number| Shard::spawn(format!("fanout-{number}"), patience));
-        Ok(Self { shards: shards.collect::<io::Result<_>>()? })
+        let shards =
+            (0..shards.get()).map(|number| Shard::spawn(format!("fanout-{number}"), patience));
+        Ok(Self {
+            shards: shards.collect::<io::Result<_>>()?,
+        })
     }
 
     pub fn viewers(&self) -> usize {
-        self.shards.iter().map(|shard| shard.viewers.load(Ordering::Relaxed)).sum()
+        self.shards
+            .iter()
+            .map(|shard| shard.viewers.load(Ordering::Relaxed))
+            .sum()
     }
 
     pub fn is_congested(&self) -> bool {
@@ -99,7 +105,10 @@ impl Fanout {
     }
 
     pub fn park(&self, arrival: Arrival) {
-        let emptiest = self.shards.iter().min_by_key(|shard| shard.viewers.load(Ordering::Relaxed));
+        let emptiest = self
+            .shards
+            .iter()
+            .min_by_key(|shard| shard.viewers.load(Ordering::Relaxed));
         let shard = emptiest.expect("there is at least one shard");
         shard.viewers.fetch_add(1, Ordering::Relaxed);
         shard.post(Command::Park(Box::new(arrival)));
@@ -110,7 +119,11 @@ impl Fanout {
         let mut rolls = Vec::new();
         for (mailbox, shard) in self.shards.iter().zip(0..) {
             let (reply, answer) = oneshot::channel();
-            mailbox.post(Command::RollCall { shard, audiences: audiences.clone(), reply });
+            mailbox.post(Command::RollCall {
+                shard,
+                audiences: audiences.clone(),
+                reply,
+            });
             rolls.extend(answer.await.unwrap_or_default());
         }
         rolls
@@ -128,7 +141,10 @@ impl Fanout {
         let mut count = 0;
         for mailbox in &self.shards {
             let (reply, answer) = oneshot::channel();
-            mailbox.post(Command::EvictAll { audience: audience.id, reply });
+            mailbox.post(Command::EvictAll {
+                audience: audience.id,
+                reply,
+            });
             count += answer.await.unwrap_or(0);
         }
         count
@@ -136,13 +152,21 @@ impl Fanout {
 
     pub async fn drain(&self, window: Duration) {
         let start = Instant::now();
-        let mut plans: Vec<_> =
-            self.shards.iter().map(|shard| (shard, shard.viewers.load(Ordering::Relaxed), 0)).collect();
+        let mut plans: Vec<_> = self
+            .shards
+            .iter()
+            .map(|shard| (shard, shard.viewers.load(Ordering::Relaxed), 0))
+            .collect();
         while self.viewers() > 0 && start.elapsed() < window + DRAIN_GRACE {
             for (shard, total, dismissed) in &mut plans {
-                let due = (*total as f64 * start.elapsed().div_duration_f64(window)).ceil() as usize;
+                let due =
+                    (*total as f64 * start.elapsed().div_duration_f64(window)).ceil() as usize;
                 let count = due.saturating_sub(std::mem::replace(dismissed, due));
-                shard.post(if start.elapsed() < window { Command::Dismiss(count) } else { Command::DismissAll });
+                shard.post(if start.elapsed() < window {
+                    Command::Dismiss(count)
+                } else {
+                    Command::DismissAll
+                });
             }
             sleep(DRAIN_STEP).await;
         }
@@ -151,7 +175,9 @@ impl Fanout {
 
 impl Drop for Fanout {
     fn drop(&mut self) {
-        self.shards.iter().for_each(|shard| shard.post(Command::Stop));
+        self.shards
+            .iter()
+            .for_each(|shard| shard.post(Command::Stop));
     }
 }
 
@@ -193,7 +219,11 @@ impl Audience {
                 return false;
             }
             for shard in shards {
-                shard.post(Command::Sweep { audience: self.id, news: latest.clone(), done: done.clone() });
+                shard.post(Command::Sweep {
+                    audience: self.id,
+                    news: latest.clone(),
+                    done: done.clone(),
+                });
             }
         }
         drop(done);
@@ -214,6 +244,9 @@ impl Audience {
     }
 
     fn unsubscribe(&self, shard: &Arc<Mailbox>) {
-        self.latest_and_shards.lock().1.retain(|subscribed| !Arc::ptr_eq(subscribed, shard));
+        self.latest_and_shards
+            .lock()
+            .1
+            .retain(|subscribed| !Arc::ptr_eq(subscribed, shard));
     }
 }

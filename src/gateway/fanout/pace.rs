@@ -34,7 +34,11 @@ pub struct Patience {
 impl Default for Patience {
     fn default() -> Self {
         let seconds = Duration::from_secs;
-        Self { ping_every: seconds(15), pong_within: seconds(10), give_up_after: seconds(60) }
+        Self {
+            ping_every: seconds(15),
+            pong_within: seconds(10),
+            give_up_after: seconds(60),
+        }
     }
 }
 
@@ -96,7 +100,11 @@ impl Pace {
     /// A viewer that has just been sent update `held` in full. `stagger` (0 to 1) spreads a crowd's pings.
     pub fn new(held: u32, can_ping: bool, stagger: f32, now: Now) -> Self {
         let first_ping = now.time + (now.ping_every as f32 * stagger) as Tenths;
-        let phase = if can_ping { Phase::PingDue } else { Phase::Unpinged };
+        let phase = if can_ping {
+            Phase::PingDue
+        } else {
+            Phase::Unpinged
+        };
         Self {
             held,
             streak: 0,
@@ -130,15 +138,27 @@ impl Pace {
         let with_ping = self.phase == Phase::PingDue && now.time >= self.phase_at;
         match current.wrapping_sub(self.held) {
             0 => None,
-            1 => Some(Delivery { variant: Variant::Next { streak: self.streak }, with_ping }),
-            behind => Some(Delivery { variant: Variant::After { missed: behind - 1 }, with_ping }),
+            1 => Some(Delivery {
+                variant: Variant::Next {
+                    streak: self.streak,
+                },
+                with_ping,
+            }),
+            behind => Some(Delivery {
+                variant: Variant::After { missed: behind - 1 },
+                with_ping,
+            }),
         }
     }
 
     /// The socket took at least the start of a delivery, so the rest will follow before anything else.
     pub fn delivered(&mut self, current: u32, delivery: Delivery, now: Now) {
         self.held = current;
-        self.streak = if let Variant::Next { .. } = delivery.variant { self.streak.saturating_add(1) } else { 0 };
+        self.streak = if let Variant::Next { .. } = delivery.variant {
+            self.streak.saturating_add(1)
+        } else {
+            0
+        };
         if delivery.with_ping {
             self.phase = Phase::Pinged;
             self.phase_at = now.time;
@@ -199,21 +219,35 @@ mod tests {
 
     /// Offers update `number` at that second, and has the socket take it.
     fn offer(pace: &mut Pace, number: u32) -> Option<Delivery> {
-        pace.due(number, second(number)).inspect(|&delivery| pace.delivered(number, delivery, second(number)))
+        pace.due(number, second(number))
+            .inspect(|&delivery| pace.delivered(number, delivery, second(number)))
     }
 
     #[test]
     fn a_skip_brings_one_frame_and_restarts_the_streak() {
         let mut pace = Pace::new(0, false, 0.0, second(0));
-        let variants = [1, 2, 2, 4, 5].map(|number| offer(&mut pace, number).map(|delivery| delivery.variant));
+        let variants =
+            [1, 2, 2, 4, 5].map(|number| offer(&mut pace, number).map(|delivery| delivery.variant));
         let next = |streak| Some(Variant::Next { streak });
-        assert_eq!(variants, [next(0), next(1), None, Some(Variant::After { missed: 1 }), next(0)]);
+        assert_eq!(
+            variants,
+            [
+                next(0),
+                next(1),
+                None,
+                Some(Variant::After { missed: 1 }),
+                next(0)
+            ]
+        );
     }
 
     #[test]
     fn the_update_number_may_wrap() {
         let pace = Pace::new(u32::MAX, false, 0.0, second(0));
-        assert_eq!(pace.due(0, second(1)).unwrap().variant, Variant::Next { streak: 0 });
+        assert_eq!(
+            pace.due(0, second(1)).unwrap().variant,
+            Variant::Next { streak: 0 }
+        );
     }
 
     #[test]
@@ -230,10 +264,18 @@ mod tests {
     #[test]
     fn an_unanswered_ping_is_lag_after_ten_seconds_and_the_end_after_sixty() {
         let mut pace = Pace::new(0, true, 0.0, second(0));
-        assert_eq!((1..60).filter_map(|number| offer(&mut pace, number)).count(), 10);
+        assert_eq!(
+            (1..60)
+                .filter_map(|number| offer(&mut pace, number))
+                .count(),
+            10
+        );
         assert!(!pace.has_timed_out(second(60)) && pace.has_timed_out(second(61)));
         pace.pong(second(60));
-        assert_eq!(offer(&mut pace, 60).unwrap().variant, Variant::After { missed: 49 });
+        assert_eq!(
+            offer(&mut pace, 60).unwrap().variant,
+            Variant::After { missed: 49 }
+        );
     }
 
     #[test]
@@ -248,7 +290,8 @@ mod tests {
 
     #[test]
     fn input_is_limited_to_a_burst_and_then_ten_a_second() {
-        let allowed = |pace: &mut Pace, at| (0..).take_while(|_| pace.allows_input(second(at))).count();
+        let allowed =
+            |pace: &mut Pace, at| (0..).take_while(|_| pace.allows_input(second(at))).count();
         let mut pace = Pace::new(0, true, 0.0, second(0));
         assert_eq!(allowed(&mut pace, 50), 100);
         assert!((51..500).all(|at| (0..9).all(|_| pace.allows_input(second(at)))));

@@ -19,7 +19,9 @@ use crate::{
         Busy,
         around::Followed,
         census::AddressKey,
-        wire::{self, Checksum, Compression, Encoding, Greeting, Inbound, Received, Update, Variant},
+        wire::{
+            self, Checksum, Compression, Encoding, Greeting, Inbound, Received, Update, Variant,
+        },
     },
     metrics::METRICS,
 };
@@ -55,7 +57,10 @@ pub struct Viewer {
     buffers: Option<Box<Buffers>>,
 }
 
-const _: () = assert!(size_of::<Viewer>() - size_of::<Conduit>() <= 40, "a million viewers pay for each byte");
+const _: () = assert!(
+    size_of::<Viewer>() - size_of::<Conduit>() <= 40,
+    "a million viewers pay for each byte"
+);
 
 /// One pointer serves both directions, since a viewer seldom needs either.
 #[derive(Default)]
@@ -74,14 +79,42 @@ struct Unsent {
 
 impl Viewer {
     /// A viewer whose first write is `greeting` and then the whole board.
-    pub fn new(conduit: Conduit, address: Option<AddressKey>, greeting: &Greeting, update: &Update, now: Now) -> Self {
+    pub fn new(
+        conduit: Conduit,
+        address: Option<AddressKey>,
+        greeting: &Greeting,
+        update: &Update,
+        now: Now,
+    ) -> Self {
         let encoding = conduit.encoding;
-        let rest = [&greeting.bytes[..], update.bytes(encoding, Variant::Full, false)].concat().into();
+        let rest = [
+            &greeting.bytes[..],
+            update.bytes(encoding, Variant::Full, false),
+        ]
+        .concat()
+        .into();
         let mut checksum = greeting.checksum;
         update.add_to_checksum(&mut checksum, encoding, Variant::Full);
-        let pace = Pace::new(update.number, matches!(encoding, Encoding::WebSocket(_)), fastrand::f32(), now);
-        let buffers = Buffers { unsent: Some(Unsent { rest, control: Bytes::new() }), inbound: None };
-        Self { conduit, pace, address, checksum, buffers: Some(Box::new(buffers)) }
+        let pace = Pace::new(
+            update.number,
+            matches!(encoding, Encoding::WebSocket(_)),
+            fastrand::f32(),
+            now,
+        );
+        let buffers = Buffers {
+            unsent: Some(Unsent {
+                rest,
+                control: Bytes::new(),
+            }),
+            inbound: None,
+        };
+        Self {
+            conduit,
+            pace,
+            address,
+            checksum,
+            buffers: Some(Box::new(buffers)),
+        }
     }
 
     fn buffers(&mut self) -> &mut Buffers {
@@ -89,7 +122,8 @@ impl Viewer {
     }
 
     fn free_empty_buffers(&mut self) {
-        self.buffers.take_if(|buffers| buffers.unsent.is_none() && buffers.inbound.is_none());
+        self.buffers
+            .take_if(|buffers| buffers.unsent.is_none() && buffers.inbound.is_none());
     }
 
     pub fn is_closing(&self) -> bool {
@@ -101,16 +135,30 @@ impl Viewer {
     }
 
     /// The viewer's turn in a sweep, which is also its only timer. A stalled viewer costs no system call.
-    pub fn visit(&mut self, news: &News, followed: Option<&mut Followed>, now: Now) -> Result<(), Gone> {
+    pub fn visit(
+        &mut self,
+        news: &News,
+        followed: Option<&mut Followed>,
+        now: Now,
+    ) -> Result<(), Gone> {
         if self.pace.has_timed_out(now) {
             self.conduit.reset_when_dropped();
             return Err(Gone);
         }
-        if self.pace.is_blocked() { Ok(()) } else { self.write(news, followed, now) }
+        if self.pace.is_blocked() {
+            Ok(())
+        } else {
+            self.write(news, followed, now)
+        }
     }
 
     /// Writes what is owed, and then whatever brings the viewer up to `news`.
-    pub fn write(&mut self, news: &News, followed: Option<&mut Followed>, now: Now) -> Result<(), Gone> {
+    pub fn write(
+        &mut self,
+        news: &News,
+        followed: Option<&mut Followed>,
+        now: Now,
+    ) -> Result<(), Gone> {
         if !self.finish_unsent(now)? {
             return Ok(());
         }
@@ -119,9 +167,13 @@ impl Viewer {
         if let Some(followed) = followed
             && self.pace.takes_frames(now)
         {
-            return SCRATCH.with_borrow_mut(|scratch| self.write_with_followed(news, delivery, followed, scratch, now));
+            return SCRATCH.with_borrow_mut(|scratch| {
+                self.write_with_followed(news, delivery, followed, scratch, now)
+            });
         }
-        let Some(delivery) = delivery else { return Ok(()) };
+        let Some(delivery) = delivery else {
+            return Ok(());
+        };
         let bytes = update.bytes(self.conduit.encoding, delivery.variant, delivery.with_ping);
         let sent = self.send(bytes, now)?;
         if sent > 0 {
@@ -146,7 +198,11 @@ impl Viewer {
         let encoding = self.conduit.encoding;
         bytes.clear();
         if let Some(delivery) = delivery {
-            bytes.extend_from_slice(news.update.bytes(encoding, delivery.variant, delivery.with_ping));
+            bytes.extend_from_slice(news.update.bytes(
+                encoding,
+                delivery.variant,
+                delivery.with_ping,
+            ));
             self.note_delivered(&news.update, delivery, now);
         }
         followed.catch_up(&news.scene, now.millis, json, |json| {
@@ -155,9 +211,14 @@ impl Viewer {
                 self.pace.break_streak();
             }
         });
-        let sent = if bytes.is_empty() { 0 } else { self.send(bytes, now)? };
+        let sent = if bytes.is_empty() {
+            0
+        } else {
+            self.send(bytes, now)?
+        };
         if sent < bytes.len() {
-            self.buffers().unsent.get_or_insert_default().rest = Bytes::copy_from_slice(&bytes[sent..]);
+            self.buffers().unsent.get_or_insert_default().rest =
+                Bytes::copy_from_slice(&bytes[sent..]);
         }
         Ok(())
     }
@@ -173,7 +234,12 @@ impl Viewer {
 
     /// Says whether the way is clear for a new frame.
     fn finish_unsent(&mut self, now: Now) -> Result<bool, Gone> {
-        if self.buffers.as_ref().is_none_or(|buffers| buffers.unsent.is_none()) && !self.conduit.has_unsent() {
+        if self
+            .buffers
+            .as_ref()
+            .is_none_or(|buffers| buffers.unsent.is_none())
+            && !self.conduit.has_unsent()
+        {
             return Ok(true);
         }
         let mut unsent = self.buffers().unsent.take().unwrap_or_default();
@@ -200,7 +266,11 @@ impl Viewer {
     fn send(&mut self, bytes: &[u8], now: Now) -> Result<usize, Gone> {
         let (taken, written) = self.conduit.send(bytes).map_err(|_| Gone)?;
         BYTES.set(BYTES.get() + written as u64);
-        self.pace.wrote(written > 0, taken < bytes.len() || self.conduit.has_unsent(), now);
+        self.pace.wrote(
+            written > 0,
+            taken < bytes.len() || self.conduit.has_unsent(),
+            now,
+        );
         Ok(taken)
     }
 
@@ -225,9 +295,16 @@ impl Viewer {
 
     pub fn take_input(&mut self, bytes: &[u8], now: Now) -> Result<(), Gone> {
         let Encoding::WebSocket(compression) = self.conduit.encoding else {
-            return if self.pace.allows_input(now) { Ok(()) } else { Err(Gone) };
+            return if self.pace.allows_input(now) {
+                Ok(())
+            } else {
+                Err(Gone)
+            };
         };
-        let unfinished = self.buffers.as_mut().and_then(|buffers| buffers.inbound.take());
+        let unfinished = self
+            .buffers
+            .as_mut()
+            .and_then(|buffers| buffers.inbound.take());
         let mut inbound = unfinished.map_or_else(Inbound::default, |inbound| *inbound);
         inbound.push(bytes);
         while !self.pace.is_closing()
@@ -235,7 +312,9 @@ impl Viewer {
         {
             match received {
                 Received::End(code, reason) => self.close(code, reason, now)?,
-                _ if !self.pace.allows_input(now) => self.close(Some(CloseCode::Policy), "too many frames", now)?,
+                _ if !self.pace.allows_input(now) => {
+                    self.close(Some(CloseCode::Policy), "too many frames", now)?
+                }
                 Received::Ping(payload) => self.send_control(wire::pong_frame(&payload), now)?,
                 Received::Pong(payload) if payload == wire::PING_PAYLOAD => self.pace.pong(now),
                 Received::Pong(_) | Received::Data => {}
@@ -251,8 +330,15 @@ impl Viewer {
     /// Tells the viewer to go to another gateway.
     pub fn dismiss(&mut self, busy: Busy, now: Now) -> Result<(), Gone> {
         self.pace.close(now);
-        let retry_ms = fastrand::u64(if busy == Busy::Draining { DISMISSED_RETRY_MS } else { EVICTED_RETRY_MS });
-        self.send_control(wire::goodbye(self.conduit.encoding, self.checksum, busy, retry_ms), now)
+        let retry_ms = fastrand::u64(if busy == Busy::Draining {
+            DISMISSED_RETRY_MS
+        } else {
+            EVICTED_RETRY_MS
+        });
+        self.send_control(
+            wire::goodbye(self.conduit.encoding, self.checksum, busy, retry_ms),
+            now,
+        )
     }
 
     fn close(&mut self, code: Option<CloseCode>, reason: &str, now: Now) -> Result<(), Gone> {

@@ -30,7 +30,10 @@ pub struct Load {
 
 impl Load {
     pub fn is_near_level_1(self) -> bool {
-        self.reads.max(self.store_latency).max(self.sweep / SWEEP_FOR_LEVEL_1) >= CALM
+        self.reads
+            .max(self.store_latency)
+            .max(self.sweep / SWEEP_FOR_LEVEL_1)
+            >= CALM
     }
 }
 
@@ -49,14 +52,21 @@ struct Switch {
 impl Switch {
     /// Each signal is its name, its share of the limit, and the share below which it is calm.
     fn observe(&mut self, signals: &[(&'static str, f64, f64)], now: Millis) {
-        let over = signals.iter().find(|(_, share, _)| *share >= 1.0).map(|(name, ..)| *name);
+        let over = signals
+            .iter()
+            .find(|(_, share, _)| *share >= 1.0)
+            .map(|(name, ..)| *name);
         if signals.iter().any(|(_, share, calm)| share >= calm) {
             self.pressed_at = now;
         }
         // Two samples in a row, so that one hiccup sheds nothing.
         if self.cause.is_none() && over.is_some() && self.was_over {
             let is_relapse = self.off_at.is_some_and(|off_at| now - off_at < SOON);
-            self.hold = if is_relapse { LONGEST_HOLD.min(2 * self.hold) } else { FIRST_HOLD };
+            self.hold = if is_relapse {
+                LONGEST_HOLD.min(2 * self.hold)
+            } else {
+                FIRST_HOLD
+            };
             self.cause = over;
         } else if self.cause.is_some() && now - self.pressed_at >= self.hold {
             (self.cause, self.off_at) = (None, Some(now));
@@ -73,15 +83,26 @@ pub struct Automatic([Switch; 2]);
 impl Automatic {
     /// Returns true if level 2 came on because the gateway was full, and there is now room and time for newcomers.
     pub fn has_room_again(&self, load: Load) -> bool {
-        let is_calm = load.occupancy < CALM_OCCUPANCY && load.sweep / 0.9 < CALM_SWEEP_FOR_NEWCOMERS;
+        let is_calm =
+            load.occupancy < CALM_OCCUPANCY && load.sweep / 0.9 < CALM_SWEEP_FOR_NEWCOMERS;
         self.0[1].cause == Some(VIEWER_COUNT) && is_calm
     }
 
     /// The level, and the signal that brought it on.
     pub fn observe(&mut self, load: Load, now: Millis) -> (u8, &'static str) {
         let [first, second] = &mut self.0;
-        let reads = [("read rate", load.reads, CALM), ("store latency", load.store_latency, CALM)];
-        first.observe(&[reads[0], reads[1], ("sweep time", load.sweep / SWEEP_FOR_LEVEL_1, CALM)], now);
+        let reads = [
+            ("read rate", load.reads, CALM),
+            ("store latency", load.store_latency, CALM),
+        ];
+        first.observe(
+            &[
+                reads[0],
+                reads[1],
+                ("sweep time", load.sweep / SWEEP_FOR_LEVEL_1, CALM),
+            ],
+            now,
+        );
         second.observe(
             &[
                 ("sweep time", load.sweep / 0.9, CALM_SWEEP_FOR_NEWCOMERS),
@@ -89,7 +110,11 @@ impl Automatic {
             ],
             now,
         );
-        second.cause.map(|cause| (2, cause)).or(first.cause.map(|cause| (1, cause))).unwrap_or((0, "calm"))
+        second
+            .cause
+            .map(|cause| (2, cause))
+            .or(first.cause.map(|cause| (1, cause)))
+            .unwrap_or((0, "calm"))
     }
 }
 
@@ -111,18 +136,31 @@ mod tests {
     }
 
     fn reads(share: f64) -> Load {
-        Load { reads: share, ..Load::default() }
+        Load {
+            reads: share,
+            ..Load::default()
+        }
     }
 
     #[test]
     fn a_flood_sheds_within_a_second_and_until_ten_seconds_after_it() {
-        assert_eq!(changes(60, |second, _| reads(if second <= 20.0 { 10.0 } else { 0.0 })), [(1.0, 1), (30.0, 0)]);
+        assert_eq!(
+            changes(60, |second, _| reads(if second <= 20.0 {
+                10.0
+            } else {
+                0.0
+            })),
+            [(1.0, 1), (30.0, 0)]
+        );
     }
 
     #[test]
     fn one_hiccup_sheds_nothing() {
         assert_eq!(
-            changes(60, |second, _| Load { store_latency: if second % 5.0 == 0.0 { 9.0 } else { 0.1 }, ..reads(0.9) }),
+            changes(60, |second, _| Load {
+                store_latency: if second % 5.0 == 0.0 { 9.0 } else { 0.1 },
+                ..reads(0.9)
+            }),
             []
         );
     }
@@ -130,7 +168,10 @@ mod tests {
     #[test]
     fn a_load_that_hovers_at_its_limit_does_not_flap() {
         let mut random = fastrand::Rng::with_seed(1);
-        assert_eq!(changes(600, |_, _| reads(0.6 + 0.8 * random.f64())).len(), 1);
+        assert_eq!(
+            changes(600, |_, _| reads(0.6 + 0.8 * random.f64())).len(),
+            1
+        );
     }
 
     #[test]
@@ -138,7 +179,10 @@ mod tests {
         let ends = changes(500, |_, level| reads(if level == 0 { 10.0 } else { 0.0 }))
             .into_iter()
             .filter(|(_, level)| *level == 0);
-        assert_eq!(ends.map(|(second, _)| second).collect::<Vec<_>>(), [11.0, 32.0, 73.0, 154.0, 315.0, 476.0]);
+        assert_eq!(
+            ends.map(|(second, _)| second).collect::<Vec<_>>(),
+            [11.0, 32.0, 73.0, 154.0, 315.0, 476.0]
+        );
     }
 
     #[test]
@@ -149,20 +193,37 @@ mod tests {
                 .find(|(until, _)| second <= *until)
                 .map_or(0.1, |step| step.1)
         };
-        let levels = changes(60, |second, _| Load { sweep: sweep(second), ..Load::default() });
+        let levels = changes(60, |second, _| Load {
+            sweep: sweep(second),
+            ..Load::default()
+        });
         assert_eq!(levels, [(1.0, 1), (11.0, 2), (30.0, 1), (50.0, 0)]);
     }
 
     #[test]
     fn a_busy_gateway_takes_newcomers_again_after_a_bad_moment() {
-        let sweep = |second| if (5.0..7.0).contains(&second) { 1.0 } else { 0.78 };
-        let levels = changes(60, |second, _| Load { sweep: sweep(second), ..Load::default() });
+        let sweep = |second| {
+            if (5.0..7.0).contains(&second) {
+                1.0
+            } else {
+                0.78
+            }
+        };
+        let levels = changes(60, |second, _| Load {
+            sweep: sweep(second),
+            ..Load::default()
+        });
         assert_eq!(levels, [(1.0, 1), (5.5, 2), (16.5, 1)]);
     }
 
     #[test]
     fn a_full_gateway_is_level_two_and_a_nearly_full_one_is_not_shed() {
-        let occupied = |occupancy| changes(5, |_, _| Load { occupancy, ..Load::default() });
+        let occupied = |occupancy| {
+            changes(5, |_, _| Load {
+                occupancy,
+                ..Load::default()
+            })
+        };
         assert_eq!((occupied(0.99), occupied(1.0)), (vec![], vec![(1.0, 2)]));
     }
 }

@@ -63,7 +63,11 @@ impl Shed {
     /// Level 2 outlasts its cause. A client that filled the gateway and left must not keep others out meanwhile.
     pub fn level_for_newcomers(&self) -> u8 {
         let levels = self.levels();
-        if self.has_room_again.load(Ordering::Relaxed) { levels.admin_level.unwrap_or(0) } else { levels.level }
+        if self.has_room_again.load(Ordering::Relaxed) {
+            levels.admin_level.unwrap_or(0)
+        } else {
+            levels.level
+        }
     }
 
     /// Returns true while the load is near level 1. Followed players are then read less often, which may avert it.
@@ -89,7 +93,8 @@ impl Shed {
     pub fn note_sweep(&self, took: Millis, tick_ms: u64) {
         // With a short tick, merging a few diffs harms nobody.
         let tick = tick_ms.max(1000).cast_signed();
-        let (share, now, mut heaviest) = (took as f64 / tick as f64, clock::now(), self.sweep.lock());
+        let (share, now, mut heaviest) =
+            (took as f64 / tick as f64, clock::now(), self.sweep.lock());
         if share >= heaviest.0 || now >= heaviest.1 {
             *heaviest = (share, now + took.max(tick) + 500);
         }
@@ -97,10 +102,19 @@ impl Shed {
 
     pub fn sample(&self, read_budget: u32, occupancy: f64) {
         let now = clock::now();
-        let meters = std::mem::replace(&mut *self.meters.lock(), Meters { since: now, ..Meters::default() });
+        let meters = std::mem::replace(
+            &mut *self.meters.lock(),
+            Meters {
+                since: now,
+                ..Meters::default()
+            },
+        );
         let seconds = (now - meters.since).max(1) as f64 / 1000.0;
-        let mean_read_time =
-            if meters.reads < READS_TO_JUDGE { Duration::ZERO } else { meters.read_time / meters.reads };
+        let mean_read_time = if meters.reads < READS_TO_JUDGE {
+            Duration::ZERO
+        } else {
+            meters.read_time / meters.reads
+        };
         let (sweep, counts_until) = *self.sweep.lock();
         let load = Load {
             reads: f64::from(meters.wanted_reads) / seconds / f64::from(read_budget),
@@ -109,8 +123,12 @@ impl Shed {
             occupancy,
         };
         let (level, cause) = self.automatic.lock().observe(load, now);
-        self.is_strained.store(load.is_near_level_1(), Ordering::Relaxed);
-        self.has_room_again.store(self.automatic.lock().has_room_again(load), Ordering::Relaxed);
+        self.is_strained
+            .store(load.is_near_level_1(), Ordering::Relaxed);
+        self.has_room_again.store(
+            self.automatic.lock().has_room_again(load),
+            Ordering::Relaxed,
+        );
         self.change(cause, |levels| levels.automatic_level = level);
     }
 
@@ -129,7 +147,12 @@ impl Shed {
             };
             let previous = std::mem::replace(&mut levels.level, level);
             if level != previous {
-                tracing::warn!(shed_level = level, previous, cause, "the shed level changed");
+                tracing::warn!(
+                    shed_level = level,
+                    previous,
+                    cause,
+                    "the shed level changed"
+                );
             }
             level != previous
         });

@@ -10,7 +10,9 @@ use std::{
 use past_board::PastBoard;
 
 use super::clock::{Millis, millis};
-use crate::frame::{Head, Header, MAX_DELAY, PlayerDigest, Position, Redaction, Snapshot, State, Tick, Version};
+use crate::frame::{
+    Head, Header, MAX_DELAY, PlayerDigest, Position, Redaction, Snapshot, State, Tick, Version,
+};
 
 const SAMPLES: Millis = 40;
 const SAMPLE_EVERY: Millis = 3000;
@@ -29,8 +31,18 @@ pub struct Moment {
 impl Moment {
     /// For a delay that reaches back to before a board began: even its oldest rows would be a spoiler.
     pub fn nothing_yet(header: Arc<Header>, tick_ms: u64, until: Option<Millis>) -> Self {
-        let snapshot = Arc::new(Snapshot { header, version: Version(0), rows: Vec::new() });
-        Self { snapshot, as_of: 0, state: State::Stale, tick_ms, until }
+        let snapshot = Arc::new(Snapshot {
+            header,
+            version: Version(0),
+            rows: Vec::new(),
+        });
+        Self {
+            snapshot,
+            as_of: 0,
+            state: State::Stale,
+            tick_ms,
+            until,
+        }
     }
 
     pub fn is_before_the_first_board(&self) -> bool {
@@ -39,12 +51,15 @@ impl Moment {
 
     /// For the newest moment: no tick has been missed. Such a moment lasts until it would go stale.
     pub fn is_up_to_date(&self, now: Millis) -> bool {
-        let is_recent = |stale_at: Millis| 2 * (stale_at - now) > (Tick::UNTIL_STALE * self.tick_ms).cast_signed();
+        let is_recent = |stale_at: Millis| {
+            2 * (stale_at - now) > (Tick::UNTIL_STALE * self.tick_ms).cast_signed()
+        };
         self.state != State::Stale && self.until.is_none_or(is_recent)
     }
 
     pub fn shows_the_same_as(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.snapshot, &other.snapshot) && (self.as_of, self.state) == (other.as_of, other.state)
+        Arc::ptr_eq(&self.snapshot, &other.snapshot)
+            && (self.as_of, self.state) == (other.as_of, other.state)
     }
 }
 
@@ -75,23 +90,45 @@ impl Timeline {
     pub fn ages(&self, now: Millis) -> Option<[Millis; 2]> {
         let Point { head, since, .. } = self.points.back()?;
         let quiet_before = head.position.ms.saturating_sub(head.snapshot.version.0);
-        Some([now - since, (now - since).saturating_add_unsigned(quiet_before)])
+        Some([
+            now - since,
+            (now - since).saturating_add_unsigned(quiet_before),
+        ])
     }
 
     pub fn push(&mut self, head: Head, since: Millis) {
-        let since = self.points.back().map_or(since, |last| since.max(last.since));
+        let since = self
+            .points
+            .back()
+            .map_or(since, |last| since.max(last.since));
         self.redact(&head.redactions.new);
-        self.points.push_back(Point { board: PastBoard::new(head.snapshot.clone()), head, since });
-        while self.points.get(1).is_some_and(|second| second.since <= since - millis(MAX_DELAY)) {
+        self.points.push_back(Point {
+            board: PastBoard::new(head.snapshot.clone()),
+            head,
+            since,
+        });
+        while self
+            .points
+            .get(1)
+            .is_some_and(|second| second.since <= since - millis(MAX_DELAY))
+        {
             self.points.pop_front();
         }
     }
 
     /// The oldest first.
     pub fn redactions_after(&self, position: Position) -> Vec<Redaction> {
-        let newer = self.points.iter().rev().take_while(|point| point.head.position != position).count();
+        let newer = self
+            .points
+            .iter()
+            .rev()
+            .take_while(|point| point.head.position != position)
+            .count();
         let points = self.points.range(self.points.len() - newer..);
-        points.flat_map(|point| &point.head.redactions.new).cloned().collect()
+        points
+            .flat_map(|point| &point.head.redactions.new)
+            .cloned()
+            .collect()
     }
 
     fn redact(&mut self, redactions: &[Redaction]) {
@@ -99,12 +136,20 @@ impl Timeline {
             return;
         }
         // Most banned players were never in the top, so they are sorted out before any board is touched.
-        let rows = self.points.iter().flat_map(|point| &point.head.snapshot.rows);
+        let rows = self
+            .points
+            .iter()
+            .flat_map(|point| &point.head.snapshot.rows);
         let ids: HashSet<&str> = rows.map(|row| &*row.player_id).collect();
-        let by_digest: HashMap<_, Box<str>> = ids.into_iter().map(|id| (PlayerDigest::of(id), id.into())).collect();
+        let by_digest: HashMap<_, Box<str>> = ids
+            .into_iter()
+            .map(|id| (PlayerDigest::of(id), id.into()))
+            .collect();
         for Redaction { player, kind } in redactions {
             if let Some(player_id) = by_digest.get(player) {
-                self.points.iter_mut().for_each(|point| point.board.redact(player_id, kind));
+                self.points
+                    .iter_mut()
+                    .for_each(|point| point.board.redact(player_id, kind));
             }
         }
     }
@@ -112,10 +157,17 @@ impl Timeline {
     /// Takes in a fresh reading of the log, whose newest entry becomes the head even if the log has gone back.
     pub fn merge(&mut self, heads: Vec<Head>, store_now_ms: u64, now: Millis) {
         let held = self.head().map(|head| head.position);
-        let Some(newest) = heads.last().filter(|newest| Some(newest.position) != held).map(|head| head.position) else {
+        let Some(newest) = heads
+            .last()
+            .filter(|newest| Some(newest.position) != held)
+            .map(|head| head.position)
+        else {
             return;
         };
-        for head in heads.into_iter().filter(|head| Some(head.position) > held || head.position == newest) {
+        for head in heads
+            .into_iter()
+            .filter(|head| Some(head.position) > held || head.position == newest)
+        {
             let age = store_now_ms.saturating_sub(head.tick.now_ms);
             self.push(head, now.saturating_sub_unsigned(age));
         }
@@ -123,9 +175,16 @@ impl Timeline {
 
     /// Boards of the same season from before `newest`, which was shown at `time`, and then that one. None twice.
     pub fn history(&self, newest: &Arc<Snapshot>, time: Millis) -> Vec<Arc<Snapshot>> {
-        let samples = (1..=SAMPLES).rev().filter_map(|back| Some(self.at(time - back * SAMPLE_EVERY)?.snapshot));
-        let earlier = samples.filter(|old| old.header.season == newest.header.season && old.version < newest.version);
-        let mut boards: Vec<_> = earlier.chain([newest.clone()]).filter(|board| board.version > Version(0)).collect();
+        let samples = (1..=SAMPLES)
+            .rev()
+            .filter_map(|back| Some(self.at(time - back * SAMPLE_EVERY)?.snapshot));
+        let earlier = samples.filter(|old| {
+            old.header.season == newest.header.season && old.version < newest.version
+        });
+        let mut boards: Vec<_> = earlier
+            .chain([newest.clone()])
+            .filter(|board| board.version > Version(0))
+            .collect();
         boards.dedup_by_key(|board| board.version);
         boards
     }
@@ -134,9 +193,15 @@ impl Timeline {
     pub fn at(&self, time: Millis) -> Option<Moment> {
         let later = self.points.partition_point(|point| point.since <= time);
         let next = self.points.get(later);
-        let Some(Point { head, board, since }) = later.checked_sub(1).map(|index| &self.points[index]) else {
+        let Some(Point { head, board, since }) =
+            later.checked_sub(1).map(|index| &self.points[index])
+        else {
             let nothing = |first: &Point| {
-                Moment::nothing_yet(first.head.snapshot.header.clone(), first.head.tick.length_ms, Some(first.since))
+                Moment::nothing_yet(
+                    first.head.snapshot.header.clone(),
+                    first.head.tick.length_ms,
+                    Some(first.since),
+                )
             };
             return next.map(nothing);
         };
@@ -145,9 +210,17 @@ impl Timeline {
         Some(Moment {
             snapshot: board.shown().clone(),
             as_of: head.tick.now_ms,
-            state: if is_live { head.snapshot.header.state } else { State::Stale },
+            state: if is_live {
+                head.snapshot.header.state
+            } else {
+                State::Stale
+            },
             tick_ms: head.tick.length_ms,
-            until: next.map(|point| point.since).into_iter().chain(is_live.then_some(stale_at)).min(),
+            until: next
+                .map(|point| point.since)
+                .into_iter()
+                .chain(is_live.then_some(stale_at))
+                .min(),
         })
     }
 }
@@ -178,7 +251,10 @@ mod tests {
     fn the_newest_moment_is_up_to_date_until_half_a_tick_after_the_next_was_due() {
         let mut timeline = Timeline::default();
         timeline.push(head(50_000, "a1"), 0);
-        assert_eq!([1499, 1500, 9000].map(|now| timeline.at(now).unwrap().is_up_to_date(now)), [true, false, false]);
+        assert_eq!(
+            [1499, 1500, 9000].map(|now| timeline.at(now).unwrap().is_up_to_date(now)),
+            [true, false, false]
+        );
     }
 
     #[test]
@@ -192,13 +268,22 @@ mod tests {
     #[test]
     fn samples_reach_two_minutes_back_and_never_forward() {
         let mut timeline = Timeline::default();
-        (1..=200).for_each(|second| timeline.push(head(second * 1000, "a1"), second.cast_signed() * 1000));
+        (1..=200).for_each(|second| {
+            timeline.push(head(second * 1000, "a1"), second.cast_signed() * 1000)
+        });
         let sampled = |time| -> Vec<u64> {
             let newest = timeline.at(time).unwrap().snapshot;
-            timeline.history(&newest, time).iter().map(|board| board.version.0 / 1000).collect()
+            timeline
+                .history(&newest, time)
+                .iter()
+                .map(|board| board.version.0 / 1000)
+                .collect()
         };
         assert_eq!(sampled(150_500), (30..=150).step_by(3).collect::<Vec<_>>());
-        assert_eq!((sampled(7000), sampled(500), sampled(900_000)), (vec![1, 4, 7], vec![], vec![200]));
+        assert_eq!(
+            (sampled(7000), sampled(500), sampled(900_000)),
+            (vec![1, 4, 7], vec![], vec![200])
+        );
     }
 
     #[test]
@@ -212,7 +297,12 @@ mod tests {
     #[test]
     fn history_reaches_the_longest_delay_and_no_further() {
         let mut timeline = Timeline::default();
-        (1..=1000).for_each(|second| timeline.push(head(second * 1000, "a1"), second.cast_signed() * 1000));
-        assert_eq!((timeline.points.len(), seen(&timeline, 700_000).0), (301, 700_000));
+        (1..=1000).for_each(|second| {
+            timeline.push(head(second * 1000, "a1"), second.cast_signed() * 1000)
+        });
+        assert_eq!(
+            (timeline.points.len(), seen(&timeline, 700_000).0),
+            (301, 700_000)
+        );
     }
 }

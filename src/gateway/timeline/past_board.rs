@@ -16,7 +16,11 @@ pub struct PastBoard {
 
 impl PastBoard {
     pub fn new(snapshot: Arc<Snapshot>) -> Self {
-        Self { whole: snapshot.clone(), banned: Vec::new(), shown: snapshot }
+        Self {
+            whole: snapshot.clone(),
+            banned: Vec::new(),
+            shown: snapshot,
+        }
     }
 
     pub fn shown(&self) -> &Arc<Snapshot> {
@@ -24,7 +28,14 @@ impl PastBoard {
     }
 
     pub fn redact(&mut self, player_id: &str, kind: &RedactionKind) {
-        let Some(at) = self.whole.rows.iter().position(|row| *row.player_id == *player_id) else { return };
+        let Some(at) = self
+            .whole
+            .rows
+            .iter()
+            .position(|row| *row.player_id == *player_id)
+        else {
+            return;
+        };
         let is_banned = self.banned.iter().any(|banned| **banned == *player_id);
         match kind {
             RedactionKind::Ban if is_banned => return,
@@ -32,16 +43,22 @@ impl PastBoard {
             RedactionKind::Unban => self.banned.retain(|banned| **banned != *player_id),
             RedactionKind::Erase => drop(Arc::make_mut(&mut self.whole).rows.remove(at)),
             RedactionKind::Rename(name) => {
-                Arc::make_mut(&mut Arc::make_mut(&mut self.whole).rows[at]).name = name.as_deref().map(Box::from)
+                Arc::make_mut(&mut Arc::make_mut(&mut self.whole).rows[at]).name =
+                    name.as_deref().map(Box::from)
             }
         }
 
         let mut shown = Snapshot::clone(&self.whole);
-        shown.rows.retain(|row| !self.banned.contains(&row.player_id));
+        shown
+            .rows
+            .retain(|row| !self.banned.contains(&row.player_id));
         if shown.header.ties == Ties::Shared {
             // The row that one was tied with may be the one that has gone.
             for row in shown.rows.iter_mut().filter(|row| row.tied) {
-                *row = Arc::new(Row { tied: false, ..Row::clone(row) });
+                *row = Arc::new(Row {
+                    tied: false,
+                    ..Row::clone(row)
+                });
             }
             mark_ties(&mut shown.rows);
         }

@@ -50,7 +50,11 @@ impl ViewOptions {
 
 impl Default for ViewOptions {
     fn default() -> Self {
-        Self { limit: TOP, frames: FrameKind::Diff, delay: Duration::ZERO }
+        Self {
+            limit: TOP,
+            frames: FrameKind::Diff,
+            delay: Duration::ZERO,
+        }
     }
 }
 
@@ -106,7 +110,12 @@ impl Views {
     pub fn new(max_custom: usize, shed: Arc<Shed>) -> Arc<Self> {
         let pool = |size: usize| Arc::new(Semaphore::new(size.min(Semaphore::MAX_PERMITS)));
         let delayed = pool(max_custom.saturating_mul(DELAYED_PER_CUSTOM));
-        Arc::new(Self { open: DashMap::new(), delayed, custom: [max_custom; 3].map(pool), shed })
+        Arc::new(Self {
+            open: DashMap::new(),
+            delayed,
+            custom: [max_custom; 3].map(pool),
+            shed,
+        })
     }
 
     fn free_place(&self, pool: Pool) -> Option<OwnedSemaphorePermit> {
@@ -146,17 +155,30 @@ impl Views {
         if key.options.has_default_rows() && !key.options.delay.is_zero() {
             projection = projection.sharing(board.shared_steps(&key.season, key.options.frames));
         }
-        let news =
-            News { update: projection.latest().clone(), scene: Scene::new(moment.clone(), key.options, off).into() };
+        let news = News {
+            update: projection.latest().clone(),
+            scene: Scene::new(moment.clone(), key.options, off).into(),
+        };
         let audience = Audience::new(news, key.role == Some(Role::Overlay));
-        tokio::spawn(self.clone().run(key.clone(), board.clone(), projection, moment.clone(), audience.clone()));
+        tokio::spawn(self.clone().run(
+            key.clone(),
+            board.clone(),
+            projection,
+            moment.clone(),
+            audience.clone(),
+        ));
         vacancy.insert((audience.clone(), place));
         Some(audience)
     }
 
     pub fn keys_by_audience(&self, pool: Pool) -> HashMap<u64, Arc<ViewKey>> {
-        let of_pool = self.open.iter().filter(|view| view.key().pool() == Some(pool));
-        of_pool.map(|view| (view.0.id(), Arc::new(view.key().clone()))).collect()
+        let of_pool = self
+            .open
+            .iter()
+            .filter(|view| view.key().pool() == Some(pool));
+        of_pool
+            .map(|view| (view.0.id(), Arc::new(view.key().clone())))
+            .collect()
     }
 
     /// Lets nobody else join the view. It goes on until its viewers have left.
@@ -176,11 +198,16 @@ impl Views {
         mut moment: Moment,
         audience: Arc<Audience>,
     ) {
-        let (mut feed, mut levels, mut last_sweep) = (board.feed().clone(), self.shed.subscribe(), 0);
+        let (mut feed, mut levels, mut last_sweep) =
+            (board.feed().clone(), self.shed.subscribe(), 0);
         let mut lane = None;
         while !self.close_if_unwatched(&key, &audience) {
             let fresh = board.moment(key.season.as_ref(), key.options.delay).await;
-            let fresh = fresh.unwrap_or_else(|_| Moment { state: State::Stale, until: None, ..moment.clone() });
+            let fresh = fresh.unwrap_or_else(|_| Moment {
+                state: State::Stale,
+                until: None,
+                ..moment.clone()
+            });
             let is_new_tick = !std::mem::replace(&mut moment, fresh).shows_the_same_as(&moment);
             lane = lane.or_else(|| board.followed_lane(key.season.as_ref()?));
             let now = clock::now();
@@ -189,18 +216,29 @@ impl Views {
             // Followed players can move while the top stands still.
             if has_update || is_new_tick {
                 let scene = Scene::new(moment.clone(), key.options, off).into();
-                if audience.deliver(News { update: projection.latest().clone(), scene }).await {
+                if audience
+                    .deliver(News {
+                        update: projection.latest().clone(),
+                        scene,
+                    })
+                    .await
+                {
                     let took = clock::now() - now;
                     METRICS.sweep.observe(took as f64 / 1000.0);
                     // One slow sweep may be a hiccup of the machine; two in a row are load.
-                    self.shed.note_sweep(took.min(std::mem::replace(&mut last_sweep, took)), moment.tick_ms);
+                    self.shed.note_sweep(
+                        took.min(std::mem::replace(&mut last_sweep, took)),
+                        moment.tick_ms,
+                    );
                 }
             }
             // Only an update can have another behind it. A moment that is made afresh for each look always seems new.
             if has_update {
                 continue;
             }
-            let next_moment_at = moment.until.map_or(Millis::MAX, |until| until + clock::millis(key.options.delay));
+            let next_moment_at = moment.until.map_or(Millis::MAX, |until| {
+                until + clock::millis(key.options.delay)
+            });
             tokio::select! {
                 () = feed.changed() => {}
                 Some(()) = OptionFuture::from(lane.as_mut().map(Feed::changed)) => {}
@@ -212,7 +250,9 @@ impl Views {
 
     /// Returns true once the view's task is all that is left of it.
     fn close_if_unwatched(&self, key: &ViewKey, audience: &Arc<Audience>) -> bool {
-        self.open.remove_if(key, |_, (open, _)| Arc::ptr_eq(open, audience) && is_unwatched(audience));
+        self.open.remove_if(key, |_, (open, _)| {
+            Arc::ptr_eq(open, audience) && is_unwatched(audience)
+        });
         Arc::strong_count(audience) == 1
     }
 }

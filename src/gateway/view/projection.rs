@@ -31,14 +31,29 @@ pub struct Projection {
 
 impl Projection {
     pub fn new(options: ViewOptions, moment: &Moment, around_me: bool, now: Millis) -> Self {
-        let latest = Arc::new(Update::first(shown(moment, options, around_me, moment.snapshot.version)));
-        Self { options, latest, latest_at: now, owes_status: false, shared: None, is_borrowing: false }
+        let latest = Arc::new(Update::first(shown(
+            moment,
+            options,
+            around_me,
+            moment.snapshot.version,
+        )));
+        Self {
+            options,
+            latest,
+            latest_at: now,
+            owes_status: false,
+            shared: None,
+            is_borrowing: false,
+        }
     }
 
     /// All views that are given the same `steps` must differ only in their delay.
     pub fn sharing(self, steps: Arc<SharedSteps>) -> Self {
         steps.keep_for(self.options.delay);
-        Self { shared: Some(steps), ..self }
+        Self {
+            shared: Some(steps),
+            ..self
+        }
     }
 
     pub fn latest(&self) -> &Arc<Update> {
@@ -46,22 +61,42 @@ impl Projection {
     }
 
     pub fn heartbeat_at(&self) -> Millis {
-        self.latest_at.saturating_add_unsigned(self.latest.board().heartbeat_ms)
+        self.latest_at
+            .saturating_add_unsigned(self.latest.board().heartbeat_ms)
     }
 
     /// The next update, if there is anything to say. Call again until there is not.
-    pub fn advance(&mut self, moment: &Moment, around_me: bool, now: Millis) -> Option<Arc<Update>> {
+    pub fn advance(
+        &mut self,
+        moment: &Moment,
+        around_me: bool,
+        now: Millis,
+    ) -> Option<Arc<Update>> {
         let held = self.latest.board();
-        let is_reshaped = moment.snapshot.header != held.snapshot.header || heartbeat_of(moment) != held.heartbeat_ms;
-        let has_moved =
-            !Arc::ptr_eq(&moment.snapshot, &held.snapshot) && moment.snapshot.top(held.limit) != held.rows();
+        let is_reshaped = moment.snapshot.header != held.snapshot.header
+            || heartbeat_of(moment) != held.heartbeat_ms;
+        let has_moved = !Arc::ptr_eq(&moment.snapshot, &held.snapshot)
+            && moment.snapshot.top(held.limit) != held.rows();
         let has_new_status = (moment.state, around_me) != (held.state, held.around_me);
 
-        let (board, cause) = if is_reshaped || (has_moved && !(has_new_status && self.owes_status)) {
+        let (board, cause) = if is_reshaped || (has_moved && !(has_new_status && self.owes_status))
+        {
             self.next_board(moment, around_me, is_reshaped)
         } else if has_new_status || now >= self.heartbeat_at() {
-            let status = StatusFrame { version: held.version, as_of: moment.as_of, state: moment.state, around_me };
-            (Shown { state: moment.state, around_me, ..held.clone() }, Some(Cause::Status(status)))
+            let status = StatusFrame {
+                version: held.version,
+                as_of: moment.as_of,
+                state: moment.state,
+                around_me,
+            };
+            (
+                Shown {
+                    state: moment.state,
+                    around_me,
+                    ..held.clone()
+                },
+                Some(Cause::Status(status)),
+            )
         } else {
             return None;
         };
@@ -74,20 +109,40 @@ impl Projection {
     }
 
     /// There is no cause for a full frame.
-    fn next_board(&self, moment: &Moment, around_me: bool, is_reshaped: bool) -> (Shown, Option<Cause>) {
+    fn next_board(
+        &self,
+        moment: &Moment,
+        around_me: bool,
+        is_reshaped: bool,
+    ) -> (Shown, Option<Cause>) {
         let (held, new) = (self.latest.board(), &moment.snapshot);
         // A log that was rolled back can offer an old version; a connection must never see one.
         let version = new.version.max(Version(held.version.0 + 1));
         let is_continuous = version == new.version && held.version != Version(0);
         if is_continuous && !is_reshaped && self.options.frames != FrameKind::Full {
-            let cause = Cause::Change { base: held.version, old: held.snapshot.clone(), new: new.clone() };
-            return (Shown { snapshot: new.clone(), version, ..held.clone() }, Some(cause));
+            let cause = Cause::Change {
+                base: held.version,
+                old: held.snapshot.clone(),
+                new: new.clone(),
+            };
+            return (
+                Shown {
+                    snapshot: new.clone(),
+                    version,
+                    ..held.clone()
+                },
+                Some(cause),
+            );
         }
         (shown(moment, self.options, around_me, version), None)
     }
 
     fn step_to(&mut self, board: &Shown, cause: Option<Cause>, now: Millis) -> Arc<Step> {
-        let borrowed = self.shared.as_ref().zip(cause.as_ref()).and_then(|(shared, cause)| shared.find(cause));
+        let borrowed = self
+            .shared
+            .as_ref()
+            .zip(cause.as_ref())
+            .and_then(|(shared, cause)| shared.find(cause));
         let was_borrowing = std::mem::replace(&mut self.is_borrowing, borrowed.is_some());
         if let Some(step) = borrowed {
             return step;
@@ -98,7 +153,14 @@ impl Projection {
             None => board.full_frame(),
         };
         // Hundreds of views can each need a step of their own at once, and a dictionary is most of a step's cost.
-        let step = Arc::new(Step::new(&frame, if was_borrowing { None } else { self.latest.step() }));
+        let step = Arc::new(Step::new(
+            &frame,
+            if was_borrowing {
+                None
+            } else {
+                self.latest.step()
+            },
+        ));
         if let Some((shared, cause)) = self.shared.as_ref().zip(cause) {
             shared.offer(cause, &step, self.options.delay, now);
         }
@@ -106,9 +168,22 @@ impl Projection {
     }
 }
 
-fn shown(moment: &Moment, ViewOptions { limit, frames, .. }: ViewOptions, around_me: bool, version: Version) -> Shown {
+fn shown(
+    moment: &Moment,
+    ViewOptions { limit, frames, .. }: ViewOptions,
+    around_me: bool,
+    version: Version,
+) -> Shown {
     let (snapshot, heartbeat_ms) = (moment.snapshot.clone(), heartbeat_of(moment));
-    Shown { snapshot, version, limit, frames, state: moment.state, around_me, heartbeat_ms }
+    Shown {
+        snapshot,
+        version,
+        limit,
+        frames,
+        state: moment.state,
+        around_me,
+        heartbeat_ms,
+    }
 }
 
 fn heartbeat_of(moment: &Moment) -> u64 {
@@ -128,8 +203,18 @@ mod tests {
     };
 
     fn moment(version: u64, rows: Rows, state: State) -> Moment {
-        let snapshot = Arc::new(Snapshot { header: header(), version: Version(version), rows });
-        Moment { snapshot, as_of: version, state, tick_ms: 1000, until: None }
+        let snapshot = Arc::new(Snapshot {
+            header: header(),
+            version: Version(version),
+            rows,
+        });
+        Moment {
+            snapshot,
+            as_of: version,
+            state,
+            tick_ms: 1000,
+            until: None,
+        }
     }
 
     fn live(version: u64, text: &str) -> Moment {
@@ -141,22 +226,41 @@ mod tests {
     }
 
     fn next(projection: &mut Projection, moment: &Moment, now: Millis) -> Option<Frame> {
-        projection.advance(moment, true, now).map(|update| parsed(&update, Variant::Next { streak: 0 }))
+        projection
+            .advance(moment, true, now)
+            .map(|update| parsed(&update, Variant::Next { streak: 0 }))
     }
 
     #[test]
     fn a_change_below_the_limit_is_silent_until_the_heartbeat() {
-        let mut projection =
-            Projection::new(ViewOptions { limit: 1, ..ViewOptions::default() }, &live(1, "a9 b1"), true, 0);
+        let mut projection = Projection::new(
+            ViewOptions {
+                limit: 1,
+                ..ViewOptions::default()
+            },
+            &live(1, "a9 b1"),
+            true,
+            0,
+        );
         assert_eq!(next(&mut projection, &live(2, "a9 b2"), 4999), None);
-        let status = StatusFrame { version: Version(1), as_of: 2, state: State::Live, around_me: true };
-        assert_eq!(next(&mut projection, &live(2, "a9 b2"), 5000), Some(Frame::Status(status)));
+        let status = StatusFrame {
+            version: Version(1),
+            as_of: 2,
+            state: State::Live,
+            around_me: true,
+        };
+        assert_eq!(
+            next(&mut projection, &live(2, "a9 b2"), 5000),
+            Some(Frame::Status(status))
+        );
     }
 
     #[test]
     fn up_to_eight_missed_updates_are_merged_into_one_diff() {
         let mut projection = Projection::new(ViewOptions::default(), &live(1, "a1 b1"), true, 0);
-        (2..=20).for_each(|version| drop(projection.advance(&live(version, &format!("a{version} b1")), true, 0)));
+        (2..=20).for_each(|version| {
+            drop(projection.advance(&live(version, &format!("a{version} b1")), true, 0))
+        });
         let after = |missed| parsed(projection.latest(), Variant::After { missed });
         assert!(
             matches!(after(8), Frame::Diff(merged) if merged.base == Version(11) && merged.diff.changes.len() == 1)
@@ -168,29 +272,59 @@ mod tests {
     fn after_a_rollback_comes_a_full_frame_above_the_last_version() {
         let mut projection = Projection::new(ViewOptions::default(), &live(9, "a9"), true, 0);
         let frame = next(&mut projection, &live(7, "a7"), 0);
-        assert!(matches!(frame, Some(Frame::Full(FullFrame { version: Version(10), .. }))), "{frame:?}");
+        assert!(
+            matches!(
+                frame,
+                Some(Frame::Full(FullFrame {
+                    version: Version(10),
+                    ..
+                }))
+            ),
+            "{frame:?}"
+        );
     }
 
     #[test]
     fn live_follows_the_fresh_rows_and_is_not_starved_by_more_of_them() {
-        let mut projection = Projection::new(ViewOptions::default(), &moment(1, rows("a1"), State::Stale), true, 0);
-        assert!(matches!(next(&mut projection, &live(2, "a2"), 0), Some(Frame::Diff(_))));
-        assert!(matches!(next(&mut projection, &live(3, "a3"), 0), Some(Frame::Status(_))));
-        assert!(matches!(next(&mut projection, &live(3, "a3"), 0), Some(Frame::Diff(_))));
+        let mut projection = Projection::new(
+            ViewOptions::default(),
+            &moment(1, rows("a1"), State::Stale),
+            true,
+            0,
+        );
+        assert!(matches!(
+            next(&mut projection, &live(2, "a2"), 0),
+            Some(Frame::Diff(_))
+        ));
+        assert!(matches!(
+            next(&mut projection, &live(3, "a3"), 0),
+            Some(Frame::Status(_))
+        ));
+        assert!(matches!(
+            next(&mut projection, &live(3, "a3"), 0),
+            Some(Frame::Diff(_))
+        ));
     }
 
     #[test]
     fn a_more_delayed_view_reuses_the_bytes_unless_a_ruling_has_changed_the_past() {
-        let (steps, boards) =
-            (Arc::new(SharedSteps::default()), [live(1, "a1 b1"), live(2, "a2 b1"), live(3, "a3 b2")]);
+        let (steps, boards) = (
+            Arc::new(SharedSteps::default()),
+            [live(1, "a1 b1"), live(2, "a2 b1"), live(3, "a3 b2")],
+        );
         let [mut ahead, mut behind] = [1, 2].map(|seconds| {
-            let options = ViewOptions { delay: std::time::Duration::from_secs(seconds), ..ViewOptions::default() };
+            let options = ViewOptions {
+                delay: std::time::Duration::from_secs(seconds),
+                ..ViewOptions::default()
+            };
             Projection::new(options, &boards[0], true, 0).sharing(steps.clone())
         });
         let sent = [&boards[1], &boards[2]].map(|board| ahead.advance(board, true, 0).unwrap());
         let again = behind.advance(&boards[1], true, 1000).unwrap();
         assert!(std::ptr::eq(again.step().unwrap(), sent[0].step().unwrap()));
-        let Some(Frame::Diff(redacted)) = next(&mut behind, &live(3, "a3"), 2000) else { panic!("no diff") };
+        let Some(Frame::Diff(redacted)) = next(&mut behind, &live(3, "a3"), 2000) else {
+            panic!("no diff")
+        };
         assert_eq!(redacted.diff.removed, [Box::<str>::from("b")]);
     }
 

@@ -25,7 +25,11 @@ const KEPT_BEYOND_THE_DELAY: Millis = 3000;
 /// All that a frame's text depends on, among views with the same board, limit and kind of frames.
 #[derive(PartialEq, Eq)]
 pub enum Cause {
-    Change { base: Version, old: Arc<Snapshot>, new: Arc<Snapshot> },
+    Change {
+        base: Version,
+        old: Arc<Snapshot>,
+        new: Arc<Snapshot>,
+    },
     Status(StatusFrame),
 }
 
@@ -57,14 +61,22 @@ impl SharedSteps {
     }
 
     pub fn find(&self, cause: &Cause) -> Option<Arc<Step>> {
-        self.0.lock().steps.get(&cause.key()).filter(|(kept, _)| kept == cause).map(|(_, step)| step.clone())
+        self.0
+            .lock()
+            .steps
+            .get(&cause.key())
+            .filter(|(kept, _)| kept == cause)
+            .map(|(_, step)| step.clone())
     }
 
     /// `delay` is that of the view that made the step. Only views with a longer one can still use it.
     pub fn offer(self: &Arc<Self>, cause: Cause, step: &Arc<Step>, delay: Duration, now: Millis) {
         let kept = &mut *self.0.lock();
         let too_old = now - kept.longest_delay - KEPT_BEYOND_THE_DELAY;
-        for (_, key) in kept.oldest_first.extract_if(..(too_old, (Version(0), 0)), |_| true) {
+        for (_, key) in kept
+            .oldest_first
+            .extract_if(..(too_old, (Version(0), 0)), |_| true)
+        {
             kept.steps.remove(&key);
         }
         if Arc::strong_count(self) > 1 {
@@ -84,11 +96,24 @@ mod tests {
         let steps = Arc::new(SharedSteps::default());
         let _another_view = steps.clone();
         steps.keep_for(Duration::from_secs(300));
-        let status = |as_of| StatusFrame { version: Version(1), as_of, state: State::Live, around_me: true };
+        let status = |as_of| StatusFrame {
+            version: Version(1),
+            as_of,
+            state: State::Live,
+            around_me: true,
+        };
         for (as_of, delay, now) in [(1, 0, 0), (2, 290, 0), (3, 0, 20_000)] {
             let step = Arc::new(Step::new(&Frame::Status(status(as_of)), None));
-            steps.offer(Cause::Status(status(as_of)), &step, Duration::from_secs(delay), now);
+            steps.offer(
+                Cause::Status(status(as_of)),
+                &step,
+                Duration::from_secs(delay),
+                now,
+            );
         }
-        assert_eq!([1, 2, 3].map(|as_of| steps.find(&Cause::Status(status(as_of))).is_some()), [true, false, true]);
+        assert_eq!(
+            [1, 2, 3].map(|as_of| steps.find(&Cause::Status(status(as_of))).is_some()),
+            [true, false, true]
+        );
     }
 }

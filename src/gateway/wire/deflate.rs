@@ -21,11 +21,15 @@ pub fn compress(dictionary: &[u8], text: &[u8]) -> Vec<u8> {
         compressor.reset();
         if !dictionary.is_empty() {
             let reachable = &dictionary[dictionary.len().saturating_sub(WINDOW)..];
-            compressor.set_dictionary(reachable).expect("a raw stream takes a dictionary after a reset");
+            compressor
+                .set_dictionary(reachable)
+                .expect("a raw stream takes a dictionary after a reset");
         }
         // Above deflate's worst case, so that one call finishes.
         let mut blocks = Vec::with_capacity(text.len() + text.len() / 4 + 64);
-        compressor.compress_vec(text, &mut blocks, FlushCompress::Sync).expect("a reset compressor takes any input");
+        compressor
+            .compress_vec(text, &mut blocks, FlushCompress::Sync)
+            .expect("a reset compressor takes any input");
         blocks
     })
 }
@@ -33,7 +37,13 @@ pub fn compress(dictionary: &[u8], text: &[u8]) -> Vec<u8> {
 /// A block that holds a short text as it is, which costs no compressor run.
 pub fn stored(text: &[u8]) -> Vec<u8> {
     let length = u16::try_from(text.len()).expect("only short texts are stored");
-    [&[0][..], &length.to_le_bytes(), &(!length).to_le_bytes(), text].concat()
+    [
+        &[0][..],
+        &length.to_le_bytes(),
+        &(!length).to_le_bytes(),
+        text,
+    ]
+    .concat()
 }
 
 /// Up to `limit` bytes of one message that was compressed on its own. `None` if it is not deflate.
@@ -41,7 +51,13 @@ pub fn decompress(message: &[u8], limit: usize) -> Option<Vec<u8>> {
     DECOMPRESSOR.with_borrow_mut(|decompressor| {
         decompressor.reset(false);
         let mut text = Vec::with_capacity(limit);
-        decompressor.decompress_vec(&[message, &FLUSH_MARK].concat(), &mut text, FlushDecompress::Sync).ok()?;
+        decompressor
+            .decompress_vec(
+                &[message, &FLUSH_MARK].concat(),
+                &mut text,
+                FlushDecompress::Sync,
+            )
+            .ok()?;
         Some(text)
     })
 }

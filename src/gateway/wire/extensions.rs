@@ -37,16 +37,25 @@ fn accept(offer: &str) -> Option<Agreement> {
                 answer.push_str("; server_no_context_takeover");
             }
             // Frames are compressed once, for the largest window, so a smaller one declines the offer.
-            ("server_max_window_bits", Some("15")) => answer.push_str("; server_max_window_bits=15"),
+            ("server_max_window_bits", Some("15")) => {
+                answer.push_str("; server_max_window_bits=15")
+            }
             ("client_no_context_takeover", None)
-            | ("client_max_window_bits", None | Some("8" | "9" | "10" | "11" | "12" | "13" | "14" | "15")) => {}
+            | (
+                "client_max_window_bits",
+                None | Some("8" | "9" | "10" | "11" | "12" | "13" | "14" | "15"),
+            ) => {}
             _ => return None,
         }
     }
-    Some(Agreement { compression, answer })
+    Some(Agreement {
+        compression,
+        answer,
+    })
 }
 
 /// Safari 15, and every browser on iOS 15, offers compression and then fails on it.
 pub fn is_broken_in(user_agent: &str) -> bool {
-    user_agent.contains(" Safari/") && (user_agent.contains(" Version/15.") || user_agent.contains(" OS 15_"))
+    user_agent.contains(" Safari/")
+        && (user_agent.contains(" Version/15.") || user_agent.contains(" OS 15_"))
 }

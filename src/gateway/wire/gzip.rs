@@ -28,14 +28,23 @@ pub struct Addition {
 impl Addition {
     pub fn of(text: &[u8]) -> Self {
         let mut shift = crc32fast::Hasher::new_with_initial(POLYNOMIAL_ONE);
-        shift.combine(&crc32fast::Hasher::new_with_initial_len(0, text.len() as u64));
-        Self { own: Checksum::of(text), shift: shift.finalize() }
+        shift.combine(&crc32fast::Hasher::new_with_initial_len(
+            0,
+            text.len() as u64,
+        ));
+        Self {
+            own: Checksum::of(text),
+            shift: shift.finalize(),
+        }
     }
 }
 
 impl Checksum {
     pub fn of(text: &[u8]) -> Self {
-        Self { crc: crc32fast::hash(text), length: text.len() as u32 }
+        Self {
+            crc: crc32fast::hash(text),
+            length: text.len() as u32,
+        }
     }
 
     pub fn append(&mut self, addition: Addition) {
@@ -47,12 +56,20 @@ impl Checksum {
     pub fn append_text(&mut self, text: &[u8]) {
         let mut hasher = crc32fast::Hasher::new_with_initial(self.crc);
         hasher.update(text);
-        *self = Self { crc: hasher.finalize(), length: self.length.wrapping_add(text.len() as u32) };
+        *self = Self {
+            crc: hasher.finalize(),
+            length: self.length.wrapping_add(text.len() as u32),
+        };
     }
 
     /// The bytes that end a member whose text has this checksum.
     pub fn trailer(self) -> Vec<u8> {
-        [&LAST_BLOCK[..], &self.crc.to_le_bytes(), &self.length.to_le_bytes()].concat()
+        [
+            &LAST_BLOCK[..],
+            &self.crc.to_le_bytes(),
+            &self.length.to_le_bytes(),
+        ]
+        .concat()
     }
 }
 

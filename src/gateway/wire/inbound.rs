@@ -44,7 +44,11 @@ const TOO_BIG: Violation = (CloseCode::Size, "messages are limited to 4096 bytes
 const NOT_UTF8: Violation = (CloseCode::Invalid, "text must be UTF-8");
 
 fn require(holds: bool, rule: &'static str) -> Result<(), Violation> {
-    if holds { Ok(()) } else { Err((CloseCode::Protocol, rule)) }
+    if holds {
+        Ok(())
+    } else {
+        Err((CloseCode::Protocol, rule))
+    }
 }
 
 impl Inbound {
@@ -59,8 +63,9 @@ impl Inbound {
 
     /// The next whole frame. Do not go on after `End`.
     pub fn next(&mut self, may_be_compressed: bool) -> Option<Received> {
-        let received =
-            self.frame(may_be_compressed).unwrap_or_else(|(code, reason)| Some(Received::End(Some(code), reason)));
+        let received = self
+            .frame(may_be_compressed)
+            .unwrap_or_else(|(code, reason)| Some(Received::End(Some(code), reason)));
         if received.is_none() {
             self.unread.drain(..std::mem::take(&mut self.consumed));
         }
@@ -70,22 +75,40 @@ impl Inbound {
     fn frame(&mut self, may_be_compressed: bool) -> Result<Option<Received>, Violation> {
         let unread = &self.unread[self.consumed..];
         let mut cursor = Cursor::new(unread);
-        let parsed = FrameHeader::parse(&mut cursor).map_err(|_| (CloseCode::Protocol, "unknown opcode"))?;
-        let Some((header, length)) = parsed else { return Ok(None) };
+        let parsed =
+            FrameHeader::parse(&mut cursor).map_err(|_| (CloseCode::Protocol, "unknown opcode"))?;
+        let Some((header, length)) = parsed else {
+            return Ok(None);
+        };
         let start = cursor.position() as usize;
-        require(start == header.len(length), "a length must take its shortest form")?;
-        let mask = header.mask.ok_or((CloseCode::Protocol, "frames from a client must be masked"))?;
+        require(
+            start == header.len(length),
+            "a length must take its shortest form",
+        )?;
+        let mask = header
+            .mask
+            .ok_or((CloseCode::Protocol, "frames from a client must be masked"))?;
         self.check(&header, length, may_be_compressed)?;
 
-        let Some(masked) = unread.get(start..start + length as usize) else { return Ok(None) };
-        let payload: Vec<u8> = masked.iter().zip(mask.iter().cycle()).map(|(byte, key)| byte ^ key).collect();
+        let Some(masked) = unread.get(start..start + length as usize) else {
+            return Ok(None);
+        };
+        let payload: Vec<u8> = masked
+            .iter()
+            .zip(mask.iter().cycle())
+            .map(|(byte, key)| byte ^ key)
+            .collect();
         self.consumed += start + payload.len();
         Ok(Some(match header.opcode {
             OpCode::Control(Control::Ping) => Received::Ping(payload),
             OpCode::Control(Control::Pong) => Received::Pong(payload),
             OpCode::Control(_) => Received::End(close_code(&payload)?, ""),
             OpCode::Data(kind) => {
-                let first = Message { is_text: kind == Data::Text, is_compressed: header.rsv1, payload: Vec::new() };
+                let first = Message {
+                    is_text: kind == Data::Text,
+                    is_compressed: header.rsv1,
+                    payload: Vec::new(),
+                };
                 self.message.get_or_insert(first).payload.extend(payload);
                 if let Some(message) = self.message.take_if(|_| header.is_final) {
                     message.check()?;
@@ -96,16 +119,38 @@ impl Inbound {
     }
 
     /// Everything that the header alone shows, so that a frame too large is refused before its payload arrives.
-    fn check(&self, header: &FrameHeader, length: u64, may_be_compressed: bool) -> Result<(), Violation> {
+    fn check(
+        &self,
+        header: &FrameHeader,
+        length: u64,
+        may_be_compressed: bool,
+    ) -> Result<(), Violation> {
         let opens_message = matches!(header.opcode, OpCode::Data(Data::Text | Data::Binary));
         let rsv1_is_allowed = may_be_compressed && opens_message;
-        require(!header.rsv2 && !header.rsv3 && (!header.rsv1 || rsv1_is_allowed), "a reserved bit is set")?;
+        require(
+            !header.rsv2 && !header.rsv3 && (!header.rsv1 || rsv1_is_allowed),
+            "a reserved bit is set",
+        )?;
         if let OpCode::Control(_) = header.opcode {
-            return require(header.is_final && length <= MAX_CONTROL_PAYLOAD, "a control frame is split or too long");
+            return require(
+                header.is_final && length <= MAX_CONTROL_PAYLOAD,
+                "a control frame is split or too long",
+            );
         }
-        require(opens_message == self.message.is_none(), "fragments are out of order")?;
-        let room = MAX_MESSAGE - self.message.as_ref().map_or(0, |message| message.payload.len());
-        if length > room as u64 { Err(TOO_BIG) } else { Ok(()) }
+        require(
+            opens_message == self.message.is_none(),
+            "fragments are out of order",
+        )?;
+        let room = MAX_MESSAGE
+            - self
+                .message
+                .as_ref()
+                .map_or(0, |message| message.payload.len());
+        if length > room as u64 {
+            Err(TOO_BIG)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -113,12 +158,17 @@ impl Message {
     fn check(mut self) -> Result<(), Violation> {
         if self.is_compressed {
             let undecodable = (CloseCode::Invalid, "a compressed message does not decode");
-            self.payload = deflate::decompress(&self.payload, MAX_MESSAGE + 1).ok_or(undecodable)?;
+            self.payload =
+                deflate::decompress(&self.payload, MAX_MESSAGE + 1).ok_or(undecodable)?;
         }
         if self.payload.len() > MAX_MESSAGE {
             return Err(TOO_BIG);
         }
-        if self.is_text && str::from_utf8(&self.payload).is_err() { Err(NOT_UTF8) } else { Ok(()) }
+        if self.is_text && str::from_utf8(&self.payload).is_err() {
+            Err(NOT_UTF8)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -127,7 +177,10 @@ fn close_code(payload: &[u8]) -> Result<Option<CloseCode>, Violation> {
         return require(payload.is_empty(), "a close code takes two bytes").map(|()| None);
     };
     let code = u16::from_be_bytes(*code);
-    require(matches!(code, 1000..=1003 | 1007..=1014 | 3000..=4999), "this close code may not be sent")?;
+    require(
+        matches!(code, 1000..=1003 | 1007..=1014 | 3000..=4999),
+        "this close code may not be sent",
+    )?;
     str::from_utf8(reason).map_err(|_| NOT_UTF8)?;
     Ok(Some(code.into()))
 }

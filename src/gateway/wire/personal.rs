@@ -6,14 +6,29 @@ use super::{Checksum, Encoding, deflate, sse, websocket};
 const LONGEST_STORED_BLOCK: usize = u16::MAX as usize;
 
 /// Appends a frame to what a viewer is about to be sent.
-pub fn append_personal(out: &mut Vec<u8>, json: &[u8], encoding: Encoding, checksum: &mut Checksum) {
-    let Encoding::Sse { gzip, chunked } = encoding else { return websocket::append_text_frame(out, json) };
+pub fn append_personal(
+    out: &mut Vec<u8>,
+    json: &[u8],
+    encoding: Encoding,
+    checksum: &mut Checksum,
+) {
+    let Encoding::Sse { gzip, chunked } = encoding else {
+        return websocket::append_text_frame(out, json);
+    };
     let mut body = sse::event(json).concat();
     if gzip {
         checksum.append_text(&body);
-        body = body.chunks(LONGEST_STORED_BLOCK).map(deflate::stored).collect::<Vec<_>>().concat();
+        body = body
+            .chunks(LONGEST_STORED_BLOCK)
+            .map(deflate::stored)
+            .collect::<Vec<_>>()
+            .concat();
     }
-    if chunked { sse::append_chunk(out, &body) } else { out.extend_from_slice(&body) }
+    if chunked {
+        sse::append_chunk(out, &body)
+    } else {
+        out.extend_from_slice(&body)
+    }
 }
 
 /// On a gzip stream a personal frame comes between the shared ones in the viewer's dictionary. On a WebSocket an

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::frame::{
-    CompactDiff, CompactFrame, Diff, DiffFrame, Frame, FullFrame, Row, Snapshot, State, Version, ranked,
+    CompactDiff, CompactFrame, Diff, DiffFrame, Frame, FullFrame, Row, Snapshot, State, Version,
+    ranked,
 };
 
 /// How a viewer wants to be told that rows have changed.
@@ -34,7 +35,12 @@ impl Shown {
 
     fn board_name(&self) -> String {
         let header = &self.snapshot.header;
-        format!("{}:{}:{}", header.board.game(), header.board.mode(), header.season)
+        format!(
+            "{}:{}:{}",
+            header.board.game(),
+            header.board.mode(),
+            header.season
+        )
     }
 
     pub fn full_frame(&self) -> Frame {
@@ -61,10 +67,19 @@ impl Shown {
         let diff = || Diff::between(old_rows, self.rows(), self.limit);
         match self.frames {
             FrameKind::Full => self.full_frame(),
-            FrameKind::Diff => Frame::Diff(DiffFrame { board: self.board_name(), version, base, diff: diff() }),
+            FrameKind::Diff => Frame::Diff(DiffFrame {
+                board: self.board_name(),
+                version,
+                base,
+                diff: diff(),
+            }),
             FrameKind::Compact => {
                 let diff = CompactDiff::of(diff(), old_rows, self.snapshot.header.decimals);
-                Frame::Compact(CompactFrame { version, base, diff })
+                Frame::Compact(CompactFrame {
+                    version,
+                    base,
+                    diff,
+                })
             }
         }
     }

@@ -32,8 +32,14 @@ struct Text {
 
 impl Text {
     fn after(previous: Option<Arc<Self>>, json: Bytes) -> Arc<Self> {
-        let earlier_count = previous.as_ref().map_or(0, |previous| previous.earlier_count + 1);
-        Arc::new(Self { json, previous, earlier_count })
+        let earlier_count = previous
+            .as_ref()
+            .map_or(0, |previous| previous.earlier_count + 1);
+        Arc::new(Self {
+            json,
+            previous,
+            earlier_count,
+        })
     }
 
     /// This one and then those before it, the newest first.
@@ -65,13 +71,20 @@ impl Step {
             distance += json.len();
             starts_in_reach
         };
-        let earlier = previous.iter().flat_map(|previous| previous.text.backwards());
+        let earlier = previous
+            .iter()
+            .flat_map(|previous| previous.text.backwards());
         let reachable: Vec<&Bytes> = earlier.take(DEEPEST).take_while(is_in_reach).collect();
 
         let mut earlier = previous.map(|previous| previous.text.clone());
-        if earlier.as_ref().is_some_and(|text| text.earlier_count > 2 * reachable.len()) {
+        if earlier
+            .as_ref()
+            .is_some_and(|text| text.earlier_count > 2 * reachable.len())
+        {
             // The list is shared, so its old end can only be dropped by starting another.
-            earlier = reachable.iter().rev().fold(None, |before, &json| Some(Text::after(before, json.clone())));
+            earlier = reachable.iter().rev().fold(None, |before, &json| {
+                Some(Text::after(before, json.clone()))
+            });
         }
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
@@ -96,28 +109,51 @@ impl Step {
     pub fn bytes(&self, encoding: Encoding, streak: u8, with_ping: bool) -> &Bytes {
         let (is_sse, compression, is_wrapped) = match encoding {
             Encoding::WebSocket(compression) => (false, compression, with_ping),
-            Encoding::Sse { gzip, chunked } => {
-                (true, if gzip { Compression::Chained } else { Compression::Off }, chunked)
-            }
+            Encoding::Sse { gzip, chunked } => (
+                true,
+                if gzip {
+                    Compression::Chained
+                } else {
+                    Compression::Off
+                },
+                chunked,
+            ),
         };
         let slot_and_depth = match compression {
             Compression::Off => None,
             Compression::Unchained => Some(self.deepest_within(0)),
             Compression::Chained => Some(self.deepest_within(streak)),
         };
-        let form = self.forms[usize::from(is_sse)][slot_and_depth.map_or(0, |(slot, _)| 1 + slot)].get_or_init(|| {
-            let dictionary = slot_and_depth.map(|(_, depth)| {
-                let mut earlier: Vec<&[u8]> = self.text.backwards().skip(1).take(depth).map(|json| &json[..]).collect();
-                earlier.reverse();
-                earlier
+        let form = self.forms[usize::from(is_sse)][slot_and_depth.map_or(0, |(slot, _)| 1 + slot)]
+            .get_or_init(|| {
+                let dictionary = slot_and_depth.map(|(_, depth)| {
+                    let mut earlier: Vec<&[u8]> = self
+                        .text
+                        .backwards()
+                        .skip(1)
+                        .take(depth)
+                        .map(|json| &json[..])
+                        .collect();
+                    earlier.reverse();
+                    earlier
+                });
+                Box::new(if is_sse {
+                    sse_form(self.json(), dictionary)
+                } else {
+                    websocket_form(self.json(), dictionary)
+                })
             });
-            Box::new(if is_sse { sse_form(self.json(), dictionary) } else { websocket_form(self.json(), dictionary) })
-        });
-        if is_wrapped { &form.wrapped } else { &form.bare }
+        if is_wrapped {
+            &form.wrapped
+        } else {
+            &form.bare
+        }
     }
 
     pub fn gzip_addition(&self) -> Addition {
-        *self.addition.get_or_init(|| Addition::of(&sse::event(self.json()).concat()))
+        *self
+            .addition
+            .get_or_init(|| Addition::of(&sse::event(self.json()).concat()))
     }
 
     /// The slot and depth of the best form that a streak allows.
@@ -136,7 +172,10 @@ fn websocket_form(json: &[u8], dictionary: Option<Vec<&[u8]>>) -> Form {
         None => websocket::text_frame(json),
     };
     let wrapped = Bytes::from([&frame[..], &websocket::ping_frame()].concat());
-    Form { bare: wrapped.slice(..frame.len()), wrapped }
+    Form {
+        bare: wrapped.slice(..frame.len()),
+        wrapped,
+    }
 }
 
 fn sse_form(json: &[u8], dictionary: Option<Vec<&[u8]>>) -> Form {
@@ -147,5 +186,8 @@ fn sse_form(json: &[u8], dictionary: Option<Vec<&[u8]>>) -> Form {
     }
     let wrapped = Bytes::from(sse::chunk(&body));
     // A chunk ends with a line break, and the body is just before that.
-    Form { bare: wrapped.slice(wrapped.len() - 2 - body.len()..wrapped.len() - 2), wrapped }
+    Form {
+        bare: wrapped.slice(wrapped.len() - 2 - body.len()..wrapped.len() - 2),
+        wrapped,
+    }
 }

@@ -7,7 +7,9 @@ use std::io::{self, ErrorKind};
 
 use rustls::{
     ConnectionTrafficSecrets, ContentType, ProtocolVersion, ServerConnection, SupportedCipherSuite,
-    crypto::cipher::{AeadKey, InboundOpaqueMessage, Iv, MessageDecrypter, MessageEncrypter, OutboundPlainMessage},
+    crypto::cipher::{
+        AeadKey, InboundOpaqueMessage, Iv, MessageDecrypter, MessageEncrypter, OutboundPlainMessage,
+    },
 };
 
 pub const MAX_PLAINTEXT: usize = 16 << 10;
@@ -39,22 +41,33 @@ pub fn record_length(bytes: &[u8]) -> Option<usize> {
 fn key_and_iv(secrets: ConnectionTrafficSecrets) -> io::Result<(AeadKey, Iv)> {
     use ConnectionTrafficSecrets::{Aes128Gcm, Aes256Gcm, Chacha20Poly1305};
     match secrets {
-        Aes128Gcm { key, iv } | Aes256Gcm { key, iv } | Chacha20Poly1305 { key, iv } => Ok((key, iv)),
+        Aes128Gcm { key, iv } | Aes256Gcm { key, iv } | Chacha20Poly1305 { key, iv } => {
+            Ok((key, iv))
+        }
         _ => Err(ErrorKind::Unsupported.into()),
     }
 }
 
 fn plain(typ: ContentType, text: &[u8]) -> OutboundPlainMessage<'_> {
-    OutboundPlainMessage { typ, version: ProtocolVersion::TLSv1_2, payload: text.into() }
+    OutboundPlainMessage {
+        typ,
+        version: ProtocolVersion::TLSv1_2,
+        payload: text.into(),
+    }
 }
 
 impl Session {
     /// `connection` must have sent all that it had to. `unread` is the part of a record that it has been given.
     pub fn take_over(connection: ServerConnection, unread: Vec<u8>) -> io::Result<Self> {
-        let suite = connection.negotiated_cipher_suite().ok_or(ErrorKind::NotConnected)?;
-        let secrets = connection.dangerous_extract_secrets().map_err(io::Error::other)?;
+        let suite = connection
+            .negotiated_cipher_suite()
+            .ok_or(ErrorKind::NotConnected)?;
+        let secrets = connection
+            .dangerous_extract_secrets()
+            .map_err(io::Error::other)?;
         let ((sent, sending), (received, receiving)) = (secrets.tx, secrets.rx);
-        let ((send_key, send_iv), (receive_key, receive_iv)) = (key_and_iv(sending)?, key_and_iv(receiving)?);
+        let ((send_key, send_iv), (receive_key, receive_iv)) =
+            (key_and_iv(sending)?, key_and_iv(receiving)?);
         let (mut encrypter, decrypter, common) = match suite {
             SupportedCipherSuite::Tls13(suite) => (
                 suite.aead_alg.encrypter(send_key, send_iv),
@@ -64,13 +77,21 @@ impl Session {
             SupportedCipherSuite::Tls12(suite) => {
                 let fixed = suite.aead_alg.key_block_shape().fixed_iv_len;
                 let (salt, explicit) = send_iv.as_ref().split_at(fixed);
-                let decrypter = suite.aead_alg.decrypter(receive_key, &receive_iv.as_ref()[..fixed]);
-                (suite.aead_alg.encrypter(send_key, salt, explicit), decrypter, &suite.common)
+                let decrypter = suite
+                    .aead_alg
+                    .decrypter(receive_key, &receive_iv.as_ref()[..fixed]);
+                (
+                    suite.aead_alg.encrypter(send_key, salt, explicit),
+                    decrypter,
+                    &suite.common,
+                )
             }
         };
         if sent > 0 {
             // AWS-LC refuses a nonce that goes back, counting from the first that it sees. This record is never sent.
-            encrypter.encrypt(plain(ContentType::ApplicationData, &[]), 0).map_err(io::Error::other)?;
+            encrypter
+                .encrypt(plain(ContentType::ApplicationData, &[]), 0)
+                .map_err(io::Error::other)?;
         }
         Ok(Self {
             encrypter,
@@ -98,7 +119,11 @@ impl Session {
         }
         let number = self.sent;
         self.sent += 1;
-        Ok(self.encrypter.encrypt(plain(typ, text), number).map_err(io::Error::other)?.encode())
+        Ok(self
+            .encrypter
+            .encrypt(plain(typ, text), number)
+            .map_err(io::Error::other)?
+            .encode())
     }
 
     /// The text of the records that `bytes` complete, and whether the session goes on after it.
@@ -127,12 +152,22 @@ impl Session {
     /// `None` for anything but authentic data: an alert, a change of keys, or a forgery.
     fn open_record<'a>(&mut self, record: &'a mut [u8]) -> Option<&'a [u8]> {
         let (&mut [typ, major, minor, ..], payload) = record.split_first_chunk_mut::<HEADER>()?;
-        let sealed = InboundOpaqueMessage::new(typ.into(), u16::from_be_bytes([major, minor]).into(), payload);
+        let sealed = InboundOpaqueMessage::new(
+            typ.into(),
+            u16::from_be_bytes([major, minor]).into(),
+            payload,
+        );
         let is_data = sealed.typ == ContentType::ApplicationData;
         let message = self.decrypter.decrypt(sealed, self.received).ok()?;
         self.received = self.received.checked_add(1)?;
-        self.empty_records = if message.payload.is_empty() { self.empty_records + 1 } else { 0 };
-        (is_data && message.typ == ContentType::ApplicationData && self.empty_records <= MOST_EMPTY_RECORDS)
+        self.empty_records = if message.payload.is_empty() {
+            self.empty_records + 1
+        } else {
+            0
+        };
+        (is_data
+            && message.typ == ContentType::ApplicationData
+            && self.empty_records <= MOST_EMPTY_RECORDS)
             .then_some(message.payload)
     }
 }
@@ -167,30 +202,42 @@ mod tests {
     /// A whole rustls client and our side, for each cipher suite that goes with an ECDSA key.
     fn pairs() -> impl Iterator<Item = (Connection, Session)> {
         let suites = aws_lc_rs::ALL_CIPHER_SUITES.iter();
-        suites.filter(|suite| suite.usable_for_signature_algorithm(rustls::SignatureAlgorithm::ECDSA)).map(|&suite| {
-            let provider = Arc::new(CryptoProvider { cipher_suites: vec![suite], ..aws_lc_rs::default_provider() });
-            let identity = rcgen::generate_simple_self_signed(["a".to_owned()]).unwrap();
-            let mut roots = RootCertStore::empty();
-            roots.add(identity.cert.der().clone()).unwrap();
-            let client =
-                ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions().unwrap();
-            let client = Arc::new(client.with_root_certificates(roots).with_no_client_auth());
-            let server = ServerConfig::builder_with_provider(provider)
-                .with_safe_default_protocol_versions()
-                .unwrap()
-                .with_no_client_auth();
-            let mut server = server.with_single_cert(vec![identity.cert.into()], identity.signing_key.into()).unwrap();
-            server.enable_secret_extraction = true;
+        suites
+            .filter(|suite| suite.usable_for_signature_algorithm(rustls::SignatureAlgorithm::ECDSA))
+            .map(|&suite| {
+                let provider = Arc::new(CryptoProvider {
+                    cipher_suites: vec![suite],
+                    ..aws_lc_rs::default_provider()
+                });
+                let identity = rcgen::generate_simple_self_signed(["a".to_owned()]).unwrap();
+                let mut roots = RootCertStore::empty();
+                roots.add(identity.cert.der().clone()).unwrap();
+                let client = ClientConfig::builder_with_provider(provider.clone())
+                    .with_safe_default_protocol_versions()
+                    .unwrap();
+                let client = Arc::new(client.with_root_certificates(roots).with_no_client_auth());
+                let server = ServerConfig::builder_with_provider(provider)
+                    .with_safe_default_protocol_versions()
+                    .unwrap()
+                    .with_no_client_auth();
+                let mut server = server
+                    .with_single_cert(vec![identity.cert.into()], identity.signing_key.into())
+                    .unwrap();
+                server.enable_secret_extraction = true;
 
-            let mut client = Connection::from(ClientConnection::new(client, "a".try_into().unwrap()).unwrap());
-            let mut server = Connection::from(ServerConnection::new(Arc::new(server)).unwrap());
-            for _ in 0..3 {
-                give(&mut server, &output(&mut client));
-                give(&mut client, &output(&mut server));
-            }
-            let Connection::Server(server) = server else { unreachable!() };
-            (client, Session::take_over(server, Vec::new()).unwrap())
-        })
+                let mut client = Connection::from(
+                    ClientConnection::new(client, "a".try_into().unwrap()).unwrap(),
+                );
+                let mut server = Connection::from(ServerConnection::new(Arc::new(server)).unwrap());
+                for _ in 0..3 {
+                    give(&mut server, &output(&mut client));
+                    give(&mut client, &output(&mut server));
+                }
+                let Connection::Server(server) = server else {
+                    unreachable!()
+                };
+                (client, Session::take_over(server, Vec::new()).unwrap())
+            })
     }
 
     fn said(client: &mut Connection, text: &[u8]) -> Vec<u8> {
@@ -204,8 +251,10 @@ mod tests {
         assert_eq!(pairs().count(), 6);
         for (mut client, mut session) in pairs() {
             for piece in [1, 7, 4096, usize::MAX] {
-                let opened: Vec<_> =
-                    said(&mut client, &long).chunks(piece).flat_map(|bytes| session.open(bytes).0).collect();
+                let opened: Vec<_> = said(&mut client, &long)
+                    .chunks(piece)
+                    .flat_map(|bytes| session.open(bytes).0)
+                    .collect();
                 assert!(opened == long);
             }
             for _ in 0..300 {
@@ -214,14 +263,26 @@ mod tests {
             }
             give(
                 &mut client,
-                &[session.seal(b"a"), session.seal(b"b"), session.close_notify()].map(Result::unwrap).concat(),
+                &[
+                    session.seal(b"a"),
+                    session.seal(b"b"),
+                    session.close_notify(),
+                ]
+                .map(Result::unwrap)
+                .concat(),
             );
             let mut text = String::new();
-            assert_eq!((client.reader().read_to_string(&mut text).unwrap(), &*text), (2, "ab"));
+            assert_eq!(
+                (client.reader().read_to_string(&mut text).unwrap(), &*text),
+                (2, "ab")
+            );
 
             let last = said(&mut client, b"bye");
             client.send_close_notify();
-            assert_eq!(session.open(&[last, output(&mut client)].concat()), (b"bye".to_vec(), false));
+            assert_eq!(
+                session.open(&[last, output(&mut client)].concat()),
+                (b"bye".to_vec(), false)
+            );
         }
     }
 
@@ -246,7 +307,10 @@ mod tests {
     fn a_key_is_neither_changed_nor_used_past_its_limit() {
         let (mut client, mut session) = pairs().next().unwrap();
         client.refresh_traffic_keys().unwrap();
-        assert_eq!(session.open(&said(&mut client, b"text")), (Vec::new(), false));
+        assert_eq!(
+            session.open(&said(&mut client, b"text")),
+            (Vec::new(), false)
+        );
         session.sent = (1 << 24) - 1;
         assert!(session.seal(b"a").is_ok() && session.seal(b"a").is_err());
     }

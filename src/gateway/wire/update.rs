@@ -37,18 +37,44 @@ pub struct Update {
 
 impl Update {
     pub fn first(board: Shown) -> Self {
-        Self { number: 0, step: None, chained: 0, board, earlier_boards: Vec::new(), recoveries: Default::default() }
+        Self {
+            number: 0,
+            step: None,
+            chained: 0,
+            board,
+            earlier_boards: Vec::new(),
+            recoveries: Default::default(),
+        }
     }
 
     /// `step` leads to `board`, and `is_full` says whether it does so by replacing the viewer's.
     pub fn followed_by(&self, step: Arc<Step>, is_full: bool, board: Shown) -> Self {
-        let is_same_status = (board.state, board.around_me) == (self.board.state, self.board.around_me);
-        let mergeable = if is_same_status && !is_full { 1 + MERGED } else { 0 };
+        let is_same_status =
+            (board.state, board.around_me) == (self.board.state, self.board.around_me);
+        let mergeable = if is_same_status && !is_full {
+            1 + MERGED
+        } else {
+            0
+        };
         let own = (self.board.version, self.board.snapshot.clone());
-        let earlier_boards = [own].into_iter().chain(self.earlier_boards.iter().cloned()).take(mergeable).collect();
+        let earlier_boards = [own]
+            .into_iter()
+            .chain(self.earlier_boards.iter().cloned())
+            .take(mergeable)
+            .collect();
         let continues_the_chain = self.step.as_ref().is_some_and(|last| step.follows(last));
-        let chained = if continues_the_chain { self.chained.saturating_add(1) } else { 0 };
-        Self { number: self.number.wrapping_add(1), step: Some(step), chained, earlier_boards, ..Self::first(board) }
+        let chained = if continues_the_chain {
+            self.chained.saturating_add(1)
+        } else {
+            0
+        };
+        Self {
+            number: self.number.wrapping_add(1),
+            step: Some(step),
+            chained,
+            earlier_boards,
+            ..Self::first(board)
+        }
     }
 
     pub fn board(&self) -> &Shown {
@@ -66,9 +92,15 @@ impl Update {
             (Variant::After { missed }, _) => missed as usize,
             (Variant::Full | Variant::Next { .. }, _) => usize::MAX,
         };
-        let held = self.earlier_boards.get(missed).filter(|(version, _)| missed > 0 && *version < self.board.version);
+        let held = self
+            .earlier_boards
+            .get(missed)
+            .filter(|(version, _)| missed > 0 && *version < self.board.version);
         let recovery = self.recoveries[held.map_or(0, |_| missed)].get_or_init(|| {
-            let frame = held.map_or_else(|| self.board.full_frame(), |(base, old)| self.board.frame_since(*base, old));
+            let frame = held.map_or_else(
+                || self.board.full_frame(),
+                |(base, old)| self.board.frame_since(*base, old),
+            );
             Box::new(Step::new(&frame, None))
         });
         (recovery, 0)
@@ -106,24 +138,51 @@ mod tests {
 
     /// Made of a few words, so that frames have much in common and a wrong dictionary would show.
     fn frame(words: usize, random: &mut fastrand::Rng) -> Shown {
-        let title =
-            (0..words).map(|_| format!("{:x}", random.u64(1..60).wrapping_mul(0x9E37_79B9_7F4A_7C15))).collect();
-        let header = Arc::new(Header { title, ..Header::clone(&header()) });
-        let snapshot = Arc::new(Snapshot { header, version: Version(1), rows: Vec::new() });
+        let title = (0..words)
+            .map(|_| {
+                format!(
+                    "{:x}",
+                    random.u64(1..60).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+                )
+            })
+            .collect();
+        let header = Arc::new(Header {
+            title,
+            ..Header::clone(&header())
+        });
+        let snapshot = Arc::new(Snapshot {
+            header,
+            version: Version(1),
+            rows: Vec::new(),
+        });
         let (frames, state) = (FrameKind::Full, State::Live);
-        Shown { snapshot, version: Version(1), limit: 1, frames, state, around_me: true, heartbeat_ms: 1 }
+        Shown {
+            snapshot,
+            version: Version(1),
+            limit: 1,
+            frames,
+            state,
+            around_me: true,
+            heartbeat_ms: 1,
+        }
     }
 
     fn inflated(inflater: &mut Decompress, encoding: Encoding, bytes: &[u8]) -> Vec<u8> {
         let blocks = match encoding {
             Encoding::Sse { .. } => bytes.to_vec(),
-            Encoding::WebSocket(_) => [&bytes[if bytes[1] < 126 { 2 } else { 4 }..], &deflate::FLUSH_MARK].concat(),
+            Encoding::WebSocket(_) => [
+                &bytes[if bytes[1] < 126 { 2 } else { 4 }..],
+                &deflate::FLUSH_MARK,
+            ]
+            .concat(),
         };
         if encoding == Encoding::WebSocket(Compression::Unchained) {
             inflater.reset(false);
         }
         let mut text = Vec::with_capacity(1 << 16);
-        inflater.decompress_vec(&blocks, &mut text, FlushDecompress::Sync).unwrap();
+        inflater
+            .decompress_vec(&blocks, &mut text, FlushDecompress::Sync)
+            .unwrap();
         text
     }
 

@@ -11,10 +11,16 @@ use super::deflate::FLUSH_MARK;
 pub const PING_PAYLOAD: &[u8] = b"g";
 
 fn append_frame(out: &mut Vec<u8>, opcode: OpCode, is_compressed: bool, payload: &[u8]) {
-    let header = FrameHeader { opcode, rsv1: is_compressed, ..FrameHeader::default() };
+    let header = FrameHeader {
+        opcode,
+        rsv1: is_compressed,
+        ..FrameHeader::default()
+    };
     let length = payload.len() as u64;
     out.reserve(header.len(length) + payload.len());
-    header.format(length, out).expect("writing to a vector cannot fail");
+    header
+        .format(length, out)
+        .expect("writing to a vector cannot fail");
     out.extend_from_slice(payload);
 }
 
@@ -33,7 +39,13 @@ pub fn text_frame(json: &[u8]) -> Vec<u8> {
 }
 
 pub fn compressed_frame(blocks: &[u8]) -> Vec<u8> {
-    frame(OpCode::Data(Data::Text), true, blocks.strip_suffix(&FLUSH_MARK).expect("the blocks were flushed"))
+    frame(
+        OpCode::Data(Data::Text),
+        true,
+        blocks
+            .strip_suffix(&FLUSH_MARK)
+            .expect("the blocks were flushed"),
+    )
 }
 
 pub fn ping_frame() -> Vec<u8> {
@@ -46,5 +58,9 @@ pub fn pong_frame(payload: &[u8]) -> Vec<u8> {
 
 pub fn close_frame(code: Option<CloseCode>, reason: &str) -> Vec<u8> {
     let payload = code.map(|code| [&u16::from(code).to_be_bytes(), reason.as_bytes()].concat());
-    frame(OpCode::Control(Control::Close), false, &payload.unwrap_or_default())
+    frame(
+        OpCode::Control(Control::Close),
+        false,
+        &payload.unwrap_or_default(),
+    )
 }

@@ -20,7 +20,15 @@ pub use numbers::Mark;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const LINES_ABOVE_HEADER: usize = 100;
 const TOTALS: [&str; 6] = ["total", "totals", "grandtotal", "sum", "summe", "gesamt"];
-const COLUMNS: [&str; 7] = ["player_id", "score", "match_id", "name", "ended_at", "match_duration_s", "server_id"];
+const COLUMNS: [&str; 7] = [
+    "player_id",
+    "score",
+    "match_id",
+    "name",
+    "ended_at",
+    "match_duration_s",
+    "server_id",
+];
 
 pub struct Row {
     /// Such as "line 7".
@@ -40,12 +48,19 @@ pub struct Reading<'a> {
 
 /// `Player ID` is `player_id`.
 fn plain(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    name.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
     let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+    builder
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All);
     builder.from_reader(text.as_bytes()).into_records()
 }
 
@@ -53,25 +68,40 @@ impl Reading<'_> {
     /// The rows, and the columns that are not used.
     pub fn read(&self, bytes: &[u8]) -> anyhow::Result<(Vec<Row>, Vec<String>)> {
         let text = str::from_utf8(bytes).map_err(|error| {
-            let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+            let line = bytes[..error.valid_up_to()]
+                .split(|&byte| byte == b'\n')
+                .count();
             anyhow!("line {line} is not UTF-8 text; save the file as \"CSV UTF-8\"")
         })?;
-        let text = &text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = &text
+            .trim_start_matches('\u{FEFF}')
+            .replace("\r\n", "\n")
+            .replace('\r', "\n");
         ensure!(
             self.round.as_ref().is_none_or(|round| (1..=64).contains(&round.len()) && !round.contains(['/', '\n'])),
             "a round's name has 1 to 64 bytes, and no slash"
         );
         let mut unused = Vec::new();
-        let rows = if text.trim_start().starts_with('{') { json_lines(text)? } else { self.table(text, &mut unused)? };
+        let rows = if text.trim_start().starts_with('{') {
+            json_lines(text)?
+        } else {
+            self.table(text, &mut unused)?
+        };
         let last = rows.last().context("it has no results")?;
         let is_a_total = rows.len() > 1 && TOTALS.contains(&&*plain(&last.result.player_id));
-        ensure!(!is_a_total, "{} looks like a total; remove it, or if that is a player, move it up", last.place);
+        ensure!(
+            !is_a_total,
+            "{} looks like a total; remove it, or if that is a player, move it up",
+            last.place
+        );
         Ok((self.identify_and_check(rows)?, unused))
     }
 
     fn table(&self, text: &str, unused: &mut Vec<String>) -> anyhow::Result<Vec<Row>> {
         let is_header = |record: &StringRecord| {
-            ["playerid", "score"].iter().all(|name| record.iter().any(|cell| plain(cell) == *name))
+            ["playerid", "score"]
+                .iter()
+                .all(|name| record.iter().any(|cell| plain(cell) == *name))
         };
         let header_at = |delimiter| {
             Some((
@@ -81,22 +111,40 @@ impl Reading<'_> {
                     .position(|record| record.is_ok_and(|record| is_header(&record)))?,
             ))
         };
-        let (delimiter, above) =
-            DELIMITERS.into_iter().find_map(header_at).context("no line names the columns player_id and score")?;
-        let mut records: Vec<StringRecord> = records(text, delimiter).skip(above).collect::<Result<_, _>>()?;
+        let (delimiter, above) = DELIMITERS
+            .into_iter()
+            .find_map(header_at)
+            .context("no line names the columns player_id and score")?;
+        let mut records: Vec<StringRecord> = records(text, delimiter)
+            .skip(above)
+            .collect::<Result<_, _>>()?;
         let header = records.remove(0);
         // Sheets that were pasted together repeat it.
-        records.retain(|record| record.iter().any(|cell| !cell.is_empty()) && !record.iter().eq(&header));
+        records.retain(|record| {
+            record.iter().any(|cell| !cell.is_empty()) && !record.iter().eq(&header)
+        });
 
-        let subscores: Vec<String> =
-            (1..=self.rules.subscores.len()).map(|number| format!("subscore{number}")).collect();
-        let known = COLUMNS.into_iter().chain(subscores.iter().chain(&self.rules.labels).map(String::as_str));
+        let subscores: Vec<String> = (1..=self.rules.subscores.len())
+            .map(|number| format!("subscore{number}"))
+            .collect();
+        let known = COLUMNS.into_iter().chain(
+            subscores
+                .iter()
+                .chain(&self.rules.labels)
+                .map(String::as_str),
+        );
         let mut columns: HashMap<&str, usize> = HashMap::new();
         for (at, cell) in header.iter().enumerate() {
             match known.clone().find(|name| plain(name) == plain(cell)) {
-                Some(name) => ensure!(columns.insert(name, at).is_none(), "two columns are named {name}"),
+                Some(name) => ensure!(
+                    columns.insert(name, at).is_none(),
+                    "two columns are named {name}"
+                ),
                 None if plain(cell).starts_with("subscore") => {
-                    bail!("it has the column {cell:?}, but the board has {} subscores", subscores.len())
+                    bail!(
+                        "it has the column {cell:?}, but the board has {} subscores",
+                        subscores.len()
+                    )
                 }
                 None if !cell.is_empty() => unused.push(cell.to_owned()),
                 None => {}
@@ -108,17 +156,28 @@ impl Reading<'_> {
             .chain(["score", "match_duration_s"])
             .filter_map(|name| columns.get(name));
         let cells = numeric.flat_map(|&at| records.iter().filter_map(move |record| record.get(at)));
-        let mut marks = self.mark.map_or_else(|| numbers::possible_marks(cells), |mark| vec![mark]);
+        let mut marks = self
+            .mark
+            .map_or_else(|| numbers::possible_marks(cells), |mark| vec![mark]);
         // Spreadsheets that write decimal commas separate their cells otherwise.
         if delimiter == b',' {
             marks.truncate(1);
         }
 
-        let width = header.iter().enumerate().filter(|(_, name)| !name.is_empty()).last().map_or(0, |(at, _)| at + 1);
+        let width = header
+            .iter()
+            .enumerate()
+            .filter(|(_, name)| !name.is_empty())
+            .last()
+            .map_or(0, |(at, _)| at + 1);
         let row = |record: &StringRecord| {
             // A record's position is before any empty lines above it.
             let line = |at: &csv::Position| {
-                at.line() + text[at.byte() as usize..].bytes().take_while(|&byte| byte == b'\n').count() as u64
+                at.line()
+                    + text[at.byte() as usize..]
+                        .bytes()
+                        .take_while(|&byte| byte == b'\n')
+                        .count() as u64
             };
             let place = format!("line {}", record.position().map_or(0, line));
             let result = || {
@@ -128,7 +187,10 @@ impl Reading<'_> {
                     char::from(delimiter)
                 );
                 ensure!(
-                    !columns.values().filter_map(|&at| record.get(at)).any(|cell| cell.contains('\n')),
+                    !columns
+                        .values()
+                        .filter_map(|&at| record.get(at))
+                        .any(|cell| cell.contains('\n')),
                     "a cell runs over several lines; is a quote not closed?"
                 );
                 // In any column, a quote that is not closed swallows the rows after it.
@@ -138,12 +200,27 @@ impl Reading<'_> {
                         .is_some_and(|cell| numbers::is_numeric(cell.trim()))
                 };
                 ensure!(
-                    !record.iter().flat_map(|cell| cell.lines().skip(1)).any(is_a_row),
+                    !record
+                        .iter()
+                        .flat_map(|cell| cell.lines().skip(1))
+                        .any(is_a_row),
                     "a cell has rows in it; is a quote not closed?"
                 );
-                self.result(|name| record.get(*columns.get(name)?).filter(|cell| !cell.is_empty()), &subscores, &marks)
+                self.result(
+                    |name| {
+                        record
+                            .get(*columns.get(name)?)
+                            .filter(|cell| !cell.is_empty())
+                    },
+                    &subscores,
+                    &marks,
+                )
             };
-            Ok(Row { result: result().context(place.clone())?, place, is_bare: false })
+            Ok(Row {
+                result: result().context(place.clone())?,
+                place,
+                is_bare: false,
+            })
         };
         records.iter().map(row).collect()
     }
@@ -163,20 +240,34 @@ impl Reading<'_> {
             Ok(id.to_owned())
         };
         let exact = |name: &str, decimals| {
-            let (text, is_time) = (required(name)?, name == "score" && self.rules.format == Format::Duration);
-            let digits =
-                if is_time && text.contains(':') { numbers::clock_time(text) } else { numbers::number(text, marks) };
-            let hint = if is_time { "; write a time as 1:23.456, or in milliseconds" } else { "" };
+            let (text, is_time) = (
+                required(name)?,
+                name == "score" && self.rules.format == Format::Duration,
+            );
+            let digits = if is_time && text.contains(':') {
+                numbers::clock_time(text)
+            } else {
+                numbers::number(text, marks)
+            };
+            let hint = if is_time {
+                "; write a time as 1:23.456, or in milliseconds"
+            } else {
+                ""
+            };
             let units = units::parse(&digits.context(name.to_owned())?, decimals)
                 .map_err(|inexact| anyhow!("{name} {text:?} {inexact}{hint}"))?;
             anyhow::Ok(Number::of_units(units, decimals))
         };
-        let duration = cell("match_duration_s").map(|text| anyhow::Ok(numbers::number(text, marks)?.parse()?));
+        let duration =
+            cell("match_duration_s").map(|text| anyhow::Ok(numbers::number(text, marks)?.parse()?));
         Ok(Submission {
             match_id: id("match_id", cell("match_id").unwrap_or_default())?,
             player_id: id("player_id", required("player_id")?)?,
             score: exact("score", self.rules.decimals)?,
-            subscores: subscores.iter().map(|name| exact(name, 0)).collect::<Result<_, _>>()?,
+            subscores: subscores
+                .iter()
+                .map(|name| exact(name, 0))
+                .collect::<Result<_, _>>()?,
             ended_at: cell("ended_at")
                 .map(|text| numbers::moment(text, self.zone.as_ref()))
                 .transpose()
@@ -200,10 +291,17 @@ impl Reading<'_> {
         let (mut repeats, mut seen) = (HashMap::<String, usize>::new(), HashMap::new());
         let now_ms = Timestamp::now().as_millisecond();
         let mut distinct = Vec::with_capacity(rows.len());
-        for Row { place, mut result, .. } in rows {
+        for Row {
+            place, mut result, ..
+        } in rows
+        {
             let is_unnamed = result.match_id.is_empty();
             let probe = Submission {
-                match_id: if is_unnamed { "-".into() } else { result.match_id.clone() },
+                match_id: if is_unnamed {
+                    "-".into()
+                } else {
+                    result.match_id.clone()
+                },
                 ..result.clone()
             };
             let claim = probe
@@ -212,13 +310,24 @@ impl Reading<'_> {
                 .claim();
             if is_unnamed {
                 let text = format!("{}\n{claim}", result.player_id);
-                let round = self.round.as_ref().map(|round| format!("{round}/")).unwrap_or_default();
-                let hash = data_encoding::HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..8]);
-                result.match_id =
-                    format!("{round}row-{hash}-{}", repeats.entry(text).and_modify(|count| *count += 1).or_insert(1));
-            } else if let Some((first, earlier)) =
-                seen.insert((result.player_id.clone(), result.match_id.clone()), (place.clone(), claim.clone()))
-            {
+                let round = self
+                    .round
+                    .as_ref()
+                    .map(|round| format!("{round}/"))
+                    .unwrap_or_default();
+                let hash =
+                    data_encoding::HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..8]);
+                result.match_id = format!(
+                    "{round}row-{hash}-{}",
+                    repeats
+                        .entry(text)
+                        .and_modify(|count| *count += 1)
+                        .or_insert(1)
+                );
+            } else if let Some((first, earlier)) = seen.insert(
+                (result.player_id.clone(), result.match_id.clone()),
+                (place.clone(), claim.clone()),
+            ) {
                 ensure!(
                     earlier == claim,
                     "{first} and {place} give player {:?} different results in match {:?}",
@@ -227,7 +336,11 @@ impl Reading<'_> {
                 );
                 continue;
             }
-            distinct.push(Row { place, is_bare: is_unnamed && result.ended_at.is_none(), result });
+            distinct.push(Row {
+                place,
+                is_bare: is_unnamed && result.ended_at.is_none(),
+                result,
+            });
         }
         Ok(distinct)
     }
@@ -238,15 +351,32 @@ fn json_lines(text: &str) -> anyhow::Result<Vec<Row>> {
         let place = format!("line {number}");
         let parse = || {
             let mut fields: HashMap<String, Box<RawValue>> = parse_json(line.as_bytes())?;
-            fields.entry("match_id".into()).or_insert(RawValue::from_string("\"\"".into())?);
+            fields
+                .entry("match_id".into())
+                .or_insert(RawValue::from_string("\"\"".into())?);
             anyhow::Ok(parse_json(&serde_json::to_vec(&fields)?)?)
         };
         // Its own "at line 1" would mislead.
-        let cause =
-            |error: anyhow::Error| printable(error.to_string().split(" at line 1 column").next().unwrap_or_default());
-        Ok(Row { result: parse().map_err(|error| anyhow!("{place}: {}", cause(error)))?, place, is_bare: false })
+        let cause = |error: anyhow::Error| {
+            printable(
+                error
+                    .to_string()
+                    .split(" at line 1 column")
+                    .next()
+                    .unwrap_or_default(),
+            )
+        };
+        Ok(Row {
+            result: parse().map_err(|error| anyhow!("{place}: {}", cause(error)))?,
+            place,
+            is_bare: false,
+        })
     };
-    text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(row).collect()
+    text.lines()
+        .zip(1..)
+        .filter(|(line, _)| !line.trim().is_empty())
+        .map(row)
+        .collect()
 }
 
 #[cfg(test)]
@@ -255,24 +385,47 @@ mod tests {
     use crate::board::Order;
 
     fn read_as(rules: &Rules, text: &str) -> Result<String, String> {
-        let (rows, _) = Reading { rules, mark: None, zone: None, round: None }
-            .read(text.as_bytes())
-            .map_err(|error| format!("{error:#}"))?;
-        Ok(rows.iter().map(|row| serde_json::to_string(&row.result).unwrap() + "\n").collect())
+        let (rows, _) = Reading {
+            rules,
+            mark: None,
+            zone: None,
+            round: None,
+        }
+        .read(text.as_bytes())
+        .map_err(|error| format!("{error:#}"))?;
+        Ok(rows
+            .iter()
+            .map(|row| serde_json::to_string(&row.result).unwrap() + "\n")
+            .collect())
     }
 
     fn read(text: &str) -> Result<String, String> {
-        read_as(&Rules { decimals: 2, labels: vec!["team".into()], ..Rules::default() }, text)
+        read_as(
+            &Rules {
+                decimals: 2,
+                labels: vec!["team".into()],
+                ..Rules::default()
+            },
+            text,
+        )
     }
 
     #[test]
     fn a_sheet_reads_the_same_however_it_was_saved() {
-        let clean = read("player_id,name,score,team\np1,\"Örn, Jr.\",1234.5,Blue\np2,Kite,-7,\np2,Kite,-7,\n").unwrap();
+        let clean = read(
+            "player_id,name,score,team\np1,\"Örn, Jr.\",1234.5,Blue\np2,Kite,-7,\np2,Kite,-7,\n",
+        )
+        .unwrap();
         assert!(
-            clean.contains(r#"-1","player_id":"p1","score":1234.5,"name":"Örn, Jr.","meta":{"team":"Blue"}}"#),
+            clean.contains(
+                r#"-1","player_id":"p1","score":1234.5,"name":"Örn, Jr.","meta":{"team":"Blue"}}"#
+            ),
             "{clean}"
         );
-        assert!(clean.contains(r#"-2","player_id":"p2","score":-7,"#), "{clean}");
+        assert!(
+            clean.contains(r#"-2","player_id":"p2","score":-7,"#),
+            "{clean}"
+        );
         for saved in [
             "\u{FEFF}player_id,name,score,team\r\np1,\"Örn, Jr.\",\"1,234.50\",Blue\r\np2,Kite,-7.00\r\np2,Kite,-7,,\r\n,,,\r\n",
             "sep=;\nWorld Final;;;\n\nPlayer ID;NAME; Score ;Team;Notes\np1;Örn, Jr.;1.234,5;Blue;\"two\nlines\"\n;;;\np2;Kite;−7\np2;Kite;-7",
@@ -288,13 +441,27 @@ mod tests {
 
     #[test]
     fn lap_times_and_subscores_are_exact() {
-        let rules = Rules { format: Format::Duration, subscores: vec![Order::Asc], ..Rules::default() };
-        for (time, ms) in [("1:23.456", 83_456), ("01:02:03,5", 3_723_500), ("83456", 83_456)] {
-            let result = read_as(&rules, &format!("player_id;score;Subscore 1\np;{time};2")).unwrap();
-            assert!(result.contains(&format!(r#""score":{ms},"subscores":[2]"#)), "{result}");
+        let rules = Rules {
+            format: Format::Duration,
+            subscores: vec![Order::Asc],
+            ..Rules::default()
+        };
+        for (time, ms) in [
+            ("1:23.456", 83_456),
+            ("01:02:03,5", 3_723_500),
+            ("83456", 83_456),
+        ] {
+            let result =
+                read_as(&rules, &format!("player_id;score;Subscore 1\np;{time};2")).unwrap();
+            assert!(
+                result.contains(&format!(r#""score":{ms},"subscores":[2]"#)),
+                "{result}"
+            );
         }
         assert!(
-            read_as(&rules, "player_id,score,subscore1\np,83.456,2").unwrap_err().contains("write a time as 1:23.456")
+            read_as(&rules, "player_id,score,subscore1\np,83.456,2")
+                .unwrap_err()
+                .contains("write a time as 1:23.456")
         );
     }
 
@@ -303,26 +470,59 @@ mod tests {
         for (text, cause) in [
             ("id,points\np,1", "no line names the columns"),
             ("player_id,score\n", "no results"),
-            ("player_id,score\r\np,1\r\n\r\nq,DNF", "line 4: score: \"DNF\" is not a number"),
+            (
+                "player_id,score\r\np,1\r\n\r\nq,DNF",
+                "line 4: score: \"DNF\" is not a number",
+            ),
             ("player_id,score\rp,1\r,2", "line 3: it has no player_id"),
-            ("player_id;score\np;1.234", "line 2: score: \"1.234\" may have decimals or thousands"),
-            ("player_id,score\np,1.234", "line 2: score \"1.234\" has more decimals"),
+            (
+                "player_id;score\np;1.234",
+                "line 2: score: \"1.234\" may have decimals or thousands",
+            ),
+            (
+                "player_id,score\np,1.234",
+                "line 2: score \"1.234\" has more decimals",
+            ),
             ("player_id,score\np,12,5", "line 2: it has more cells"),
             ("player_id,score\np,1.23E+11", "rounded by a spreadsheet"),
-            ("player_id,score\n7.65612E+16,1", "format its column as text"),
-            ("player_id,score,name\np,1,\"Orca\nq,2,Kite", "is a quote not closed"),
-            ("player_id,score,notes\np,1,\"great game\nq,2,\nr,3,fine", "line 2: a cell has rows in it"),
-            ("player_id,score\np,1\nq,2\nTotal:,3", "line 4 looks like a total"),
+            (
+                "player_id,score\n7.65612E+16,1",
+                "format its column as text",
+            ),
+            (
+                "player_id,score,name\np,1,\"Orca\nq,2,Kite",
+                "is a quote not closed",
+            ),
+            (
+                "player_id,score,notes\np,1,\"great game\nq,2,\nr,3,fine",
+                "line 2: a cell has rows in it",
+            ),
+            (
+                "player_id,score\np,1\nq,2\nTotal:,3",
+                "line 4 looks like a total",
+            ),
             ("player_id,score,Score\np,1,2", "two columns"),
             ("player_id,score,subscore1\np,1,2", "has 0 subscores"),
-            ("player_id,score,ended_at\np,1,01/02/2026", "line 2: ended_at: \"01/02/2026\" is not a time"),
-            ("player_id,score,ended_at\np,1,2026-01-02 10:00", "--timezone"),
+            (
+                "player_id,score,ended_at\np,1,01/02/2026",
+                "line 2: ended_at: \"01/02/2026\" is not a time",
+            ),
+            (
+                "player_id,score,ended_at\np,1,2026-01-02 10:00",
+                "--timezone",
+            ),
             (
                 "player_id,score,ended_at\np,1,2999-01-02T10:00Z",
                 "line 2: ended_at 2999-01-02T10:00:00Z is in the future",
             ),
-            ("match_id,player_id,score\nm,p,1\nm,p,2", "line 2 and line 3 give player \"p\" different results"),
-            ("{\"player_id\":\"p\",\"score\":1}\n{\"player_id\":7,\"score\":1}", "line 2: player_id: invalid type"),
+            (
+                "match_id,player_id,score\nm,p,1\nm,p,2",
+                "line 2 and line 3 give player \"p\" different results",
+            ),
+            (
+                "{\"player_id\":\"p\",\"score\":1}\n{\"player_id\":7,\"score\":1}",
+                "line 2: player_id: invalid type",
+            ),
         ] {
             let error = read(text).unwrap_err();
             assert!(error.contains(cause), "{error}");

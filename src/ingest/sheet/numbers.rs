@@ -25,12 +25,18 @@ impl std::str::FromStr for Mark {
 impl Mark {
     /// The number in plain digits, if it is well formed with this mark.
     pub fn read(self, cell: &str) -> Option<String> {
-        let (decimal, grouping) = if self == Self::Point { ('.', ',') } else { (',', '.') };
-        let (sign, cell) =
-            cell.strip_prefix(['-', '\u{2212}']).map_or(("", cell.trim_start_matches('+')), |rest| ("-", rest));
+        let (decimal, grouping) = if self == Self::Point {
+            ('.', ',')
+        } else {
+            (',', '.')
+        };
+        let (sign, cell) = cell
+            .strip_prefix(['-', '\u{2212}'])
+            .map_or(("", cell.trim_start_matches('+')), |rest| ("-", rest));
         let (whole, fraction) = cell.split_once(decimal).unwrap_or((cell, "0"));
-        let groups: Vec<&str> =
-            whole.split(|c: char| c == grouping || c == '\'' || c == '’' || c.is_whitespace()).collect();
+        let groups: Vec<&str> = whole
+            .split(|c: char| c == grouping || c == '\'' || c == '’' || c.is_whitespace())
+            .collect();
         let is_grouped = match &groups[..] {
             [only] => !only.is_empty() || cell.len() > 1,
             // In India the groups before the last have two digits.
@@ -43,20 +49,29 @@ impl Mark {
             [] => false,
         };
         let digits = groups.concat();
-        (is_grouped && !cell.is_empty() && digits.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()))
-            .then(|| format!("{sign}0{digits}.{fraction}"))
+        (is_grouped
+            && !cell.is_empty()
+            && digits
+                .bytes()
+                .chain(fraction.bytes())
+                .all(|byte| byte.is_ascii_digit()))
+        .then(|| format!("{sign}0{digits}.{fraction}"))
     }
 }
 
 /// The marks under which all of a file's numbers are well formed. If there is none, each cell is judged alone.
 pub fn possible_marks<'a>(cells: impl Iterator<Item = &'a str>) -> Vec<Mark> {
     let mut marks = vec![Mark::Point, Mark::Comma];
-    for cell in
-        cells.filter(|cell| cell.contains(['.', ',']) && Mark::Point.read(cell).or(Mark::Comma.read(cell)).is_some())
-    {
+    for cell in cells.filter(|cell| {
+        cell.contains(['.', ',']) && Mark::Point.read(cell).or(Mark::Comma.read(cell)).is_some()
+    }) {
         marks.retain(|mark| mark.read(cell).is_some());
     }
-    if marks.is_empty() { vec![Mark::Point, Mark::Comma] } else { marks }
+    if marks.is_empty() {
+        vec![Mark::Point, Mark::Comma]
+    } else {
+        marks
+    }
 }
 
 /// In plain digits.
@@ -71,7 +86,9 @@ pub fn number(cell: &str, marks: &[Mark]) -> anyhow::Result<String> {
         readings.len() < 2,
         "{cell:?} may have decimals or thousands; say whether its decimal mark is a point or a comma (--decimal-mark)"
     );
-    readings.pop().with_context(|| format!("{cell:?} is not a number"))
+    readings
+        .pop()
+        .with_context(|| format!("{cell:?} is not a number"))
 }
 
 /// Whether it could be a score of any kind.
@@ -81,8 +98,9 @@ pub fn is_numeric(cell: &str) -> bool {
 
 /// As in `7.65612E+16`.
 pub fn is_scientific(cell: &str) -> bool {
-    cell.split_once("E+")
-        .is_some_and(|(digits, power)| digits.replace(',', ".").parse::<f64>().is_ok() && power.parse::<u8>().is_ok())
+    cell.split_once("E+").is_some_and(|(digits, power)| {
+        digits.replace(',', ".").parse::<f64>().is_ok() && power.parse::<u8>().is_ok()
+    })
 }
 
 /// `1:23.456` or `1:02:03` in milliseconds, as a number with an exponent.
@@ -91,14 +109,19 @@ pub fn clock_time(cell: &str) -> anyhow::Result<String> {
     let parts: Option<Vec<u32>> = clock.split(':').map(|part| part.parse().ok()).collect();
     let seconds = match parts.as_deref() {
         Some(&[minutes, seconds @ ..60]) => u64::from(minutes) * 60 + u64::from(seconds),
-        Some(&[hours, minutes @ ..60, seconds @ ..60]) => u64::from(hours) * 3600 + u64::from(minutes * 60 + seconds),
+        Some(&[hours, minutes @ ..60, seconds @ ..60]) => {
+            u64::from(hours) * 3600 + u64::from(minutes * 60 + seconds)
+        }
         _ => bail!("{cell:?} is not a time such as 1:23.456"),
     };
     Ok(format!("{seconds}.{fraction}e3"))
 }
 
 pub fn moment(cell: &str, zone: Option<&TimeZone>) -> anyhow::Result<Timestamp> {
-    if let Ok(moment) = cell.strip_suffix(" UTC").map_or_else(|| cell.parse(), |rest| format!("{rest}Z").parse()) {
+    if let Ok(moment) = cell
+        .strip_suffix(" UTC")
+        .map_or_else(|| cell.parse(), |rest| format!("{rest}Z").parse())
+    {
         return Ok(moment);
     }
     let local: DateTime = cell
@@ -106,7 +129,8 @@ pub fn moment(cell: &str, zone: Option<&TimeZone>) -> anyhow::Result<Timestamp> 
         .ok()
         .filter(|_| cell.contains('-'))
         .with_context(|| format!("{cell:?} is not a time such as 2026-09-30T18:00:00Z"))?;
-    let zone = zone.with_context(|| format!("{cell:?} has no offset; name its zone with --timezone"))?;
+    let zone =
+        zone.with_context(|| format!("{cell:?} has no offset; name its zone with --timezone"))?;
     zone.to_ambiguous_timestamp(local)
         .unambiguous()
         .ok()

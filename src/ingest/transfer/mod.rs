@@ -51,10 +51,15 @@ enum Line {
 
 /// Each line with its number. It ends with an error if the file is not whole.
 fn lines(file: impl BufRead) -> impl Iterator<Item = anyhow::Result<(u64, Line)>> {
-    let (mut texts, mut number) =
-        (file.lines().filter(|line| !line.as_ref().is_ok_and(|line| line.trim().is_empty())), 0);
+    let (mut texts, mut number) = (
+        file.lines()
+            .filter(|line| !line.as_ref().is_ok_and(|line| line.trim().is_empty())),
+        0,
+    );
     let mut next = move || {
-        let text = texts.next().context("it has no last line, so it was cut short")??;
+        let text = texts
+            .next()
+            .context("it has no last line, so it was cut short")??;
         let line = parse_json(text.trim_start_matches('\u{FEFF}').as_bytes());
         number += 1;
         match (number, line) {
@@ -63,7 +68,9 @@ fn lines(file: impl BufRead) -> impl Iterator<Item = anyhow::Result<(u64, Line)>
             }
             (1, Ok(line @ Line::GrandstandLedger(_))) => Ok(Some((number, line))),
             (1, _) => {
-                bail!("it is not what `grandstand export` writes; for a file of results, use `grandstand submit`")
+                bail!(
+                    "it is not what `grandstand export` writes; for a file of results, use `grandstand submit`"
+                )
             }
             (_, Ok(Line::End(count))) => {
                 ensure!(
@@ -72,7 +79,10 @@ fn lines(file: impl BufRead) -> impl Iterator<Item = anyhow::Result<(u64, Line)>
                 );
                 Ok(None)
             }
-            (_, line) => Ok(Some((number, line.with_context(|| format!("line {number}"))?))),
+            (_, line) => Ok(Some((
+                number,
+                line.with_context(|| format!("line {number}"))?,
+            ))),
         }
     };
     std::iter::from_fn(move || next().transpose())

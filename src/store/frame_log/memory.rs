@@ -39,7 +39,14 @@ impl Default for MemoryLog {
     fn default() -> Self {
         let since_epoch = Box::new(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
         let (boards, announcements, admin_level, orders, reports) = Default::default();
-        Self { boards, announcements, admin_level, orders, reports, since_epoch }
+        Self {
+            boards,
+            announcements,
+            admin_level,
+            orders,
+            reports,
+            since_epoch,
+        }
     }
 }
 
@@ -47,7 +54,10 @@ impl MemoryLog {
     /// A log whose clock starts at `now` and runs on the runtime's time, which a simulation can pause.
     pub fn starting_at(now: Duration) -> Self {
         let start = Instant::now();
-        Self { since_epoch: Box::new(move || now + start.elapsed()), ..Self::default() }
+        Self {
+            since_epoch: Box::new(move || now + start.elapsed()),
+            ..Self::default()
+        }
     }
 
     fn clock_ms(&self) -> u64 {
@@ -59,9 +69,16 @@ impl MemoryLog {
 impl FrameLog for MemoryLog {
     async fn tail(&self, board: &BoardId, count: usize) -> Result<Tail, StoreError> {
         let records = self.boards.get(board).map_or_else(Vec::new, |stream| {
-            stream.records.range(stream.records.len().saturating_sub(count)..).cloned().collect()
+            stream
+                .records
+                .range(stream.records.len().saturating_sub(count)..)
+                .cloned()
+                .collect()
         });
-        Ok(Tail { now_ms: self.clock_ms(), records })
+        Ok(Tail {
+            now_ms: self.clock_ms(),
+            records,
+        })
     }
 
     async fn append(&self, board: &BoardId, append: Append) -> Result<bool, StoreError> {
@@ -70,7 +87,9 @@ impl FrameLog for MemoryLog {
         if head != append.after || !append.during_ms.contains(&self.clock_ms()) {
             return Ok(false);
         }
-        stream.followers.retain(|follower| follower.send(append.record.clone()).is_ok());
+        stream
+            .followers
+            .retain(|follower| follower.send(append.record.clone()).is_ok());
         stream.records.push_back(append.record);
         let surplus = stream.records.len().saturating_sub(append.keep);
         stream.records.drain(..surplus);
@@ -80,11 +99,17 @@ impl FrameLog for MemoryLog {
     fn follow(&self, board: &BoardId, after: Option<Position>) -> flume::Receiver<Record> {
         let (sender, receiver) = flume::unbounded();
         let mut stream = self.boards.entry(board.clone()).or_default();
-        let first = stream.records.partition_point(|record| Some(record.position) <= after);
+        let first = stream
+            .records
+            .partition_point(|record| Some(record.position) <= after);
         for record in stream.records.range(first..) {
-            sender.send(record.clone()).expect("the receiver is in scope");
+            sender
+                .send(record.clone())
+                .expect("the receiver is in scope");
         }
-        stream.followers.retain(|follower| !follower.is_disconnected());
+        stream
+            .followers
+            .retain(|follower| !follower.is_disconnected());
         stream.followers.push(sender);
         receiver
     }
@@ -119,7 +144,12 @@ impl FrameLog for MemoryLog {
         Ok((revision, (revision > known).then_some(text)))
     }
 
-    async fn set_orders(&self, expected: u64, revision: u64, text: Bytes) -> Result<bool, StoreError> {
+    async fn set_orders(
+        &self,
+        expected: u64,
+        revision: u64,
+        text: Bytes,
+    ) -> Result<bool, StoreError> {
         let mut orders = self.orders.lock();
         if orders.0 != expected {
             return Ok(false);
@@ -134,6 +164,10 @@ impl FrameLog for MemoryLog {
     }
 
     async fn reports(&self) -> Result<Vec<(u64, Bytes)>, StoreError> {
-        Ok(self.reports.iter().map(|report| (report.0.elapsed().as_millis() as u64, report.1.clone())).collect())
+        Ok(self
+            .reports
+            .iter()
+            .map(|report| (report.0.elapsed().as_millis() as u64, report.1.clone()))
+            .collect())
     }
 }

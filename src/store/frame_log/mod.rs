@@ -41,7 +41,10 @@ pub trait FrameLog: Send + Sync {
     /// The store's clock, which decides for every process which season is the current one.
     async fn now_ms(&self) -> Result<u64, StoreError> {
         // Any board's log tells the time, even an empty one.
-        Ok(self.tail(&"clock/clock".parse().expect("the id is plain"), 1).await?.now_ms)
+        Ok(self
+            .tail(&"clock/clock".parse().expect("the id is plain"), 1)
+            .await?
+            .now_ms)
     }
 
     /// Appends in one atomic step if both conditions hold, and says whether it did.
@@ -70,7 +73,12 @@ pub trait FrameLog: Send + Sync {
     async fn orders(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError>;
 
     /// Only if the stored revision is `expected`. Says whether it was.
-    async fn set_orders(&self, expected: u64, revision: u64, text: Bytes) -> Result<bool, StoreError>;
+    async fn set_orders(
+        &self,
+        expected: u64,
+        revision: u64,
+        text: Bytes,
+    ) -> Result<bool, StoreError>;
 
     /// Replaces what the process with this name says of itself.
     async fn report(&self, name: &str, text: Bytes) -> Result<(), StoreError>;

@@ -26,8 +26,13 @@ struct Slot(u64, u64, Entry);
 
 impl Slot {
     fn new(entry: Entry) -> Self {
-        let word =
-            |at: usize| u64::from_be_bytes(*entry.as_bytes()[at..].first_chunk().expect("a key has two numbers"));
+        let word = |at: usize| {
+            u64::from_be_bytes(
+                *entry.as_bytes()[at..]
+                    .first_chunk()
+                    .expect("a key has two numbers"),
+            )
+        };
         Self(word(0), word(8), entry)
     }
 }
@@ -72,14 +77,18 @@ impl Tree {
             Change::Remove(player_id) => player_id.as_bytes(),
         };
         let (table, hash) = self.place(player_id);
-        if let Ok(old) = self.by_player[table].find_entry(hash, |entry| entry.player_id() == player_id) {
+        if let Ok(old) =
+            self.by_player[table].find_entry(hash, |entry| entry.player_id() == player_id)
+        {
             let old = Slot::new(old.remove().0);
             if !self.in_order.remove(&old) {
                 self.staged.remove(&old);
             }
         }
         if let Change::Put(entry) = change {
-            self.by_player[table].insert_unique(hash, entry.clone(), |entry| self.hasher.hash_one(entry.player_id()));
+            self.by_player[table].insert_unique(hash, entry.clone(), |entry| {
+                self.hasher.hash_one(entry.player_id())
+            });
             self.staged.insert(Slot::new(entry.clone()));
         }
     }
@@ -91,26 +100,49 @@ impl Tree {
     pub fn answer(&self, question: Question) -> Reply {
         let locate = |player_id: &&str| {
             let (table, hash) = self.place(player_id.as_bytes());
-            let entry = self.by_player[table].find(hash, |entry| entry.player_id() == player_id.as_bytes())?;
+            let entry = self.by_player[table]
+                .find(hash, |entry| entry.player_id() == player_id.as_bytes())?;
             Some((self.in_order.rank(&Slot::new(entry.clone())), entry.clone()))
         };
         let count = self.in_order.len();
         match question {
-            Question::Range { offset, count: wanted } => {
-                let found = (offset..count.min(offset + wanted)).map(|index| Some((index, self.at(index)?.clone())));
-                Reply { count, found: found.collect() }
+            Question::Range {
+                offset,
+                count: wanted,
+            } => {
+                let found = (offset..count.min(offset + wanted))
+                    .map(|index| Some((index, self.at(index)?.clone())));
+                Reply {
+                    count,
+                    found: found.collect(),
+                }
             }
-            Question::Players(players) => Reply { count, found: players.iter().map(locate).collect() },
+            Question::Players(players) => Reply {
+                count,
+                found: players.iter().map(locate).collect(),
+            },
             Question::Ahead(bytes) => {
                 let (mut low, mut high) = (0, count);
                 while low < high {
                     let middle = low.midpoint(high);
-                    let is_ahead = self.at(middle).is_some_and(|entry| entry.as_bytes() < bytes);
-                    (low, high) = if is_ahead { (middle + 1, high) } else { (low, middle) };
+                    let is_ahead = self
+                        .at(middle)
+                        .is_some_and(|entry| entry.as_bytes() < bytes);
+                    (low, high) = if is_ahead {
+                        (middle + 1, high)
+                    } else {
+                        (low, middle)
+                    };
                 }
-                Reply { count: low, found: Vec::new() }
+                Reply {
+                    count: low,
+                    found: Vec::new(),
+                }
             }
-            Question::Total => Reply { count, found: Vec::new() },
+            Question::Total => Reply {
+                count,
+                found: Vec::new(),
+            },
         }
     }
 }
@@ -119,7 +151,13 @@ impl Tree {
 pub struct MemoryIndex(RwLock<HashMap<SeasonId, (Label, Tree)>>);
 
 impl MemoryIndex {
-    fn update(&self, season: &SeasonId, expected: &[u8], next: &[u8], change: impl FnOnce(&mut Tree)) -> Label {
+    fn update(
+        &self,
+        season: &SeasonId,
+        expected: &[u8],
+        next: &[u8],
+        change: impl FnOnce(&mut Tree),
+    ) -> Label {
         let mut seasons = self.0.write();
         let label = seasons.get(season).map_or(&[][..], |(label, _)| label);
         if label != expected {
@@ -140,8 +178,17 @@ impl MemoryIndex {
 
 #[async_trait]
 impl Index for MemoryIndex {
-    async fn ask(&self, season: &SeasonId, question: Question<'_>) -> Result<(Label, Reply), StoreError> {
-        Ok(self.0.read().get(season).map(|(label, tree)| (label.clone(), tree.answer(question))).unwrap_or_default())
+    async fn ask(
+        &self,
+        season: &SeasonId,
+        question: Question<'_>,
+    ) -> Result<(Label, Reply), StoreError> {
+        Ok(self
+            .0
+            .read()
+            .get(season)
+            .map(|(label, tree)| (label.clone(), tree.answer(question)))
+            .unwrap_or_default())
     }
 
     async fn apply(
@@ -161,9 +208,11 @@ impl Index for MemoryIndex {
         next: &[u8],
         changes: &[Change],
     ) -> Result<Label, StoreError> {
-        Ok(self.update(season, expected, next, |tree| match tree.staged.len() < MOST_STAGED {
-            true => changes.iter().for_each(|change| tree.stage(change)),
-            false => tree.apply(changes),
+        Ok(self.update(season, expected, next, |tree| {
+            match tree.staged.len() < MOST_STAGED {
+                true => changes.iter().for_each(|change| tree.stage(change)),
+                false => tree.apply(changes),
+            }
         }))
     }
 }

@@ -46,7 +46,11 @@ pub struct Reply {
 
 #[async_trait]
 pub trait Index: Send + Sync {
-    async fn ask(&self, season: &SeasonId, question: Question<'_>) -> Result<(Label, Reply), StoreError>;
+    async fn ask(
+        &self,
+        season: &SeasonId,
+        question: Question<'_>,
+    ) -> Result<(Label, Reply), StoreError>;
 
     /// In one step, if the label is `expected`. An empty `next` drops the ranking. Returns the label afterwards.
     async fn apply(

@@ -64,7 +64,8 @@ pub struct NoLedger;
 impl NoLedger {
     fn refusal<T>() -> Result<T, StoreError> {
         Err(StoreError::Refused(
-            "the season is closed or its ranking is lost; to read closed seasons, set postgres".into(),
+            "the season is closed or its ranking is lost; to read closed seasons, set postgres"
+                .into(),
         ))
     }
 }

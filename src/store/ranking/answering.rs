@@ -35,7 +35,9 @@ fn foreign_entry() -> StoreError {
 }
 
 fn row(entry: &Entry, rules: &Rules) -> Result<Arc<Row>, StoreError> {
-    Row::from_entry(entry, rules).map(Arc::new).ok_or_else(foreign_entry)
+    Row::from_entry(entry, rules)
+        .map(Arc::new)
+        .ok_or_else(foreign_entry)
 }
 
 struct Entries<'a> {
@@ -75,13 +77,30 @@ impl<T: Answering> Ranking for T {
         decode_all(&*self.stretch(season, offset, count).await?)
     }
 
-    async fn stretch(&self, season: &Season, offset: usize, count: usize) -> Result<Box<dyn Stretch + '_>, StoreError> {
-        let found = self.ask(season, Question::Range { offset, count }).await?.found;
-        let entries = found.into_iter().map(|found| found.map(|(_, entry)| entry).ok_or_else(foreign_entry));
-        Ok(Box::new(Entries { rules: self.rules(), entries: entries.collect::<Result<_, _>>()? }))
+    async fn stretch(
+        &self,
+        season: &Season,
+        offset: usize,
+        count: usize,
+    ) -> Result<Box<dyn Stretch + '_>, StoreError> {
+        let found = self
+            .ask(season, Question::Range { offset, count })
+            .await?
+            .found;
+        let entries = found
+            .into_iter()
+            .map(|found| found.map(|(_, entry)| entry).ok_or_else(foreign_entry));
+        Ok(Box::new(Entries {
+            rules: self.rules(),
+            entries: entries.collect::<Result<_, _>>()?,
+        }))
     }
 
-    async fn players(&self, season: &Season, player_ids: &[&str]) -> Result<Vec<Placed>, StoreError> {
+    async fn players(
+        &self,
+        season: &Season,
+        player_ids: &[&str],
+    ) -> Result<Vec<Placed>, StoreError> {
         let mut found = match Answering::records(self) {
             Some(records) => records.placings(season, player_ids).await?,
             None => self
@@ -97,14 +116,30 @@ impl<T: Answering> Ranking for T {
         found
             .into_iter()
             .map(|(entry, index, estimate)| {
-                Ok(Placed { estimate, ..Placed::exactly(index, row(&entry, self.rules())?) })
+                Ok(Placed {
+                    estimate,
+                    ..Placed::exactly(index, row(&entry, self.rules())?)
+                })
             })
             .collect()
     }
 
-    async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
-        let found = self.ask(season, Question::Players(&[player_id])).await?.found.pop().flatten();
-        Ok(found.map(|(index, _)| Located { index, player_id: player_id.into(), member: None }))
+    async fn locate(
+        &self,
+        season: &Season,
+        player_id: &str,
+    ) -> Result<Option<Located>, StoreError> {
+        let found = self
+            .ask(season, Question::Players(&[player_id]))
+            .await?
+            .found
+            .pop()
+            .flatten();
+        Ok(found.map(|(index, _)| Located {
+            index,
+            player_id: player_id.into(),
+            member: None,
+        }))
     }
 
     async fn total(&self, season: &Season) -> Result<usize, StoreError> {
@@ -112,7 +147,11 @@ impl<T: Answering> Ranking for T {
     }
 
     async fn better_than(&self, season: &Season, row: &Row) -> Result<usize, StoreError> {
-        let tie = SortKey::start_of_tie(self.rules(), row.score.units(self.rules().decimals), &row.subscores);
+        let tie = SortKey::start_of_tie(
+            self.rules(),
+            row.score.units(self.rules().decimals),
+            &row.subscores,
+        );
         Ok(self.ask(season, Question::Ahead(&tie)).await?.count)
     }
 }

@@ -13,7 +13,16 @@ use crate::{
 
 /// Without `tied`, which depends on what is shown above a row.
 pub fn window(rows: &[Arc<Row>], offset: usize, count: usize) -> Rows {
-    let plain = |row: &Arc<Row>| if row.tied { Arc::new(Row { tied: false, ..Row::clone(row) }) } else { row.clone() };
+    let plain = |row: &Arc<Row>| {
+        if row.tied {
+            Arc::new(Row {
+                tied: false,
+                ..Row::clone(row)
+            })
+        } else {
+            row.clone()
+        }
+    };
     rows.iter().skip(offset).take(count).map(plain).collect()
 }
 
@@ -31,14 +40,24 @@ pub struct Published {
 
 impl Published {
     pub async fn snapshot(&self, season: &Season) -> Result<Option<Arc<Snapshot>>, StoreError> {
-        let head = Head::replay(None, &self.log.tail(&self.board, WHOLE_EVERY).await?.records).last();
-        Ok(head.map(|head| head.snapshot).filter(|snapshot| snapshot.header.season == season.id))
+        let head = Head::replay(
+            None,
+            &self.log.tail(&self.board, WHOLE_EVERY).await?.records,
+        )
+        .last();
+        Ok(head
+            .map(|head| head.snapshot)
+            .filter(|snapshot| snapshot.header.season == season.id))
     }
 }
 
 #[async_trait]
 impl Ranking for Published {
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
-        Ok(self.snapshot(season).await?.map(|snapshot| window(&snapshot.rows, offset, count)).unwrap_or_default())
+        Ok(self
+            .snapshot(season)
+            .await?
+            .map(|snapshot| window(&snapshot.rows, offset, count))
+            .unwrap_or_default())
     }
 }

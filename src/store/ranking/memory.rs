@@ -19,17 +19,24 @@ pub struct MemoryRanking {
 
 impl MemoryRanking {
     pub fn new(rules: Rules) -> Self {
-        Self { rules, tree: RwLock::default() }
+        Self {
+            rules,
+            tree: RwLock::default(),
+        }
     }
 
     /// Replaces these players' standings. Readers see all of the batch or none of it.
     pub fn set(&self, standings: impl IntoIterator<Item = Standing>) {
         let put = |standing| Change::Put(Entry::new(&self.rules, &standing));
-        self.tree.write().apply(&standings.into_iter().map(put).collect::<Vec<_>>());
+        self.tree
+            .write()
+            .apply(&standings.into_iter().map(put).collect::<Vec<_>>());
     }
 
     pub fn remove(&self, player_id: &str) {
-        self.tree.write().apply(&[Change::Remove(player_id.to_owned())]);
+        self.tree
+            .write()
+            .apply(&[Change::Remove(player_id.to_owned())]);
     }
 }
 
@@ -64,13 +71,24 @@ mod tests {
             } else {
                 let score = random.i64(-20..20);
                 model.insert(player_id.clone(), (-score, step));
-                ranking.set([Standing { player_id, score, ended_at_ms: step, ..Standing::default() }]);
+                ranking.set([Standing {
+                    player_id,
+                    score,
+                    ended_at_ms: step,
+                    ..Standing::default()
+                }]);
             }
             if step % 1000 == 0 {
                 let mut expected: Vec<&str> = model.keys().map(String::as_str).collect();
                 expected.sort_by_key(|id| model[*id]);
-                let top = ranking.rows(&Rules::default().calendar.current(0), 0, 4000).await.unwrap();
-                assert_eq!(top.iter().map(|row| &*row.player_id).collect::<Vec<_>>(), expected);
+                let top = ranking
+                    .rows(&Rules::default().calendar.current(0), 0, 4000)
+                    .await
+                    .unwrap();
+                assert_eq!(
+                    top.iter().map(|row| &*row.player_id).collect::<Vec<_>>(),
+                    expected
+                );
             }
         }
     }

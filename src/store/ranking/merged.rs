@@ -59,20 +59,34 @@ impl Merged {
             lost_at: Some(Instant::now()),
         };
         let pseudonyms = secret.map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
-        Self { regions: Mutex::new(rules.regions.iter().map(unheard).collect()), rules, published, pseudonyms }
+        Self {
+            regions: Mutex::new(rules.regions.iter().map(unheard).collect()),
+            rules,
+            published,
+            pseudonyms,
+        }
     }
 
     pub fn lose(&self, number: usize) {
-        self.regions.lock()[number].lost_at.get_or_insert_with(Instant::now);
+        self.regions.lock()[number]
+            .lost_at
+            .get_or_insert_with(Instant::now);
     }
 
     /// Takes a region's board, or says why it cannot be merged.
     pub fn hear(&self, number: usize, board: &FullFrame) -> Result<(), &'static str> {
-        let rows: Rows = board.entries.iter().map(|entry| self.adopt(number, &entry.row)).collect();
+        let rows: Rows = board
+            .entries
+            .iter()
+            .map(|entry| self.adopt(number, &entry.row))
+            .collect();
         let finite = || rows.iter().filter(|row| row.score.finite().is_some());
         let objection = if board.format != self.rules.format {
             Some("it has another format")
-        } else if rows.iter().any(|row| row.subscores.len() != self.rules.subscores.len()) {
+        } else if rows
+            .iter()
+            .any(|row| row.subscores.len() != self.rules.subscores.len())
+        {
             Some("it has another number of subscores")
         } else {
             finite()
@@ -86,35 +100,68 @@ impl Merged {
             return Err(objection);
         }
         // A gateway that has lost its store may be behind, and a relay that restarts without its region has nothing.
-        let is_whole = !rows.is_empty() && region.rows.as_ref().is_none_or(|known| rows.len() >= known.len());
+        let is_whole = !rows.is_empty()
+            && region
+                .rows
+                .as_ref()
+                .is_none_or(|known| rows.len() >= known.len());
         if board.state != State::Stale || board.version >= region.version && is_whole {
             (region.is_cut_short, region.version) = (rows.len() >= board.limit, board.version);
-            (region.rows, region.season) = (Some(rows), board.board.rsplit(':').next().unwrap_or_default().to_owned());
+            (region.rows, region.season) = (
+                Some(rows),
+                board
+                    .board
+                    .rsplit(':')
+                    .next()
+                    .unwrap_or_default()
+                    .to_owned(),
+            );
         }
-        (region.state, region.stale_regions, region.lost_at) = (board.state, board.stale_regions.clone(), None);
+        (region.state, region.stale_regions, region.lost_at) =
+            (board.state, board.stale_regions.clone(), None);
         Ok(())
     }
 
     fn adopt(&self, number: usize, row: &Row) -> Arc<Row> {
-        let mut row = Row { tied: false, ..row.clone() };
+        let mut row = Row {
+            tied: false,
+            ..row.clone()
+        };
         let meta = Arc::make_mut(&mut row.meta);
         meta.retain(|label, _| self.rules.labels.contains(label));
         meta.insert(REGION.to_owned(), self.rules.regions[number].clone());
         if let Some(key) = &self.pseudonyms {
-            row.player_id =
-                data_encoding::HEXLOWER.encode(&hmac::sign(key, row.player_id.as_bytes()).as_ref()[..10]).into();
+            row.player_id = data_encoding::HEXLOWER
+                .encode(&hmac::sign(key, row.player_id.as_bytes()).as_ref()[..10])
+                .into();
         }
         Arc::new(row)
     }
 
     /// The better first.
     fn compare(&self, a: &Row, b: &Row) -> Ordering {
-        let directed =
-            |order: Order, ordering: Ordering| if order == Order::Desc { ordering.reverse() } else { ordering };
-        let by_score =
-            directed(self.rules.order, a.score.finite().partial_cmp(&b.score.finite()).unwrap_or(Ordering::Equal));
-        let subscores = self.rules.subscores.iter().zip(a.subscores.iter().zip(&b.subscores));
-        subscores.fold(by_score, |so_far, (&order, (a, b))| so_far.then(directed(order, a.cmp(b))))
+        let directed = |order: Order, ordering: Ordering| {
+            if order == Order::Desc {
+                ordering.reverse()
+            } else {
+                ordering
+            }
+        };
+        let by_score = directed(
+            self.rules.order,
+            a.score
+                .finite()
+                .partial_cmp(&b.score.finite())
+                .unwrap_or(Ordering::Equal),
+        );
+        let subscores = self
+            .rules
+            .subscores
+            .iter()
+            .zip(a.subscores.iter().zip(&b.subscores));
+        subscores.fold(by_score, |so_far, (&order, (a, b))| {
+            so_far.then(directed(order, a.cmp(b)))
+        })
     }
 
     /// A board with seasons of its own takes only the same season from each region.
@@ -124,16 +171,25 @@ impl Merged {
 
     /// Takes a lost region's rows from the published board, if that knows more than this process does.
     async fn recall(&self, season: &Season) -> Result<(), StoreError> {
-        let Some(shown) = self.published.snapshot(season).await? else { return Ok(()) };
-        for (region, name) in
-            self.regions.lock().iter_mut().zip(&self.rules.regions).filter(|(region, _)| region.is_lost())
+        let Some(shown) = self.published.snapshot(season).await? else {
+            return Ok(());
+        };
+        for (region, name) in self
+            .regions
+            .lock()
+            .iter_mut()
+            .zip(&self.rules.regions)
+            .filter(|(region, _)| region.is_lost())
         {
             let mut rows = window(&shown.rows, 0, TOP);
             rows.retain(|row| row.meta.get(REGION) == Some(name));
-            let is_newer =
-                |own: &Rows| !shown.header.stale_regions.contains(name) && rows.iter().any(|row| !own.contains(row));
+            let is_newer = |own: &Rows| {
+                !shown.header.stale_regions.contains(name)
+                    && rows.iter().any(|row| !own.contains(row))
+            };
             if region.rows.as_ref().is_none_or(is_newer) {
-                (region.rows, region.season, region.is_cut_short) = (Some(rows), season.id.to_string(), false);
+                (region.rows, region.season, region.is_cut_short) =
+                    (Some(rows), season.id.to_string(), false);
             }
         }
         Ok(())
@@ -143,8 +199,15 @@ impl Merged {
 #[async_trait]
 impl Ranking for Merged {
     async fn prepare(&self, season: &Season) -> Result<State, StoreError> {
-        if self.regions.lock().iter().any(|region| region.rows.is_none() && !region.is_lost()) {
-            return Err(StoreError::Unreachable("not all regions have been heard yet".into()));
+        if self
+            .regions
+            .lock()
+            .iter()
+            .any(|region| region.rows.is_none() && !region.is_lost())
+        {
+            return Err(StoreError::Unreachable(
+                "not all regions have been heard yet".into(),
+            ));
         }
         if self.regions.lock().iter().any(Region::is_lost) {
             self.recall(season).await?;
@@ -153,7 +216,13 @@ impl Ranking for Merged {
             .regions
             .lock()
             .iter()
-            .map(|region| if region.is_lost() { State::Stale } else { region.state })
+            .map(|region| {
+                if region.is_lost() {
+                    State::Stale
+                } else {
+                    region.state
+                }
+            })
             .collect();
         let all_among = |allowed: &[State]| states.iter().all(|state| allowed.contains(state));
         Ok(match () {
@@ -168,7 +237,11 @@ impl Ranking for Merged {
         let mut names = Vec::new();
         for (region, name) in self.regions.lock().iter().zip(&self.rules.regions) {
             let is_stale = region.is_lost() || !self.is_in(region, season);
-            names.extend(if is_stale { vec![name.clone()] } else { region.stale_regions.clone() });
+            names.extend(if is_stale {
+                vec![name.clone()]
+            } else {
+                region.stale_regions.clone()
+            });
         }
         names
     }
@@ -176,21 +249,43 @@ impl Ranking for Merged {
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
         // A frame does not give an infinite score's sign, but its place in the region does.
         let mut all: Vec<(Ordering, Arc<Row>, bool)> = Vec::new();
-        for region in self.regions.lock().iter().filter(|region| self.is_in(region, season)) {
+        for region in self
+            .regions
+            .lock()
+            .iter()
+            .filter(|region| self.is_in(region, season))
+        {
             let rows = region.rows.as_deref().unwrap_or_default();
-            let first_finite = rows.iter().position(|row| row.score.finite().is_some()).unwrap_or(rows.len());
-            let end = |at: usize, row: &Row| row.score.finite().map_or(at.cmp(&first_finite), |_| Ordering::Equal);
-            all.extend(
-                rows.iter()
-                    .enumerate()
-                    .map(|(at, row)| (end(at, row), row.clone(), region.is_cut_short && at + 1 == rows.len())),
-            );
+            let first_finite = rows
+                .iter()
+                .position(|row| row.score.finite().is_some())
+                .unwrap_or(rows.len());
+            let end = |at: usize, row: &Row| {
+                row.score
+                    .finite()
+                    .map_or(at.cmp(&first_finite), |_| Ordering::Equal)
+            };
+            all.extend(rows.iter().enumerate().map(|(at, row)| {
+                (
+                    end(at, row),
+                    row.clone(),
+                    region.is_cut_short && at + 1 == rows.len(),
+                )
+            }));
         }
-        all.sort_by(|(a_end, a, _), (b_end, b, _)| a_end.cmp(b_end).then_with(|| self.compare(a, b)));
+        all.sort_by(|(a_end, a, _), (b_end, b, _)| {
+            a_end.cmp(b_end).then_with(|| self.compare(a, b))
+        });
         // After the last row of a region that has more, any row might be one of those.
-        let known = all.iter().position(|(.., is_last_known)| *is_last_known).map_or(all.len(), |at| at + 1);
+        let known = all
+            .iter()
+            .position(|(.., is_last_known)| *is_last_known)
+            .map_or(all.len(), |at| at + 1);
         let mut seen = HashSet::new();
-        let distinct = all[..known].iter().map(|(_, row, _)| row).filter(|row| seen.insert(&row.player_id));
+        let distinct = all[..known]
+            .iter()
+            .map(|(_, row, _)| row)
+            .filter(|row| seen.insert(&row.player_id));
         Ok(distinct.skip(offset).take(count).cloned().collect())
     }
 }

@@ -56,14 +56,32 @@ pub struct Estimate {
 
 impl Placed {
     pub fn exactly(index: usize, row: Arc<Row>) -> Self {
-        Self { row, index, place: None, estimate: None }
+        Self {
+            row,
+            index,
+            place: None,
+            estimate: None,
+        }
     }
 }
 
 impl From<&Placed> for Standing {
-    fn from(Placed { row, index, place, estimate }: &Placed) -> Self {
-        let approximate = estimate.map(|estimate| Approximate::new(index + 1, estimate.error_bound, estimate.players));
-        Self { rank: estimate.is_none().then_some(index + 1), approximate, place: *place, row: row.clone() }
+    fn from(
+        Placed {
+            row,
+            index,
+            place,
+            estimate,
+        }: &Placed,
+    ) -> Self {
+        let approximate = estimate
+            .map(|estimate| Approximate::new(index + 1, estimate.error_bound, estimate.players));
+        Self {
+            rank: estimate.is_none().then_some(index + 1),
+            approximate,
+            place: *place,
+            row: row.clone(),
+        }
     }
 }
 
@@ -78,7 +96,11 @@ pub trait Records: Send + Sync {
     async fn redactions(&self, after: u64) -> Result<Redactions, StoreError>;
 
     /// One revision, or else the certificate that stands now.
-    async fn certified(&self, season: &Season, revision: Option<u32>) -> Result<Option<Arc<Certificate>>, StoreError>;
+    async fn certified(
+        &self,
+        season: &Season,
+        revision: Option<u32>,
+    ) -> Result<Option<Arc<Certificate>>, StoreError>;
 
     /// Those of the players who are on the board, in or below its exact tier, each with how many are ahead.
     async fn placings(
@@ -127,18 +149,35 @@ pub trait Ranking: Send + Sync {
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError>;
 
     /// The same rows, to be decoded only as far as they are needed.
-    async fn stretch(&self, season: &Season, offset: usize, count: usize) -> Result<Box<dyn Stretch + '_>, StoreError> {
+    async fn stretch(
+        &self,
+        season: &Season,
+        offset: usize,
+        count: usize,
+    ) -> Result<Box<dyn Stretch + '_>, StoreError> {
         Ok(Box::new(self.rows(season, offset, count).await?))
     }
 
     /// `None` also below an exact tier.
-    async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
+    async fn locate(
+        &self,
+        season: &Season,
+        player_id: &str,
+    ) -> Result<Option<Located>, StoreError> {
         let found = self.players(season, &[player_id]).await?.pop();
-        Ok(found.map(|Placed { index, .. }| Located { index, player_id: player_id.into(), member: None }))
+        Ok(found.map(|Placed { index, .. }| Located {
+            index,
+            player_id: player_id.into(),
+            member: None,
+        }))
     }
 
     /// Those of these distinct players who are on the board, the best first.
-    async fn players(&self, season: &Season, player_ids: &[&str]) -> Result<Vec<Placed>, StoreError> {
+    async fn players(
+        &self,
+        season: &Season,
+        player_ids: &[&str],
+    ) -> Result<Vec<Placed>, StoreError> {
         let rows = self.rows(season, 0, ALL).await?.into_iter().enumerate();
         Ok(rows
             .filter(|(_, row)| player_ids.contains(&&*row.player_id))
@@ -152,6 +191,11 @@ pub trait Ranking: Send + Sync {
 
     /// How many players have a strictly better score than `row`, whose score is finite.
     async fn better_than(&self, season: &Season, row: &Row) -> Result<usize, StoreError> {
-        Ok(self.rows(season, 0, ALL).await?.iter().take_while(|other| !row.ties_with(other)).count())
+        Ok(self
+            .rows(season, 0, ALL)
+            .await?
+            .iter()
+            .take_while(|other| !row.ties_with(other))
+            .count())
     }
 }

@@ -36,14 +36,33 @@ pub struct Window {
 impl Window {
     /// Cuts a window from rows that begin at rank 1.
     pub fn of_top(top: &Rows, offset: usize, count: usize) -> Self {
-        let first_place = top.iter().take(offset + 1).rposition(|row| !row.tied).unwrap_or(0) + 1;
-        Self { offset, rows: top.iter().skip(offset).take(count).cloned().collect(), first_place }
+        let first_place = top
+            .iter()
+            .take(offset + 1)
+            .rposition(|row| !row.tied)
+            .unwrap_or(0)
+            + 1;
+        Self {
+            offset,
+            rows: top.iter().skip(offset).take(count).cloned().collect(),
+            first_place,
+        }
     }
 }
 
 impl Source {
-    pub async fn page(&self, season: &Season, offset: usize, count: usize) -> Result<Window, StoreError> {
-        self.window(season, offset, self.ranking.rows(season, offset, count).await?).await
+    pub async fn page(
+        &self,
+        season: &Season,
+        offset: usize,
+        count: usize,
+    ) -> Result<Window, StoreError> {
+        self.window(
+            season,
+            offset,
+            self.ranking.rows(season, offset, count).await?,
+        )
+        .await
     }
 
     /// The player with up to `radius` rows on each side, and the player's index among them.
@@ -54,44 +73,79 @@ impl Source {
         radius: usize,
     ) -> Result<Option<(Window, usize)>, StoreError> {
         for margin in MARGINS {
-            let Some(player) = self.ranking.locate(season, player_id).await? else { return Ok(None) };
+            let Some(player) = self.ranking.locate(season, player_id).await? else {
+                return Ok(None);
+            };
             // The board may move between the two reads, so ranks are taken from the second alone.
             let offset = player.index.saturating_sub(radius + margin);
             let count = player.index - offset + 1 + radius + margin;
             let rows = self.ranking.rows(season, offset, count).await?;
-            let Some(at) = rows.iter().position(|row| row.player_id == player.player_id) else { continue };
+            let Some(at) = rows
+                .iter()
+                .position(|row| row.player_id == player.player_id)
+            else {
+                continue;
+            };
             if (at >= radius || offset == 0) && (at + radius < count || rows.len() < count) {
                 let start = at.saturating_sub(radius);
                 let rows = rows[start..rows.len().min(at + radius + 1)].to_vec();
-                return Ok(Some((self.window(season, offset + start, rows).await?, at - start)));
+                return Ok(Some((
+                    self.window(season, offset + start, rows).await?,
+                    at - start,
+                )));
             }
         }
-        Err(StoreError::Refused("the player's rank changes faster than it can be read".to_owned()))
+        Err(StoreError::Refused(
+            "the player's rank changes faster than it can be read".to_owned(),
+        ))
     }
 
     /// Those of these distinct players who are on the board, the best first.
-    pub async fn players(&self, season: &Season, player_ids: &[&str]) -> Result<Vec<Placed>, StoreError> {
-        let mut found =
-            if player_ids.is_empty() { Vec::new() } else { self.ranking.players(season, player_ids).await? };
+    pub async fn players(
+        &self,
+        season: &Season,
+        player_ids: &[&str],
+    ) -> Result<Vec<Placed>, StoreError> {
+        let mut found = if player_ids.is_empty() {
+            Vec::new()
+        } else {
+            self.ranking.players(season, player_ids).await?
+        };
         if self.rules.ties == Ties::Shared {
-            let places = found.iter_mut().filter(|placed| placed.estimate.is_none()).map(async |placed| {
-                placed.place = Some(self.place_of(season, placed.index, &placed.row).await?);
-                Ok::<_, StoreError>(())
-            });
-            stream::iter(places.collect::<Vec<_>>()).buffer_unordered(READS_AT_ONCE).try_collect::<()>().await?;
+            let places = found
+                .iter_mut()
+                .filter(|placed| placed.estimate.is_none())
+                .map(async |placed| {
+                    placed.place = Some(self.place_of(season, placed.index, &placed.row).await?);
+                    Ok::<_, StoreError>(())
+                });
+            stream::iter(places.collect::<Vec<_>>())
+                .buffer_unordered(READS_AT_ONCE)
+                .try_collect::<()>()
+                .await?;
         }
         Ok(found)
     }
 
     /// On a board with shared places: the place of the row that has `index` rows above it.
-    pub async fn place_of(&self, season: &Season, index: usize, row: &Row) -> Result<usize, StoreError> {
+    pub async fn place_of(
+        &self,
+        season: &Season,
+        index: usize,
+        row: &Row,
+    ) -> Result<usize, StoreError> {
         if index == 0 || row.score.finite().is_none() {
             return Ok(index + 1);
         }
         Ok(self.ranking.better_than(season, row).await?.min(index) + 1)
     }
 
-    async fn window(&self, season: &Season, offset: usize, mut rows: Rows) -> Result<Window, StoreError> {
+    async fn window(
+        &self,
+        season: &Season,
+        offset: usize,
+        mut rows: Rows,
+    ) -> Result<Window, StoreError> {
         let mut first_place = offset + 1;
         if self.rules.ties == Ties::Shared {
             mark_ties(&mut rows);
@@ -100,7 +154,11 @@ impl Source {
                 Arc::make_mut(first).tied = first_place <= offset;
             }
         }
-        Ok(Window { offset, rows, first_place })
+        Ok(Window {
+            offset,
+            rows,
+            first_place,
+        })
     }
 }
 
@@ -125,16 +183,29 @@ mod tests {
     }
 
     fn player(score: i64) -> Standing {
-        Standing { player_id: format!("p{score}"), score, ..Standing::default() }
+        Standing {
+            player_id: format!("p{score}"),
+            score,
+            ..Standing::default()
+        }
     }
 
     #[async_trait]
     impl Ranking for Busy {
-        async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
+        async fn rows(
+            &self,
+            season: &Season,
+            offset: usize,
+            count: usize,
+        ) -> Result<Rows, StoreError> {
             self.board.rows(season, offset, count).await
         }
 
-        async fn locate(&self, season: &Season, player_id: &str) -> Result<Option<Located>, StoreError> {
+        async fn locate(
+            &self,
+            season: &Season,
+            player_id: &str,
+        ) -> Result<Option<Located>, StoreError> {
             let located = self.board.locate(season, player_id).await;
             let first = self.arrived.fetch_add(self.rush, Ordering::Relaxed);
             self.board.set((first..first + self.rush).map(player));
@@ -153,16 +224,35 @@ mod tests {
     #[tokio::test]
     async fn around_is_whole_and_centred_while_the_player_is_overtaken() {
         for rush in [0, 1, 3, 7, 100, 2000] {
-            let ranking = Arc::new(Busy { board: MemoryRanking::new(Rules::default()), rush, arrived: 100.into() });
+            let ranking = Arc::new(Busy {
+                board: MemoryRanking::new(Rules::default()),
+                rush,
+                arrived: 100.into(),
+            });
             ranking.board.set((0..100).map(player));
-            let source = Source { id: "g/m".parse().unwrap(), rules: Rules::default(), ranking: ranking.clone() };
-            let Ok(found) = source.around(&source.rules.calendar.current(0), "p50", 5).await else {
+            let source = Source {
+                id: "g/m".parse().unwrap(),
+                rules: Rules::default(),
+                ranking: ranking.clone(),
+            };
+            let Ok(found) = source
+                .around(&source.rules.calendar.current(0), "p50", 5)
+                .await
+            else {
                 assert_eq!(rush, 2000);
                 continue;
             };
             let (window, at) = found.unwrap();
             let ahead = ranking.arrived.load(Ordering::Relaxed) as usize - 51;
-            assert_eq!((window.offset + at, at, window.rows.len(), &*window.rows[at].player_id), (ahead, 5, 11, "p50"));
+            assert_eq!(
+                (
+                    window.offset + at,
+                    at,
+                    window.rows.len(),
+                    &*window.rows[at].player_id
+                ),
+                (ahead, 5, 11, "p50")
+            );
         }
     }
 }

@@ -6,21 +6,33 @@ use percent_encoding::percent_decode_str;
 use redis::{ClientTlsConfig, RedisConnectionInfo, TlsCertificates};
 
 /// Other clients need these to check certificates and to look up IPv6 addresses, which this one always does.
-const REDUNDANT_PARAMETERS: &[&str] = &["ssl_cert_reqs=required", "ssl_cert_reqs=CERT_REQUIRED", "family=0"];
+const REDUNDANT_PARAMETERS: &[&str] = &[
+    "ssl_cert_reqs=required",
+    "ssl_cert_reqs=CERT_REQUIRED",
+    "family=0",
+];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidRedisUrl {
-    #[error("it must start with redis://, rediss:// (TLS), redis+sentinel:// or rediss+sentinel://")]
+    #[error(
+        "it must start with redis://, rediss:// (TLS), redis+sentinel:// or rediss+sentinel://"
+    )]
     Scheme,
-    #[error("expected [USER:PASSWORD@]HOST[:PORT] after the scheme; write a password alone as :PASSWORD@")]
+    #[error(
+        "expected [USER:PASSWORD@]HOST[:PORT] after the scheme; write a password alone as :PASSWORD@"
+    )]
     Host,
     #[error("expected /DATABASE, a number, after the host")]
     Database,
     #[error("expected /MASTER_NAME or /MASTER_NAME/DATABASE after the Sentinels")]
     MasterName,
-    #[error("its query takes only ca, cert, key, sentinel_user and sentinel_password, with any @ or & percent-encoded")]
+    #[error(
+        "its query takes only ca, cert, key, sentinel_user and sentinel_password, with any @ or & percent-encoded"
+    )]
     Query,
-    #[error("its parameter {0:?} is not supported; it takes ca, cert, key, sentinel_user and sentinel_password")]
+    #[error(
+        "its parameter {0:?} is not supported; it takes ca, cert, key, sentinel_user and sentinel_password"
+    )]
     UnknownParameter(String),
     #[error("ca, cert and key need a rediss:// URL, and cert and key go together")]
     Certificates,
@@ -66,8 +78,13 @@ impl RedisUrl {
 
     /// Reads any certificate files that the URL names.
     pub fn parse(text: &str) -> Result<Self, InvalidRedisUrl> {
-        let (scheme, rest) = text.trim().split_once("://").ok_or(InvalidRedisUrl::Scheme)?;
-        let (scheme, has_sentinels) = scheme.strip_suffix("+sentinel").map_or((scheme, false), |plain| (plain, true));
+        let (scheme, rest) = text
+            .trim()
+            .split_once("://")
+            .ok_or(InvalidRedisUrl::Scheme)?;
+        let (scheme, has_sentinels) = scheme
+            .strip_suffix("+sentinel")
+            .map_or((scheme, false), |plain| (plain, true));
         let has_tls = match scheme {
             "redis" | "valkey" => false,
             "rediss" | "valkeys" => true,
@@ -75,7 +92,10 @@ impl RedisUrl {
         };
         // The last @, so that a password pasted with /, ?, # or @ in it still works.
         let (credentials, rest) = rest.rsplit_once('@').unwrap_or((":", rest));
-        if ["sentinel_password=", "sentinel_user="].iter().any(|name| credentials.contains(name)) {
+        if ["sentinel_password=", "sentinel_user="]
+            .iter()
+            .any(|name| credentials.contains(name))
+        {
             return Err(InvalidRedisUrl::Query);
         }
         let (user, password) = credentials.split_once(':').ok_or(InvalidRedisUrl::Host)?;
@@ -83,19 +103,29 @@ impl RedisUrl {
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
         let default_port = if has_sentinels { 26379 } else { 6379 };
         // The hosts come first: if they are wrong, what looks like the query may be part of a password.
-        let nodes = hosts.split(',').map(|host| node(host, default_port)).collect::<Option<_>>();
+        let nodes = hosts
+            .split(',')
+            .map(|host| node(host, default_port))
+            .collect::<Option<_>>();
         let nodes = nodes.ok_or(InvalidRedisUrl::Host)?;
-        let [ca, cert, key, sentinel_user, sentinel_password] =
-            parameters(query, ["ca", "cert", "key", "sentinel_user", "sentinel_password"])?;
+        let [ca, cert, key, sentinel_user, sentinel_password] = parameters(
+            query,
+            ["ca", "cert", "key", "sentinel_user", "sentinel_password"],
+        )?;
 
-        let (master_name, database) =
-            if has_sentinels { path.split_once('/').unwrap_or((path, "")) } else { ("", path) };
+        let (master_name, database) = if has_sentinels {
+            path.split_once('/').unwrap_or((path, ""))
+        } else {
+            ("", path)
+        };
         if has_sentinels && master_name.is_empty() {
             return Err(InvalidRedisUrl::MasterName);
         }
         let database = match database.trim_end_matches('/') {
             "" => 0,
-            number => number.parse::<u32>().map_err(|_| InvalidRedisUrl::Database)?,
+            number => number
+                .parse::<u32>()
+                .map_err(|_| InvalidRedisUrl::Database)?,
         };
         if cert.is_empty() != key.is_empty() || !(has_tls || ca.is_empty() && cert.is_empty()) {
             return Err(InvalidRedisUrl::Certificates);
@@ -117,10 +147,16 @@ fn decoded(text: &str) -> String {
 }
 
 /// The value of each name, empty if it is not given.
-fn parameters<'a, const N: usize>(query: &'a str, names: [&str; N]) -> Result<[&'a str; N], InvalidRedisUrl> {
+fn parameters<'a, const N: usize>(
+    query: &'a str,
+    names: [&str; N],
+) -> Result<[&'a str; N], InvalidRedisUrl> {
     let mut values = [""; N];
     let mut follows_password = false;
-    for pair in query.split('&').filter(|pair| !pair.is_empty() && !REDUNDANT_PARAMETERS.contains(pair)) {
+    for pair in query
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !REDUNDANT_PARAMETERS.contains(pair))
+    {
         let (name, value) = pair.split_once('=').ok_or(InvalidRedisUrl::Query)?;
         match names.iter().position(|&known| known == name) {
             Some(index) => values[index] = value,
@@ -134,9 +170,14 @@ fn parameters<'a, const N: usize>(query: &'a str, names: [&str; N]) -> Result<[&
 }
 
 fn node(text: &str, default_port: u16) -> Option<Node> {
-    let url = url::Url::parse(&format!("redis://{text}")).ok().filter(|url| url.fragment().is_none())?;
+    let url = url::Url::parse(&format!("redis://{text}"))
+        .ok()
+        .filter(|url| url.fragment().is_none())?;
     let host = url.host_str()?.trim_matches(['[', ']']).to_owned();
-    Some(Node { host, port: url.port().unwrap_or(default_port) })
+    Some(Node {
+        host,
+        port: url.port().unwrap_or(default_port),
+    })
 }
 
 fn login(user: &str, password: &str) -> RedisConnectionInfo {
@@ -145,17 +186,28 @@ fn login(user: &str, password: &str) -> RedisConnectionInfo {
     if !user.is_empty() {
         login = login.set_username(decoded(user));
     }
-    if user.is_empty() && password.is_empty() { login } else { login.set_password(decoded(password)) }
+    if user.is_empty() && password.is_empty() {
+        login
+    } else {
+        login.set_password(decoded(password))
+    }
 }
 
 fn certificates(ca: &str, cert: &str, key: &str) -> Result<TlsCertificates, InvalidRedisUrl> {
     let read = |name, path: &str| {
         let file = (!path.is_empty()).then(|| std::fs::read(decoded(path)));
-        file.transpose().map_err(|error| InvalidRedisUrl::File(name, error.kind()))
+        file.transpose()
+            .map_err(|error| InvalidRedisUrl::File(name, error.kind()))
     };
     let client = read("cert", cert)?.zip(read("key", key)?);
-    let client_tls = client.map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
-    Ok(TlsCertificates { client_tls, root_cert: read("ca", ca)? })
+    let client_tls = client.map(|(client_cert, client_key)| ClientTlsConfig {
+        client_cert,
+        client_key,
+    });
+    Ok(TlsCertificates {
+        client_tls,
+        root_cert: read("ca", ca)?,
+    })
 }
 
 #[cfg(test)]
@@ -165,18 +217,40 @@ mod tests {
     fn summary(text: &str) -> String {
         let url = RedisUrl::parse(text).unwrap();
         let nodes: Vec<String> = url.nodes.iter().map(Node::to_string).collect();
-        let (user, password) = (url.login.username().unwrap_or("-"), url.login.password().unwrap_or("-"));
-        let sentinels =
-            url.sentinels.map(|sentinels| format!(" {} {:?}", sentinels.master_name, sentinels.login.password()));
-        format!("{} {user} {password} {}{}", nodes.join(","), url.login.db(), sentinels.unwrap_or_default())
+        let (user, password) = (
+            url.login.username().unwrap_or("-"),
+            url.login.password().unwrap_or("-"),
+        );
+        let sentinels = url.sentinels.map(|sentinels| {
+            format!(
+                " {} {:?}",
+                sentinels.master_name,
+                sentinels.login.password()
+            )
+        });
+        format!(
+            "{} {user} {password} {}{}",
+            nodes.join(","),
+            url.login.db(),
+            sentinels.unwrap_or_default()
+        )
     }
 
     #[test]
     fn urls_read_as_people_write_them() {
         assert_eq!(summary("redis://localhost"), "localhost:6379 - - 0");
-        assert_eq!(summary("rediss://host?ssl_cert_reqs=required&family=0"), "host:6379 - - 0");
-        assert_eq!(summary("rediss://game:p%40ss@[::1]:7000,b:7001/3/\n"), "[::1]:7000,b:7001 game p@ss 3");
-        assert_eq!(summary("redis://:a/b?c#d@e:f+@host"), "host:6379 - a/b?c#d@e:f+ 0");
+        assert_eq!(
+            summary("rediss://host?ssl_cert_reqs=required&family=0"),
+            "host:6379 - - 0"
+        );
+        assert_eq!(
+            summary("rediss://game:p%40ss@[::1]:7000,b:7001/3/\n"),
+            "[::1]:7000,b:7001 game p@ss 3"
+        );
+        assert_eq!(
+            summary("redis://:a/b?c#d@e:f+@host"),
+            "host:6379 - a/b?c#d@e:f+ 0"
+        );
         assert_eq!(
             summary("redis+sentinel://:one@a,b:5000/main/2?sentinel_password=t+w%40"),
             "a:26379,b:5000 - one 2 main Some(\"t+w@\")"
@@ -193,10 +267,19 @@ mod tests {
             ("redis://", InvalidRedisUrl::Host),
             ("redis://host/hunter2", InvalidRedisUrl::Database),
             ("redis+sentinel://host", InvalidRedisUrl::MasterName),
-            ("redis://host?password=hunter2", InvalidRedisUrl::UnknownParameter("password".into())),
+            (
+                "redis://host?password=hunter2",
+                InvalidRedisUrl::UnknownParameter("password".into()),
+            ),
             ("redis://user:a?hunter2=b", InvalidRedisUrl::Host),
-            ("redis+sentinel://host/main?sentinel_password=a&hunter2=b", InvalidRedisUrl::Query),
-            ("redis+sentinel://host:1/main?sentinel_password=a@hunter2", InvalidRedisUrl::Query),
+            (
+                "redis+sentinel://host/main?sentinel_password=a&hunter2=b",
+                InvalidRedisUrl::Query,
+            ),
+            (
+                "redis+sentinel://host:1/main?sentinel_password=a@hunter2",
+                InvalidRedisUrl::Query,
+            ),
             ("redis://host?ca=ca.pem", InvalidRedisUrl::Certificates),
             ("rediss://host?key=hunter2", InvalidRedisUrl::Certificates),
         ] {

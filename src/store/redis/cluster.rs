@@ -11,7 +11,10 @@ use std::{
 
 use futures_util::future::{join_all, select_ok};
 use parking_lot::Mutex;
-use redis::{Cmd, ErrorKind, FromRedisValue, RedisResult, ServerErrorKind, Value, aio::MultiplexedConnection, cmd};
+use redis::{
+    Cmd, ErrorKind, FromRedisValue, RedisResult, ServerErrorKind, Value,
+    aio::MultiplexedConnection, cmd,
+};
 use tokio::sync::{Notify, OnceCell};
 
 use super::{
@@ -38,7 +41,12 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(url: RedisUrl, wanted: Wanted) -> Self {
-        Self { url, wanted, nodes: Mutex::default(), failing: Mutex::default() }
+        Self {
+            url,
+            wanted,
+            nodes: Mutex::default(),
+            failing: Mutex::default(),
+        }
     }
 
     async fn dial(&self, node: &Node) -> RedisResult<MultiplexedConnection> {
@@ -57,15 +65,24 @@ impl Pool {
             Ok(mut connection) if is_asking => {
                 let mut both = redis::pipe();
                 both.cmd("ASKING").ignore().add_command(command.clone());
-                both.query_async(&mut connection).await.map(|(answer,)| answer).map_err(first_error)
+                both.query_async(&mut connection)
+                    .await
+                    .map(|(answer,)| answer)
+                    .map_err(first_error)
             }
             Ok(mut connection) => command.query_async(&mut connection).await,
             Err(error) => Err(error),
         };
         // An error with no code did not come from the server.
-        match answer.as_ref().err().filter(|error| !is_connected || error.code().is_none()) {
+        match answer
+            .as_ref()
+            .err()
+            .filter(|error| !is_connected || error.code().is_none())
+        {
             Some(error) => {
-                self.nodes.lock().retain(|_, held| !Arc::ptr_eq(held, &slot));
+                self.nodes
+                    .lock()
+                    .retain(|_, held| !Arc::ptr_eq(held, &slot));
                 if self.failing.lock().insert(node.clone()) {
                     tracing::warn!("cannot use the Cluster node at {node}: {}", explain(error));
                 }
@@ -76,7 +93,12 @@ impl Pool {
     }
 
     async fn in_touch(&self, replicas: &[Node]) -> Vec<Node> {
-        let roles = join_all(replicas.iter().map(|node| async { self.query(node, &cmd("ROLE"), false).await })).await;
+        let roles = join_all(
+            replicas
+                .iter()
+                .map(|node| async { self.query(node, &cmd("ROLE"), false).await }),
+        )
+        .await;
         replicas
             .iter()
             .zip(roles)
@@ -101,8 +123,15 @@ pub struct Cluster {
 
 impl Cluster {
     /// Reads the map of slots from one node.
-    pub async fn map(pool: Arc<Pool>, seed: &Node, connection: &mut MultiplexedConnection) -> RedisResult<Self> {
-        let shards = shards_of(&cmd("CLUSTER").arg("SLOTS").query_async(connection).await?, seed);
+    pub async fn map(
+        pool: Arc<Pool>,
+        seed: &Node,
+        connection: &mut MultiplexedConnection,
+    ) -> RedisResult<Self> {
+        let shards = shards_of(
+            &cmd("CLUSTER").arg("SLOTS").query_async(connection).await?,
+            seed,
+        );
         if shards.is_empty() {
             return Err((ErrorKind::Client, "the Cluster has no slots yet").into());
         }
@@ -119,41 +148,78 @@ impl Cluster {
         pool.nodes.lock().retain(|node, _| nodes.contains(node));
 
         // The set's order is random, which spreads gateways over a shard's replicas.
-        let mut replicas =
-            if pool.wanted == Wanted::Replica { pool.in_touch(&holders_from(1)).await } else { Vec::new() };
-        let choose =
-            |holders: &[Node]| replicas.iter().find(|node| holders.contains(node)).unwrap_or(&holders[0]).clone();
-        let ranges: Vec<_> = shards.iter().map(|(first_slot, holders)| (*first_slot, choose(holders))).collect();
+        let mut replicas = if pool.wanted == Wanted::Replica {
+            pool.in_touch(&holders_from(1)).await
+        } else {
+            Vec::new()
+        };
+        let choose = |holders: &[Node]| {
+            replicas
+                .iter()
+                .find(|node| holders.contains(node))
+                .unwrap_or(&holders[0])
+                .clone()
+        };
+        let ranges: Vec<_> = shards
+            .iter()
+            .map(|(first_slot, holders)| (*first_slot, choose(holders)))
+            .collect();
         replicas.retain(|replica| ranges.iter().any(|(_, node)| node == replica));
-        Ok(Self { pool, ranges, masters: masters_of(&shards), nodes, replicas, mapped_at: Instant::now() })
+        Ok(Self {
+            pool,
+            ranges,
+            masters: masters_of(&shards),
+            nodes,
+            replicas,
+            mapped_at: Instant::now(),
+        })
     }
 
     /// A master that hangs sends no redirect, and a replica that has lost its master goes on answering.
     pub async fn is_still_right(&self) -> bool {
-        let lacks_a_replica =
-            self.pool.wanted == Wanted::Replica && self.ranges.iter().any(|(_, node)| !self.replicas.contains(node));
+        let lacks_a_replica = self.pool.wanted == Wanted::Replica
+            && self
+                .ranges
+                .iter()
+                .any(|(_, node)| !self.replicas.contains(node));
         if lacks_a_replica && self.mapped_at.elapsed() > SEEK_REPLICAS_EVERY {
             return false;
         }
         let ask = |node| async move {
-            let slots = self.pool.query(node, cmd("CLUSTER").arg("SLOTS"), false).await?;
+            let slots = self
+                .pool
+                .query(node, cmd("CLUSTER").arg("SLOTS"), false)
+                .await?;
             RedisResult::Ok(masters_of(&shards_of(&slots, node)))
         };
-        let first_answer =
-            select_ok(self.nodes.iter().take(NODES_ASKED).map(ask).map(Box::pin)).await.map(|(masters, _)| masters);
+        let first_answer = select_ok(self.nodes.iter().take(NODES_ASKED).map(ask).map(Box::pin))
+            .await
+            .map(|(masters, _)| masters);
         first_answer.is_ok_and(|masters| masters == self.masters)
             && self.pool.in_touch(&self.replicas).await == self.replicas
     }
 
     /// Follows redirects, and reports through `is_outdated` that a slot has moved for good.
-    pub async fn query(&self, key: &str, command: &Cmd, is_outdated: &Notify) -> RedisResult<Value> {
+    pub async fn query(
+        &self,
+        key: &str,
+        command: &Cmd,
+        is_outdated: &Notify,
+    ) -> RedisResult<Value> {
         let slot = slot_of(key);
-        let mut node =
-            self.ranges[self.ranges.partition_point(|(first, _)| *first <= slot).saturating_sub(1)].1.clone();
+        let mut node = self.ranges[self
+            .ranges
+            .partition_point(|(first, _)| *first <= slot)
+            .saturating_sub(1)]
+        .1
+        .clone();
         let mut answer = self.pool.query(&node, command, false).await;
         for _ in 0..MAX_REDIRECTS {
             let Err(error) = &answer else { break };
-            let Some((host, port)) = error.redirect_node().and_then(|(address, _)| address.rsplit_once(':')) else {
+            let Some((host, port)) = error
+                .redirect_node()
+                .and_then(|(address, _)| address.rsplit_once(':'))
+            else {
                 break;
             };
             let Ok(port) = port.parse() else { break };
@@ -171,32 +237,59 @@ impl Cluster {
 /// From an answer to CLUSTER SLOTS: each range's first slot, and its master and then its replicas. In order.
 fn shards_of(slots: &Value, speaker: &Node) -> Vec<(u16, Vec<Node>)> {
     let shard = |range: &Value| {
-        let [first_slot, _, holders @ ..] = range.as_sequence()? else { return None };
-        let holders: Vec<Node> = holders.iter().filter_map(|holder| node_of(holder, speaker)).collect();
+        let [first_slot, _, holders @ ..] = range.as_sequence()? else {
+            return None;
+        };
+        let holders: Vec<Node> = holders
+            .iter()
+            .filter_map(|holder| node_of(holder, speaker))
+            .collect();
         (!holders.is_empty()).then_some((u16::from_redis_value_ref(first_slot).ok()?, holders))
     };
-    let mut shards: Vec<_> = slots.as_sequence().unwrap_or_default().iter().filter_map(shard).collect();
+    let mut shards: Vec<_> = slots
+        .as_sequence()
+        .unwrap_or_default()
+        .iter()
+        .filter_map(shard)
+        .collect();
     shards.sort();
     shards
 }
 
 fn masters_of(shards: &[(u16, Vec<Node>)]) -> Vec<(u16, Node)> {
-    shards.iter().map(|(first_slot, holders)| (*first_slot, holders[0].clone())).collect()
+    shards
+        .iter()
+        .map(|(first_slot, holders)| (*first_slot, holders[0].clone()))
+        .collect()
 }
 
 fn node_of(holder: &Value, seed: &Node) -> Option<Node> {
-    let [host, port, ..] = holder.as_sequence()? else { return None };
-    Some(beside(seed, &String::from_redis_value_ref(host).unwrap_or_default(), u16::from_redis_value_ref(port).ok()?))
+    let [host, port, ..] = holder.as_sequence()? else {
+        return None;
+    };
+    Some(beside(
+        seed,
+        &String::from_redis_value_ref(host).unwrap_or_default(),
+        u16::from_redis_value_ref(port).ok()?,
+    ))
 }
 
 /// A node that names no host means the one that it was reached at.
 fn beside(speaker: &Node, host: &str, port: u16) -> Node {
-    Node { host: if host.is_empty() { &speaker.host } else { host }.to_owned(), port }
+    Node {
+        host: if host.is_empty() { &speaker.host } else { host }.to_owned(),
+        port,
+    }
 }
 
 fn slot_of(key: &str) -> u16 {
-    let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(tag, _)| tag);
-    crc16::State::<crc16::XMODEM>::calculate(tag.filter(|tag| !tag.is_empty()).unwrap_or(key).as_bytes()) % SLOTS
+    let tag = key
+        .split_once('{')
+        .and_then(|(_, rest)| rest.split_once('}'))
+        .map(|(tag, _)| tag);
+    crc16::State::<crc16::XMODEM>::calculate(
+        tag.filter(|tag| !tag.is_empty()).unwrap_or(key).as_bytes(),
+    ) % SLOTS
 }
 
 #[cfg(test)]

@@ -3,8 +3,8 @@
 use std::{net::SocketAddr, time::Duration};
 
 use redis::{
-    AsyncConnectionConfig, Client, ConnectionAddr, ErrorKind, IntoConnectionInfo, RedisConnectionInfo, RedisError,
-    RedisFuture, RedisResult,
+    AsyncConnectionConfig, Client, ConnectionAddr, ErrorKind, IntoConnectionInfo,
+    RedisConnectionInfo, RedisError, RedisFuture, RedisResult,
     aio::MultiplexedConnection,
     io::{AsyncDNSResolver, tcp::TcpSettings},
 };
@@ -17,7 +17,11 @@ const RESPONSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A Cluster or a Sentinel may announce a node by an address that its certificate lacks. Such a node passes if its
 /// certificate has a host of the URL, which is the name that the operator chose to trust.
-pub async fn dial(url: &RedisUrl, node: &Node, login: &RedisConnectionInfo) -> RedisResult<MultiplexedConnection> {
+pub async fn dial(
+    url: &RedisUrl,
+    node: &Node,
+    login: &RedisConnectionInfo,
+) -> RedisResult<MultiplexedConnection> {
     let mut outcome = dial_as(&node.host, url, node, login).await;
     if url.nodes.contains(node) {
         return outcome;
@@ -61,12 +65,19 @@ async fn dial_as(
 ) -> RedisResult<MultiplexedConnection> {
     let info = |address: ConnectionAddr| {
         let tcp = TcpSettings::default().set_nodelay(true);
-        address.into_connection_info().map(|info| info.set_redis_settings(login.clone()).set_tcp_settings(tcp))
+        address
+            .into_connection_info()
+            .map(|info| info.set_redis_settings(login.clone()).set_tcp_settings(tcp))
     };
     let (host, port) = (name.to_owned(), node.port);
     let client = match url.tls.clone() {
         Some(certificates) => Client::build_with_tls(
-            info(ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None })?,
+            info(ConnectionAddr::TcpTls {
+                host,
+                port,
+                insecure: false,
+                tls_params: None,
+            })?,
             certificates,
         ),
         None => Client::open(info(ConnectionAddr::Tcp(host, port))?),
@@ -75,24 +86,48 @@ async fn dial_as(
         .set_dns_resolver(ResolveTo(node.clone()))
         .set_connection_timeout(Some(CONNECT_TIMEOUT))
         .set_response_timeout(Some(RESPONSE_TIMEOUT));
-    client?.get_multiplexed_async_connection_with_config(&settings).await
+    client?
+        .get_multiplexed_async_connection_with_config(&settings)
+        .await
 }
 
 /// A pipeline's error as its first failed command would have given it.
 pub fn first_error(error: RedisError) -> RedisError {
-    error.clone().into_server_errors().and_then(|all| Some(all.first()?.1.clone().into())).unwrap_or(error)
+    error
+        .clone()
+        .into_server_errors()
+        .and_then(|all| Some(all.first()?.1.clone().into()))
+        .unwrap_or(error)
 }
 
 /// In words for an operator, with the way out where there is one.
 pub fn explain(error: &RedisError) -> String {
     match (error.kind(), error.code()) {
-        (ErrorKind::AuthenticationFailed, _) | (_, Some("WRONGPASS")) => "the user or password was refused".to_owned(),
-        (_, Some("NOAUTH")) => "it needs a password; give one as in redis://:PASSWORD@HOST".to_owned(),
+        (ErrorKind::AuthenticationFailed, _) | (_, Some("WRONGPASS")) => {
+            "the user or password was refused".to_owned()
+        }
+        (_, Some("NOAUTH")) => {
+            "it needs a password; give one as in redis://:PASSWORD@HOST".to_owned()
+        }
         (_, Some(code)) => {
             // A script's error ends with where in the script it arose.
-            let detail = error.detail().unwrap_or_default().split(" script: ").next().unwrap_or_default();
-            let is_denied = code == "NOPERM" || detail.contains("user executing the script") || detail.contains("ACL");
-            format!("{code} {detail}{}", if is_denied { "; docs/redis.md lists the permissions needed" } else { "" })
+            let detail = error
+                .detail()
+                .unwrap_or_default()
+                .split(" script: ")
+                .next()
+                .unwrap_or_default();
+            let is_denied = code == "NOPERM"
+                || detail.contains("user executing the script")
+                || detail.contains("ACL");
+            format!(
+                "{code} {detail}{}",
+                if is_denied {
+                    "; docs/redis.md lists the permissions needed"
+                } else {
+                    ""
+                }
+            )
         }
         _ if error.is_connection_refusal() => {
             "nothing listens there; start Redis, or correct the host and port".to_owned()
@@ -100,7 +135,9 @@ pub fn explain(error: &RedisError) -> String {
         _ if is_wrong_name(error) => format!("{error}; write a name that it has as the URL's host"),
         _ if error.is_timeout() => "it does not answer".to_owned(),
         _ => match error.to_string() {
-            text if text.contains("UnknownIssuer") => format!("{text}; add ?ca=FILE to the URL to trust its authority"),
+            text if text.contains("UnknownIssuer") => {
+                format!("{text}; add ?ca=FILE to the URL to trust its authority")
+            }
             text => text,
         },
     }

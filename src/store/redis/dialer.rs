@@ -67,9 +67,11 @@ impl Dialer {
                 .cloned()
                 .collect(),
         };
-        let attempts = candidates
-            .iter()
-            .map(|node| async { self.route_through(node).await.map_err(|cause| format!("{}: {cause}", *node)) });
+        let attempts = candidates.iter().map(|node| async {
+            self.route_through(node)
+                .await
+                .map_err(|cause| format!("{}: {cause}", *node))
+        });
         let route = select_ok(attempts.map(Box::pin)).await?.0;
         if let Route::Cluster(cluster) = &route {
             self.learned.clone_from(&cluster.nodes);
@@ -78,32 +80,50 @@ impl Dialer {
     }
 
     async fn route_through(&self, node: &Node) -> Result<Route, String> {
-        let mut connection = dial(&self.url, node, &self.url.login).await.map_err(|error| explain(&error))?;
+        let mut connection = dial(&self.url, node, &self.url.login)
+            .await
+            .map_err(|error| explain(&error))?;
         if !self.examine(&mut connection).await? {
             return Ok(Route::Single(node.clone(), connection));
         }
         let cluster = Cluster::map(self.pool.clone(), node, &mut connection).await;
-        cluster.map(|cluster| Route::Cluster(Arc::new(cluster))).map_err(|error| explain(&error))
+        cluster
+            .map(|cluster| Route::Cluster(Arc::new(cluster)))
+            .map_err(|error| explain(&error))
     }
 
     /// Fails unless the server is fit for use. Says whether it is part of a Cluster.
     async fn examine(&self, connection: &mut MultiplexedConnection) -> Result<bool, String> {
         let kind = ServerKind::ask(connection).await.map_err(|error| {
             let may_want_tls = error.is_connection_dropped() && self.url.tls.is_none();
-            explain(&error) + if may_want_tls { "; if it uses TLS, start the URL with rediss://" } else { "" }
+            explain(&error)
+                + if may_want_tls {
+                    "; if it uses TLS, start the URL with rediss://"
+                } else {
+                    ""
+                }
         })?;
         match (kind, self.wanted) {
             (ServerKind::ClusterNode, _) => Ok(true),
-            (ServerKind::Sentinel, _) => {
-                Err("it is a Sentinel; write the URL as redis+sentinel://HOST:PORT/MASTER_NAME".into())
-            }
+            (ServerKind::Sentinel, _) => Err(
+                "it is a Sentinel; write the URL as redis+sentinel://HOST:PORT/MASTER_NAME".into(),
+            ),
             (ServerKind::Replica, Wanted::Primary) => {
                 Err("it is a replica, whose data may be old; name the primary".into())
             }
-            (ServerKind::Primary, Wanted::Replica) => Err("it is not a replica, so its data may be another's".into()),
+            (ServerKind::Primary, Wanted::Replica) => {
+                Err("it is not a replica, so its data may be another's".into())
+            }
             (ServerKind::Replica, Wanted::Replica) => {
-                let role = cmd("ROLE").query_async(connection).await.map_err(|error| explain(&error))?;
-                if is_in_touch(&role) { Ok(false) } else { Err("the replica has lost its primary".into()) }
+                let role = cmd("ROLE")
+                    .query_async(connection)
+                    .await
+                    .map_err(|error| explain(&error))?;
+                if is_in_touch(&role) {
+                    Ok(false)
+                } else {
+                    Err("the replica has lost its primary".into())
+                }
             }
             (ServerKind::Primary, Wanted::Primary) | (ServerKind::Unknown, _) => Ok(false),
         }

@@ -55,7 +55,14 @@ impl Link {
                 () = state.closed() => {}
             }
         });
-        Self { state: receiver, side_lane: Arc::new(SideLane { url: url.clone(), wanted, link: OnceLock::new() }) }
+        Self {
+            state: receiver,
+            side_lane: Arc::new(SideLane {
+                url: url.clone(),
+                wanted,
+                link: OnceLock::new(),
+            }),
+        }
     }
 
     /// A second connection to the same Redis, for answers so large that others should not queue behind them.
@@ -70,12 +77,24 @@ impl Link {
     }
 
     async fn line(receiver: &mut watch::Receiver<State>) -> Result<Line, StoreError> {
-        let state = receiver.wait_for(Option::is_some).await.ok().and_then(|state| state.clone());
-        state.unwrap_or_else(|| Err(StoreError::Unreachable("the process is stopping".to_owned())))
+        let state = receiver
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|state| state.clone());
+        state.unwrap_or_else(|| {
+            Err(StoreError::Unreachable(
+                "the process is stopping".to_owned(),
+            ))
+        })
     }
 
     /// `key` is one that the command names. A refusal's text starts with Redis's error code.
-    pub async fn query<T: FromRedisValue>(&self, key: &str, command: &Cmd) -> Result<T, StoreError> {
+    pub async fn query<T: FromRedisValue>(
+        &self,
+        key: &str,
+        command: &Cmd,
+    ) -> Result<T, StoreError> {
         let mut state = self.state.clone();
         let Line { route, has_failed } = Self::line(&mut state).await?;
         let answer = match route {
@@ -88,12 +107,14 @@ impl Link {
             Route::Cluster(cluster) => cluster.query(key, command, &has_failed).await,
         };
         match answer {
-            Ok(value) => {
-                T::from_redis_value(value).map_err(|_| StoreError::Refused("Redis gave an unexpected answer".into()))
-            }
+            Ok(value) => T::from_redis_value(value)
+                .map_err(|_| StoreError::Refused("Redis gave an unexpected answer".into())),
             Err(error) if needs_new_connection(&error) => {
                 has_failed.notify_one();
-                Err(StoreError::Unreachable(format!("Redis: {}", explain(&error))))
+                Err(StoreError::Unreachable(format!(
+                    "Redis: {}",
+                    explain(&error)
+                )))
             }
             Err(error) => Err(StoreError::Refused(explain(&error))),
         }
@@ -105,8 +126,18 @@ impl Link {
         keys: &[&str],
         arguments: impl ToRedisArgs,
     ) -> Result<T, StoreError> {
-        let call = |name, code: &str| cmd(name).arg(code).arg(keys.len()).arg(keys).arg(&arguments).take();
-        match self.query(keys[0], &call("EVALSHA", script.cached.get_hash())).await {
+        let call = |name, code: &str| {
+            cmd(name)
+                .arg(code)
+                .arg(keys.len())
+                .arg(keys)
+                .arg(&arguments)
+                .take()
+        };
+        match self
+            .query(keys[0], &call("EVALSHA", script.cached.get_hash()))
+            .await
+        {
             // EVAL also fills the cache of the one node that needs it, where SCRIPT LOAD would need them all.
             Err(StoreError::Refused(text)) if text.starts_with("NOSCRIPT") => {
                 self.query(keys[0], &call("EVAL", &script.source)).await
@@ -123,7 +154,10 @@ pub struct Script {
 
 impl Script {
     pub fn new(source: &str) -> Self {
-        Self { source: source.to_owned(), cached: redis::Script::new(source) }
+        Self {
+            source: source.to_owned(),
+            cached: redis::Script::new(source),
+        }
     }
 }
 
@@ -152,7 +186,10 @@ async fn maintain(purpose: &str, mut dialer: Dialer, state: &watch::Sender<State
         }
         match dialed {
             Ok(route) => {
-                let mut line = Line { route, has_failed: Arc::default() };
+                let mut line = Line {
+                    route,
+                    has_failed: Arc::default(),
+                };
                 state.send_replace(Some(Ok(line.clone())));
                 let stays_right = async {
                     sleep(CHECK_EVERY).await;
@@ -165,9 +202,9 @@ async fn maintain(purpose: &str, mut dialer: Dialer, state: &watch::Sender<State
                     () = line.has_failed.notified() => tracing::debug!("{purpose}: a command failed; reconnecting"),
                 }
             }
-            Err(cause) => {
-                drop(state.send_replace(Some(Err(StoreError::Unreachable(format!("cannot use Redis at {cause}"))))))
-            }
+            Err(cause) => drop(state.send_replace(Some(Err(StoreError::Unreachable(format!(
+                "cannot use Redis at {cause}"
+            )))))),
         }
         sleep_until(began + REDIAL_EVERY).await;
     }

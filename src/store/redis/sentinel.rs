@@ -35,11 +35,20 @@ pub struct Lookout {
 impl Lookout {
     pub fn new(url: &RedisUrl) -> Option<Self> {
         let sentinels = url.sentinels.clone()?;
-        Some(Self { url: url.clone(), sentinels, connections: vec![None; url.nodes.len()], followed: None })
+        Some(Self {
+            url: url.clone(),
+            sentinels,
+            connections: vec![None; url.nodes.len()],
+            followed: None,
+        })
     }
 
     pub async fn find(&mut self, wanted: Wanted) -> Result<Node, String> {
-        let Answer { epoch, master, mut sentinel } = match (self.newest_answer().await, &self.followed) {
+        let Answer {
+            epoch,
+            master,
+            mut sentinel,
+        } = match (self.newest_answer().await, &self.followed) {
             (Ok(answer), _) => answer,
             // Without Sentinels there is no failover either.
             (Err(_), Some((_, master))) if wanted == Wanted::Primary => return Ok(master.clone()),
@@ -49,15 +58,22 @@ impl Lookout {
         if wanted == Wanted::Primary {
             return Ok(master);
         }
-        let listed = cmd("SENTINEL").arg("replicas").arg(&self.sentinels.master_name).query_async(&mut sentinel).await;
+        let listed = cmd("SENTINEL")
+            .arg("replicas")
+            .arg(&self.sentinels.master_name)
+            .query_async(&mut sentinel)
+            .await;
         let replicas: Vec<Fields> = listed.map_err(|error| explain(&error))?;
         let healthy: Vec<Node> = replicas.iter().filter_map(healthy_replica).collect();
-        fastrand::choice(healthy).ok_or_else(|| format!("{master}: the Sentinels know no healthy replica of it"))
+        fastrand::choice(healthy)
+            .ok_or_else(|| format!("{master}: the Sentinels know no healthy replica of it"))
     }
 
     pub async fn master_has_moved(&mut self) -> bool {
         let answer = self.newest_answer().await.ok();
-        answer.zip(self.followed.as_ref()).is_some_and(|(answer, (_, master))| answer.master != *master)
+        answer
+            .zip(self.followed.as_ref())
+            .is_some_and(|(answer, (_, master))| answer.master != *master)
     }
 
     async fn newest_answer(&mut self) -> Result<Answer, String> {
@@ -75,11 +91,21 @@ impl Lookout {
         });
         let answers = join_all(questions).await;
         let is_majority = answers.iter().flatten().count() * 2 > answers.len();
-        let newest = answers.into_iter().max_by_key(|answer| answer.as_ref().ok().map(|answer| answer.epoch));
+        let newest = answers
+            .into_iter()
+            .max_by_key(|answer| answer.as_ref().ok().map(|answer| answer.epoch));
         let newest = newest.expect("a URL names a node")?;
         // An epoch falls only if the Sentinels were set up afresh, and then most of them say so.
-        let is_outdated = !is_majority && self.followed.as_ref().is_some_and(|(epoch, _)| newest.epoch < *epoch);
-        if is_outdated { Err("only Sentinels that missed the last failover answer".to_owned()) } else { Ok(newest) }
+        let is_outdated = !is_majority
+            && self
+                .followed
+                .as_ref()
+                .is_some_and(|(epoch, _)| newest.epoch < *epoch);
+        if is_outdated {
+            Err("only Sentinels that missed the last failover answer".to_owned())
+        } else {
+            Ok(newest)
+        }
     }
 }
 
@@ -95,16 +121,36 @@ async fn ask(
     };
     // During a failover only the second command has the new address. In this order it is never older than the epoch.
     let (fields, (host, port)): (Fields, (String, u16)) = redis::pipe()
-        .add_command(cmd("SENTINEL").arg("master").arg(&sentinels.master_name).clone())
-        .add_command(cmd("SENTINEL").arg("get-master-addr-by-name").arg(&sentinels.master_name).clone())
+        .add_command(
+            cmd("SENTINEL")
+                .arg("master")
+                .arg(&sentinels.master_name)
+                .clone(),
+        )
+        .add_command(
+            cmd("SENTINEL")
+                .arg("get-master-addr-by-name")
+                .arg(&sentinels.master_name)
+                .clone(),
+        )
         .query_async(&mut sentinel)
         .await
         .map_err(first_error)?;
-    let epoch = fields.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0);
-    Ok(Answer { epoch, master: Node { host, port }, sentinel })
+    let epoch = fields
+        .get("config-epoch")
+        .and_then(|epoch| epoch.parse().ok())
+        .unwrap_or(0);
+    Ok(Answer {
+        epoch,
+        master: Node { host, port },
+        sentinel,
+    })
 }
 
 fn healthy_replica(fields: &Fields) -> Option<Node> {
     let is_healthy = fields.get("flags")? == "slave" && fields.get("master-link-status")? == "ok";
-    is_healthy.then_some(Node { host: fields.get("ip")?.clone(), port: fields.get("port")?.parse().ok()? })
+    is_healthy.then_some(Node {
+        host: fields.get("ip")?.clone(),
+        port: fields.get("port")?.parse().ok()?,
+    })
 }

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, sync::Once};
 
 use redis::{
-    ErrorKind, FromRedisValue, RedisError, RedisResult, ServerErrorKind, Value, aio::MultiplexedConnection, cmd,
+    ErrorKind, FromRedisValue, RedisError, RedisResult, ServerErrorKind, Value,
+    aio::MultiplexedConnection, cmd,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,7 +19,11 @@ pub enum ServerKind {
 
 impl ServerKind {
     pub async fn ask(connection: &mut MultiplexedConnection) -> RedisResult<Self> {
-        match cmd("HELLO").arg(2).query_async::<HashMap<String, Value>>(connection).await {
+        match cmd("HELLO")
+            .arg(2)
+            .query_async::<HashMap<String, Value>>(connection)
+            .await
+        {
             Ok(fields) => match word(fields.get("mode")).as_str() {
                 "cluster" => Ok(Self::ClusterNode),
                 "sentinel" => Ok(Self::Sentinel),
@@ -43,7 +48,9 @@ impl ServerKind {
             Ok(fields) => Ok(Self::from_role(&word(fields.first()))),
             Err(error) if is_unavailable(&error) => {
                 WARNING.call_once(|| {
-                    tracing::warn!("Redis refuses both HELLO and ROLE, so a replica would pass for a primary");
+                    tracing::warn!(
+                        "Redis refuses both HELLO and ROLE, so a replica would pass for a primary"
+                    );
                 });
                 Ok(Self::Unknown)
             }
@@ -71,9 +78,12 @@ pub fn is_in_touch(role: &Value) -> bool {
 
 /// Returns true if the server lacks the command, or does not let this user run it.
 fn is_unavailable(error: &RedisError) -> bool {
-    error.kind() == ErrorKind::Server(ServerErrorKind::ResponseError) || error.code() == Some("NOPERM")
+    error.kind() == ErrorKind::Server(ServerErrorKind::ResponseError)
+        || error.code() == Some("NOPERM")
 }
 
 fn word(value: Option<&Value>) -> String {
-    value.and_then(|value| String::from_redis_value_ref(value).ok()).unwrap_or_default()
+    value
+        .and_then(|value| String::from_redis_value_ref(value).ok())
+        .unwrap_or_default()
 }

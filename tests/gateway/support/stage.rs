@@ -39,14 +39,33 @@ impl Stage {
     }
 
     pub fn with(rules: Rules, tick: Duration, limits: Limits) -> Self {
-        Self::custom(rules, |setup| Setup { tick, limits, ..setup })
+        Self::custom(rules, |setup| Setup {
+            tick,
+            limits,
+            ..setup
+        })
     }
 
     pub fn custom(rules: Rules, adjust: impl FnOnce(Setup) -> Setup) -> Self {
-        let (ranking, log) = (Arc::new(MemoryRanking::new(rules.clone())), Arc::new(MemoryLog::default()));
-        let source = Source { id: "g1/m03".parse().unwrap(), rules, ranking: ranking.clone() };
-        let setup = adjust(Setup { log: log.clone(), ..Setup::new([source.clone()], TICK, limits()) });
-        Self { node: Node::start(setup).unwrap(), ranking, log, source }
+        let (ranking, log) = (
+            Arc::new(MemoryRanking::new(rules.clone())),
+            Arc::new(MemoryLog::default()),
+        );
+        let source = Source {
+            id: "g1/m03".parse().unwrap(),
+            rules,
+            ranking: ranking.clone(),
+        };
+        let setup = adjust(Setup {
+            log: log.clone(),
+            ..Setup::new([source.clone()], TICK, limits())
+        });
+        Self {
+            node: Node::start(setup).unwrap(),
+            ranking,
+            log,
+            source,
+        }
     }
 
     pub fn set(&self, scores: &[(&str, i64)]) {
@@ -77,27 +96,51 @@ impl Stage {
 
     pub async fn newest_version(&self) -> Version {
         let records = self.log.tail(&self.source.id, 30).await.unwrap().records;
-        Head::replay(None, &records).last().map_or(Version(0), |head| head.snapshot.version)
+        Head::replay(None, &records)
+            .last()
+            .map_or(Version(0), |head| head.snapshot.version)
     }
 
     pub async fn wait_for_entries(&self, count: usize) {
-        let entries = async || self.log.tail(&self.source.id, usize::MAX).await.unwrap().records.len();
+        let entries = async || {
+            self.log
+                .tail(&self.source.id, usize::MAX)
+                .await
+                .unwrap()
+                .records
+                .len()
+        };
         let target = entries().await + count;
         eventually("the log grows", async || entries().await >= target).await;
     }
 
     /// Each of these boards must be the one that the publishers wrote under its version.
     pub async fn assert_true(&self, boards: &[FullFrame]) {
-        let records = self.log.tail(&self.source.id, usize::MAX).await.unwrap().records;
-        let published: Vec<_> = Head::replay(None, &records).map(|head| head.snapshot).collect();
+        let records = self
+            .log
+            .tail(&self.source.id, usize::MAX)
+            .await
+            .unwrap()
+            .records;
+        let published: Vec<_> = Head::replay(None, &records)
+            .map(|head| head.snapshot)
+            .collect();
         for board in boards {
-            let truth =
-                published.iter().find(|snapshot| snapshot.version == board.version).expect("a published version");
-            assert_eq!(board.entries, ranked(truth.top(board.limit)).collect::<Vec<_>>());
+            let truth = published
+                .iter()
+                .find(|snapshot| snapshot.version == board.version)
+                .expect("a published version");
+            assert_eq!(
+                board.entries,
+                ranked(truth.top(board.limit)).collect::<Vec<_>>()
+            );
         }
     }
 
     pub async fn get(&self, target: &str, headers: &str) -> Response {
-        Socket::connect(self.node.address).await.request(target, headers).await
+        Socket::connect(self.node.address)
+            .await
+            .request(target, headers)
+            .await
     }
 }

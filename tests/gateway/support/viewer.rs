@@ -16,7 +16,13 @@ pub enum Transport {
 }
 
 impl Transport {
-    pub const ALL: [Self; 5] = [Self::Ws, Self::WsDeflate, Self::WsNoTakeover, Self::Sse, Self::SseGzip];
+    pub const ALL: [Self; 5] = [
+        Self::Ws,
+        Self::WsDeflate,
+        Self::WsNoTakeover,
+        Self::Sse,
+        Self::SseGzip,
+    ];
 
     pub fn is_sse(self) -> bool {
         matches!(self, Self::Sse | Self::SseGzip)
@@ -53,13 +59,33 @@ impl Viewer {
     }
 
     pub async fn over(mut socket: Socket, transport: Transport, query: &str) -> Self {
-        let response = socket.request(&format!("{STREAM}{query}"), &transport.headers()).await;
+        let response = socket
+            .request(&format!("{STREAM}{query}"), &transport.headers())
+            .await;
         assert_eq!(response.status, if transport.is_sse() { 200 } else { 101 });
-        let agreed = response.header("content-encoding").or(response.header("sec-websocket-extensions"));
-        assert_eq!(agreed.is_some(), !matches!(transport, Transport::Ws | Transport::Sse));
-        let inflater = if transport.is_sse() { Decompress::new_gzip(15) } else { Decompress::new(false) };
+        let agreed = response
+            .header("content-encoding")
+            .or(response.header("sec-websocket-extensions"));
+        assert_eq!(
+            agreed.is_some(),
+            !matches!(transport, Transport::Ws | Transport::Sse)
+        );
+        let inflater = if transport.is_sse() {
+            Decompress::new_gzip(15)
+        } else {
+            Decompress::new(false)
+        };
         let (follower, followed) = Default::default();
-        Self { socket, answers_pings: true, pings: Vec::new(), last_size: 0, transport, inflater, follower, followed }
+        Self {
+            socket,
+            answers_pings: true,
+            pings: Vec::new(),
+            last_size: 0,
+            transport,
+            inflater,
+            follower,
+            followed,
+        }
     }
 
     pub fn board(&self) -> &FullFrame {
@@ -68,11 +94,16 @@ impl Viewer {
 
     pub async fn next(&mut self) -> Frame {
         let json = loop {
-            if let Some(json) = if self.transport.is_sse() { self.event().await } else { self.message().await } {
+            if let Some(json) = if self.transport.is_sse() {
+                self.event().await
+            } else {
+                self.message().await
+            } {
                 break json;
             }
         };
-        let frame = serde_json::from_slice(&json).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&json)));
+        let frame = serde_json::from_slice(&json)
+            .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&json)));
         self.follower.take(&frame).unwrap();
         self.followed.take(&frame).unwrap();
         frame
@@ -87,20 +118,32 @@ impl Viewer {
             }
             frames
         };
-        tokio::time::timeout(super::DEADLINE, read).await.expect("the board never came")
+        tokio::time::timeout(super::DEADLINE, read)
+            .await
+            .expect("the board never came")
     }
 
     /// Reads until what is around the followed player with this number satisfies `is_wanted`.
-    pub async fn until_around(&mut self, player: usize, is_wanted: impl Fn(&Surroundings) -> bool) -> Surroundings {
+    pub async fn until_around(
+        &mut self,
+        player: usize,
+        is_wanted: impl Fn(&Surroundings) -> bool,
+    ) -> Surroundings {
         let read = async {
             loop {
-                match self.follower.board().and_then(|board| self.followed.get(player, board)) {
+                match self
+                    .follower
+                    .board()
+                    .and_then(|board| self.followed.get(player, board))
+                {
                     Some(around) if is_wanted(&around) => return around,
                     _ => self.next().await,
                 };
             }
         };
-        tokio::time::timeout(super::DEADLINE, read).await.expect("the player's place never came")
+        tokio::time::timeout(super::DEADLINE, read)
+            .await
+            .expect("the player's place never came")
     }
 
     /// The board after each of the next frames.
@@ -126,7 +169,9 @@ impl Viewer {
         if self.transport == Transport::SseGzip {
             text = self.inflate(&text);
         }
-        let lines = text.strip_suffix(b"\n\n").expect("a chunk ends with a whole event");
+        let lines = text
+            .strip_suffix(b"\n\n")
+            .expect("a chunk ends with a whole event");
         let line = lines.rsplit(|&byte| byte == b'\n').next().unwrap();
         (!line.starts_with(b"retry: ")).then(|| line.strip_prefix(b"data: ").unwrap().to_vec())
     }
@@ -156,7 +201,9 @@ impl Viewer {
 
     fn inflate(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut text = Vec::with_capacity(1 << 18);
-        self.inflater.decompress_vec(bytes, &mut text, FlushDecompress::Sync).unwrap();
+        self.inflater
+            .decompress_vec(bytes, &mut text, FlushDecompress::Sync)
+            .unwrap();
         text
     }
 }

@@ -50,11 +50,18 @@ pub struct Stores {
 
 impl Stores {
     pub fn embedded() -> Self {
-        Self { servers: None, folder: tempfile::tempdir().unwrap(), thresholds: Thresholds::default() }
+        Self {
+            servers: None,
+            folder: tempfile::tempdir().unwrap(),
+            thresholds: Thresholds::default(),
+        }
     }
 
     pub fn scaled_out() -> Self {
-        Self { servers: Some((Postgres::start(), Redis::start("enable-debug-command yes"))), ..Self::embedded() }
+        Self {
+            servers: Some((Postgres::start(), Redis::start("enable-debug-command yes"))),
+            ..Self::embedded()
+        }
     }
 
     pub async fn ledger(&self) -> Arc<dyn Ledger> {
@@ -68,23 +75,40 @@ impl Stores {
 
     /// A board with these settings, in this process and on a clock that the test sets.
     pub async fn desk(&self, id: &str, settings: &str, clock: &Clock) -> Desk {
-        let board = File::parse(&format!("[[board]]\nid = '{id}'\n{settings}")).unwrap().board.remove(0);
+        let board = File::parse(&format!("[[board]]\nid = '{id}'\n{settings}"))
+            .unwrap()
+            .board
+            .remove(0);
         let index: Arc<dyn Index> = match &self.servers {
             Some((_, redis)) => Arc::new(RedisIndex::new(
-                Link::open("test", &RedisUrl::parse(&redis.url()).unwrap(), Wanted::Primary),
+                Link::open(
+                    "test",
+                    &RedisUrl::parse(&redis.url()).unwrap(),
+                    Wanted::Primary,
+                ),
                 "",
                 &board.id,
             )),
             None => Arc::new(MemoryIndex::default()),
         };
         let time = clock.0.clone();
-        let book = Book::new(board.id.clone(), board.rules().unwrap(), self.ledger().await, index.clone());
+        let book = Book::new(
+            board.id.clone(),
+            board.rules().unwrap(),
+            self.ledger().await,
+            index.clone(),
+        );
         let book = Arc::new(
             book.signing_with(Some(Key::parse(&Key::generate().unwrap()).unwrap().into()))
                 .with_thresholds(self.thresholds)
                 .with_clock(Arc::new(move || time.load(Ordering::Relaxed))),
         );
-        Desk { intake: Intake::start(book.clone()), keeper: Keeper::new(book.clone()), book, index }
+        Desk {
+            intake: Intake::start(book.clone()),
+            keeper: Keeper::new(book.clone()),
+            book,
+            index,
+        }
     }
 }
 
@@ -128,7 +152,16 @@ impl Desk {
                 .check(&self.book.rules, self.book.now_ms(), followers)
                 .unwrap()
         };
-        self.intake.submit(results.iter().zip((0..results.len()).rev()).map(check).collect()).await.unwrap()
+        self.intake
+            .submit(
+                results
+                    .iter()
+                    .zip((0..results.len()).rev())
+                    .map(check)
+                    .collect(),
+            )
+            .await
+            .unwrap()
     }
 
     pub async fn submit(&self, result: Value) -> Result<Receipt, Fault> {
@@ -136,7 +169,10 @@ impl Desk {
     }
 
     pub async fn rule(&self, ruling: Value) -> Result<Verdict, Fault> {
-        self.book.rule(parse_json(ruling.to_string().as_bytes())?).await.map(|ruled| ruled.verdict)
+        self.book
+            .rule(parse_json(ruling.to_string().as_bytes())?)
+            .await
+            .map(|ruled| ruled.verdict)
     }
 
     /// Brings the rankings up to the ledger.
@@ -152,7 +188,10 @@ impl Desk {
 
     /// Its state, and its players in order.
     pub async fn season(&self, id: &str) -> String {
-        let (source, season) = (self.book.source(), self.book.rules.find_season(&id.parse().unwrap()).unwrap());
+        let (source, season) = (
+            self.book.source(),
+            self.book.rules.find_season(&id.parse().unwrap()).unwrap(),
+        );
         let state = source.ranking.prepare(&season).await.unwrap();
         source
             .page(&season, 0, 100)
@@ -160,6 +199,8 @@ impl Desk {
             .unwrap()
             .rows
             .iter()
-            .fold(state.to_string(), |text, row| format!("{text} {}", row.player_id))
+            .fold(state.to_string(), |text, row| {
+                format!("{text} {}", row.player_id)
+            })
     }
 }

@@ -31,19 +31,41 @@ impl Postgres {
     pub fn start() -> Self {
         let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
         let [_, key] = Identity::new().save(folder.path());
-        std::fs::set_permissions(&key, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+        std::fs::set_permissions(&key, std::os::unix::fs::PermissionsExt::from_mode(0o600))
+            .unwrap();
         if folder.path().metadata().unwrap().uid() == 0 {
-            [folder.path(), &key]
-                .iter()
-                .for_each(|path| std::os::unix::fs::chown(path, Some(NOBODY), Some(NOBODY)).unwrap());
+            [folder.path(), &key].iter().for_each(|path| {
+                std::os::unix::fs::chown(path, Some(NOBODY), Some(NOBODY)).unwrap()
+            });
         }
-        let made =
-            program("initdb", &folder).args(["--no-sync", "--no-locale", "-U", "test", "-A", "trust", "data"]).output();
-        assert!(made.expect("initdb is not on the PATH; tests/run finds it").status.success());
+        let made = program("initdb", &folder)
+            .args([
+                "--no-sync",
+                "--no-locale",
+                "-U",
+                "test",
+                "-A",
+                "trust",
+                "data",
+            ])
+            .output();
+        assert!(
+            made.expect("initdb is not on the PATH; tests/run finds it")
+                .status
+                .success()
+        );
         // This is in a file and not on the command line, so that a test can override it with ALTER SYSTEM.
         let settings = folder.path().join("data/postgresql.conf");
-        std::fs::write(&settings, std::fs::read_to_string(&settings).unwrap() + "ssl = on\n").unwrap();
-        Self { process: Self::launch(&folder, port), port, folder }
+        std::fs::write(
+            &settings,
+            std::fs::read_to_string(&settings).unwrap() + "ssl = on\n",
+        )
+        .unwrap();
+        Self {
+            process: Self::launch(&folder, port),
+            port,
+            folder,
+        }
     }
 
     fn launch(folder: &TempDir, port: u16) -> Process {
@@ -55,8 +77,13 @@ impl Postgres {
             "ssl_key_file=../key.pem",
         ];
         let mut command = program("postgres", folder);
-        command.args(["-D", "data", "-p", &port.to_string()]).args(settings.map(|setting| format!("--{setting}")));
-        let (process, since) = (Process::start(command.stderr(Stdio::null())), Instant::now());
+        command
+            .args(["-D", "data", "-p", &port.to_string()])
+            .args(settings.map(|setting| format!("--{setting}")));
+        let (process, since) = (
+            Process::start(command.stderr(Stdio::null())),
+            Instant::now(),
+        );
         while !Command::new("pg_isready")
             .args(["-q", "-h", "127.0.0.1", "-p", &port.to_string()])
             .status()

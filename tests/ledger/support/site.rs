@@ -37,19 +37,32 @@ pub fn result(match_id: impl ToString, player_id: impl ToString, score: impl Int
 }
 
 pub fn with(mut value: Value, more: Value) -> Value {
-    value.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    value
+        .as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     value
 }
 
 /// Written from the manual, and not with the program's own code.
 pub fn signature(key_id: &str, secret: &str, path: &str, body: &str) -> String {
-    let digest =
-        hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), format!("{path}\n{body}").as_bytes());
-    format!("X-Result-Signature: kid={key_id};hmac-sha256={}\r\n", data_encoding::HEXLOWER.encode(digest.as_ref()))
+    let digest = hmac::sign(
+        &hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()),
+        format!("{path}\n{body}").as_bytes(),
+    );
+    format!(
+        "X-Result-Signature: kid={key_id};hmac-sha256={}\r\n",
+        data_encoding::HEXLOWER.encode(digest.as_ref())
+    )
 }
 
 /// The status, the head and the JSON of the answer.
-pub async fn try_post(address: SocketAddr, path: &str, headers: &str, body: &str) -> io::Result<(u16, String, Value)> {
+pub async fn try_post(
+    address: SocketAddr,
+    path: &str,
+    headers: &str,
+    body: &str,
+) -> io::Result<(u16, String, Value)> {
     let (mut socket, mut answer) = (TcpStream::connect(address).await?, String::new());
     let request = format!(
         "POST {path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n{body}",
@@ -57,14 +70,29 @@ pub async fn try_post(address: SocketAddr, path: &str, headers: &str, body: &str
     );
     socket.write_all(request.as_bytes()).await?;
     tokio::time::timeout(DEADLINE, socket.read_to_string(&mut answer)).await??;
-    let (head, json) = answer.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
-    Ok((head[9..12].parse().unwrap(), head.to_owned(), serde_json::from_str(json)?))
+    let (head, json) = answer
+        .split_once("\r\n\r\n")
+        .ok_or(io::ErrorKind::UnexpectedEof)?;
+    Ok((
+        head[9..12].parse().unwrap(),
+        head.to_owned(),
+        serde_json::from_str(json)?,
+    ))
 }
 
 /// An array goes as a batch.
 pub async fn try_send(address: SocketAddr, results: &Value) -> io::Result<(u16, String, Value)> {
-    let (path, body) = (format!("{SCORES}{}", if results.is_array() { "/batch" } else { "" }), results.to_string());
-    try_post(address, &path, &signature("k1", SECRET, &path, &body), &body).await
+    let (path, body) = (
+        format!("{SCORES}{}", if results.is_array() { "/batch" } else { "" }),
+        results.to_string(),
+    );
+    try_post(
+        address,
+        &path,
+        &signature("k1", SECRET, &path, &body),
+        &body,
+    )
+    .await
 }
 
 impl Site {
@@ -83,15 +111,37 @@ impl Site {
                 format!("postgres = '{}'\nredis = '{}'", postgres.url(), redis.url()),
                 &["api", "api", "publisher", "gateway"],
             ),
-            None => (format!("data = '{}'", stores.folder.path().join("data").display()), &["all"]),
+            None => (
+                format!("data = '{}'", stores.folder.path().join("data").display()),
+                &["all"],
+            ),
         };
-        let addresses = || format!("--listen 127.0.0.1:{} --admin-listen 127.0.0.1:{}", free_port(), free_port());
-        let flags: Vec<_> = roles.iter().map(|role| format!("--roles {role} {}", addresses())).collect();
-        let settings = format!("{place}\ntick = '{tick}'\nadmin_token = '{ADMIN_TOKEN}'\n{settings}");
+        let addresses = || {
+            format!(
+                "--listen 127.0.0.1:{} --admin-listen 127.0.0.1:{}",
+                free_port(),
+                free_port()
+            )
+        };
+        let flags: Vec<_> = roles
+            .iter()
+            .map(|role| format!("--roles {role} {}", addresses()))
+            .collect();
+        let settings =
+            format!("{place}\ntick = '{tick}'\nadmin_token = '{ADMIN_TOKEN}'\n{settings}");
         let admin = flags[0].rsplit(' ').next().unwrap().parse().unwrap();
-        let mut site = Self { services: Vec::new(), flags, settings, admin, stores };
+        let mut site = Self {
+            services: Vec::new(),
+            flags,
+            settings,
+            admin,
+            stores,
+        };
         site.services = (0..roles.len()).map(|number| site.launch(number)).collect();
-        eventually("the board is served", async || site.read("current/top").await.status == 200).await;
+        eventually("the board is served", async || {
+            site.read("current/top").await.status == 200
+        })
+        .await;
         site
     }
 
@@ -107,14 +157,26 @@ impl Site {
 
     /// Restarts a process with libfaketime, which shifts its time of day by `offset`, such as `+2` or `+1d`.
     pub fn restart_with_clock(&mut self, number: usize, offset: &str) {
-        let preload = Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
-        let preload = String::from_utf8(preload.expect("faketime is missing; tests/run installs it").stdout).unwrap();
+        let preload = Command::new("faketime")
+            .args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])
+            .output();
+        let preload = String::from_utf8(
+            preload
+                .expect("faketime is missing; tests/run installs it")
+                .stdout,
+        )
+        .unwrap();
         self.services[number].process.kill();
         let file = self.step_clock(number, offset);
-        self.services[number] = Service::start_adjusted(&self.flags[number], &self.settings, |command| {
-            command.env("LD_PRELOAD", preload.trim()).env("FAKETIME_TIMESTAMP_FILE", file);
-            command.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-        });
+        self.services[number] =
+            Service::start_adjusted(&self.flags[number], &self.settings, |command| {
+                command
+                    .env("LD_PRELOAD", preload.trim())
+                    .env("FAKETIME_TIMESTAMP_FILE", file);
+                command
+                    .env("FAKETIME_NO_CACHE", "1")
+                    .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+            });
     }
 
     /// For a process that was restarted with a clock of its own.
@@ -138,7 +200,9 @@ impl Site {
 
     /// `path` starts with the season.
     pub async fn read(&self, path: &str) -> Response {
-        self.gateway().get(&format!("/v2/games/g1/modes/m03/seasons/{path}")).await
+        self.gateway()
+            .get(&format!("/v2/games/g1/modes/m03/seasons/{path}"))
+            .await
     }
 
     pub async fn send(&self, results: Value) -> Value {
@@ -149,8 +213,14 @@ impl Site {
 
     pub async fn try_rule(&self, ruling: Value) -> (u16, Value) {
         let headers = format!("Authorization: Bearer {ADMIN_TOKEN}\r\n");
-        let (status, _, answer) =
-            try_post(self.admin, &format!("{ADMIN}/rulings"), &headers, &ruling.to_string()).await.unwrap();
+        let (status, _, answer) = try_post(
+            self.admin,
+            &format!("{ADMIN}/rulings"),
+            &headers,
+            &ruling.to_string(),
+        )
+        .await
+        .unwrap();
         (status, answer)
     }
 
@@ -163,7 +233,10 @@ impl Site {
     pub async fn list(&self, path: &str) -> Value {
         Socket::connect(self.admin)
             .await
-            .request(&format!("{ADMIN}/{path}"), &format!("Authorization: Bearer {ADMIN_TOKEN}\r\n"))
+            .request(
+                &format!("{ADMIN}/{path}"),
+                &format!("Authorization: Bearer {ADMIN_TOKEN}\r\n"),
+            )
             .await
             .json()
     }
@@ -177,8 +250,16 @@ impl Site {
                 .request("/metrics", "")
                 .await
                 .body;
-            let value = |line: &str| line.strip_prefix(&format!("grandstand_{name} "))?.parse::<f64>().ok();
-            sum += String::from_utf8(text).unwrap().lines().find_map(value).unwrap_or(0.0);
+            let value = |line: &str| {
+                line.strip_prefix(&format!("grandstand_{name} "))?
+                    .parse::<f64>()
+                    .ok()
+            };
+            sum += String::from_utf8(text)
+                .unwrap()
+                .lines()
+                .find_map(value)
+                .unwrap_or(0.0);
         }
         sum
     }
@@ -193,18 +274,34 @@ impl Site {
     pub fn command(&self, words: &str) -> Result<String, String> {
         self.file(
             "grandstand.toml",
-            &format!("listen = '{}'\nadmin_listen = '{}'\n{}", self.api(), self.admin, self.settings),
+            &format!(
+                "listen = '{}'\nadmin_listen = '{}'\n{}",
+                self.api(),
+                self.admin,
+                self.settings
+            ),
         );
-        said(grandstand(&words.split(' ').collect::<Vec<_>>()).current_dir(&self.stores.folder).output().unwrap())
+        said(
+            grandstand(&words.split(' ').collect::<Vec<_>>())
+                .current_dir(&self.stores.folder)
+                .output()
+                .unwrap(),
+        )
     }
 }
 
 pub fn said(output: Output) -> Result<String, String> {
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    if output.status.success() { Ok(text) } else { Err(text) }
+    if output.status.success() {
+        Ok(text)
+    } else {
+        Err(text)
+    }
 }
 
 /// `"a9 b8"` is player a with 9, then b with 8.
 pub fn board(text: &str) -> Vec<(String, f64)> {
-    text.split_whitespace().map(|word| (word[..1].to_owned(), word[1..].parse().unwrap())).collect()
+    text.split_whitespace()
+        .map(|word| (word[..1].to_owned(), word[1..].parse().unwrap()))
+        .collect()
 }

@@ -36,7 +36,11 @@ impl Fleet {
         for gateway in &gateways {
             viewers.push(gateway.spectator("g1/m03/current").await);
         }
-        Self { publishers, gateways, viewers }
+        Self {
+            publishers,
+            gateways,
+            viewers,
+        }
     }
 
     /// Call the moment that Redis serves again. Each viewer, still on its first connection, must soon show `truth`.
@@ -47,19 +51,34 @@ impl Fleet {
         }
         for gateway in &self.gateways {
             let rank = format!("{SEASON}/players/{}/rank", truth[0].0);
-            eventually("reads work again", async || gateway.get(&rank).await.json()["rank"] == 1).await;
+            eventually("reads work again", async || {
+                gateway.get(&rank).await.json()["rank"] == 1
+            })
+            .await;
         }
         println!("recovered in {:?}", since.elapsed());
-        assert!(since.elapsed() < Duration::from_secs(5), "recovery took {:?}", since.elapsed());
+        assert!(
+            since.elapsed() < Duration::from_secs(5),
+            "recovery took {:?}",
+            since.elapsed()
+        );
     }
 
     /// Call the moment that the fault begins.
     pub async fn goes_stale_within(&self, limit: Duration) {
         let since = Instant::now();
         for viewer in &self.viewers {
-            viewer.until("it is stale", |board| board.state == grandstand::frame::State::Stale).await;
+            viewer
+                .until("it is stale", |board| {
+                    board.state == grandstand::frame::State::Stale
+                })
+                .await;
         }
         // Less than a tick of slack, for the frame's way to this test on a busy machine.
-        assert!(since.elapsed() < limit + Duration::from_millis(900), "stale only after {:?}", since.elapsed());
+        assert!(
+            since.elapsed() < limit + Duration::from_millis(900),
+            "stale only after {:?}",
+            since.elapsed()
+        );
     }
 }

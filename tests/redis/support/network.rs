@@ -14,13 +14,18 @@ pub struct Network {
 impl Network {
     pub async fn to(target: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, (is_silent, state)) = (listener.local_addr().unwrap().port(), watch::channel(false));
+        let (port, (is_silent, state)) =
+            (listener.local_addr().unwrap().port(), watch::channel(false));
         tokio::spawn(async move {
             while let Ok((mut client, _)) = listener.accept().await {
                 let mut state = state.clone();
                 tokio::spawn(async move {
-                    let Ok(mut server) = TcpStream::connect(("127.0.0.1", target)).await else { return };
-                    [&client, &server].iter().for_each(|socket| socket.set_nodelay(true).unwrap());
+                    let Ok(mut server) = TcpStream::connect(("127.0.0.1", target)).await else {
+                        return;
+                    };
+                    [&client, &server]
+                        .iter()
+                        .for_each(|socket| socket.set_nodelay(true).unwrap());
                     tokio::select! {
                         biased;
                         () = async { drop(state.wait_for(|is_silent| *is_silent).await) } => std::future::pending().await,
@@ -38,7 +43,8 @@ impl Network {
 }
 
 async fn carry(client: &mut TcpStream, server: &mut TcpStream) {
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
+    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
+        (client.split(), server.split());
     let answers = async {
         let mut buffer = vec![0; 64_000];
         while let Ok(count @ 1..) = from_server.read(&mut buffer).await {

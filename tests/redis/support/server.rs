@@ -19,7 +19,9 @@ pub fn free_port() -> u16 {
     // Not by binding: a child that another thread is just starting would inherit that socket, and hold the port.
     let is_free = |port: u16| TcpStream::connect(("127.0.0.1", port)).is_err();
     let mut candidates = std::iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed));
-    candidates.find(|&port| is_free(port) && is_free(port + 10_000)).unwrap()
+    candidates
+        .find(|&port| is_free(port) && is_free(port + 10_000))
+        .unwrap()
 }
 
 pub struct Redis {
@@ -32,19 +34,25 @@ pub struct Redis {
 /// Runs a command on a connection of its own.
 fn try_command<T: FromRedisValue>(port: u16, command: &Cmd) -> RedisResult<T> {
     let patience = Duration::from_secs(10);
-    let mut connection = redis::Client::open(("127.0.0.1", port))?.get_connection_with_timeout(patience)?;
+    let mut connection =
+        redis::Client::open(("127.0.0.1", port))?.get_connection_with_timeout(patience)?;
     connection.set_read_timeout(Some(patience))?;
     command.query(&mut connection)
 }
 
 fn words(line: &str) -> Cmd {
-    Cmd::new().arg(line.split_whitespace().collect::<Vec<_>>()).take()
+    Cmd::new()
+        .arg(line.split_whitespace().collect::<Vec<_>>())
+        .take()
 }
 
 impl Redis {
     /// `settings` are lines of redis.conf.
     pub fn start(settings: &str) -> Self {
-        Self::configured(&format!("save \"\"\nrepl-diskless-sync-delay 0\n{settings}"), false)
+        Self::configured(
+            &format!("save \"\"\nrepl-diskless-sync-delay 0\n{settings}"),
+            false,
+        )
     }
 
     pub fn sentinel(settings: &str) -> Self {
@@ -53,18 +61,35 @@ impl Redis {
 
     fn configured(settings: &str, is_sentinel: bool) -> Self {
         let (port, folder) = (free_port(), tempfile::tempdir().unwrap());
-        let base = format!("port {port}\nbind 127.0.0.1\nlogfile log\ndir \"{}\"\n", folder.path().display());
+        let base = format!(
+            "port {port}\nbind 127.0.0.1\nlogfile log\ndir \"{}\"\n",
+            folder.path().display()
+        );
         std::fs::write(folder.path().join("redis.conf"), base + settings).unwrap();
-        Self { port, process: Self::launch(&folder, port, is_sentinel), folder, is_sentinel }
+        Self {
+            port,
+            process: Self::launch(&folder, port, is_sentinel),
+            folder,
+            is_sentinel,
+        }
     }
 
     fn launch(folder: &TempDir, port: u16, is_sentinel: bool) -> Process {
         let mut command = Command::new("redis-server");
-        let process =
-            Process::start(command.arg(folder.path().join("redis.conf")).args(is_sentinel.then_some("--sentinel")));
+        let process = Process::start(
+            command
+                .arg(folder.path().join("redis.conf"))
+                .args(is_sentinel.then_some("--sentinel")),
+        );
         let since = Instant::now();
-        while try_command::<Value>(port, &words("PING")).is_err_and(|error| error.code() != Some("NOAUTH")) {
-            assert!(since.elapsed() < DEADLINE, "{:?}", std::fs::read_to_string(folder.path().join("log")));
+        while try_command::<Value>(port, &words("PING"))
+            .is_err_and(|error| error.code() != Some("NOAUTH"))
+        {
+            assert!(
+                since.elapsed() < DEADLINE,
+                "{:?}",
+                std::fs::read_to_string(folder.path().join("log"))
+            );
             std::thread::sleep(Duration::from_millis(10));
         }
         process
@@ -83,7 +108,8 @@ impl Redis {
     }
 
     pub fn ask<T: FromRedisValue>(&self, line: &str) -> T {
-        self.try_ask(line).unwrap_or_else(|error| panic!("{line}: {error}"))
+        self.try_ask(line)
+            .unwrap_or_else(|error| panic!("{line}: {error}"))
     }
 
     pub fn run(&self, line: &str) {
@@ -95,7 +121,9 @@ impl Redis {
     }
 
     pub fn info(&self, field: &str) -> String {
-        self.ask::<redis::InfoDict>("INFO everything").get(field).unwrap_or_default()
+        self.ask::<redis::InfoDict>("INFO everything")
+            .get(field)
+            .unwrap_or_default()
     }
 
     /// Whether this server is the one that answers the gateway's reads.
@@ -110,7 +138,10 @@ impl Redis {
     }
 
     pub fn try_crown(&self, leader: &str) -> RedisResult<Vec<(String, f64)>> {
-        self.try_ask::<Value>(&format!("ZADD {KEY} {} {leader}", grandstand::gateway::clock::unix_ms()))?;
+        self.try_ask::<Value>(&format!(
+            "ZADD {KEY} {} {leader}",
+            grandstand::gateway::clock::unix_ms()
+        ))?;
         self.try_ask(&format!("ZREVRANGE {KEY} 0 99 WITHSCORES"))
     }
 
@@ -121,7 +152,11 @@ impl Redis {
             let mut connection = client.get_multiplexed_async_connection().await.unwrap();
             let mut random = fastrand::Rng::with_seed(1);
             loop {
-                let line = format!("ZADD {KEY} {} p{}", grandstand::gateway::clock::unix_ms(), random.u8(..150));
+                let line = format!(
+                    "ZADD {KEY} {} p{}",
+                    grandstand::gateway::clock::unix_ms(),
+                    random.u8(..150)
+                );
                 words(&line).exec_async(&mut connection).await.ok();
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }

@@ -20,7 +20,10 @@ fn serve(flags: &str, settings: &str) -> (Command, TempDir) {
     let file = folder.path().join("grandstand.toml");
     std::fs::write(&file, settings).unwrap();
     let mut command = grandstand(&["serve", "--config"]);
-    command.arg(file).args(flags.split_whitespace()).env("GRANDSTAND_LISTEN", "127.0.0.1:0");
+    command
+        .arg(file)
+        .args(flags.split_whitespace())
+        .env("GRANDSTAND_LISTEN", "127.0.0.1:0");
     (command, folder)
 }
 
@@ -46,19 +49,34 @@ impl Service {
         let ((mut command, _folder), log) = (serve(flags, settings), NamedTempFile::new().unwrap());
         adjust(&mut command);
         let process = Process::start(command.stderr(log.reopen().unwrap()));
-        let mut service = Self { process, address: ([0; 4], 0).into(), log, _folder };
+        let mut service = Self {
+            process,
+            address: ([0; 4], 0).into(),
+            log,
+            _folder,
+        };
         service.address = service.process.address();
         service
     }
 
     /// Every role, on a quick tick, with `board` as the settings of `g1/m03`.
     pub fn whole(url: &str, board: &str) -> Self {
-        let zset = if board.contains("zset") { String::new() } else { format!("zset = '{KEY}'") };
-        Self::start(&format!("--redis {url} --tick 100ms"), &format!("[[board]]\nid = 'g1/m03'\n{zset}\n{board}"))
+        let zset = if board.contains("zset") {
+            String::new()
+        } else {
+            format!("zset = '{KEY}'")
+        };
+        Self::start(
+            &format!("--redis {url} --tick 100ms"),
+            &format!("[[board]]\nid = 'g1/m03'\n{zset}\n{board}"),
+        )
     }
 
     pub fn publisher(url: &str, tick: &str) -> Self {
-        Self::start(&format!("--roles publisher --redis {url} --zset g1/m03={KEY} --tick {tick}"), "")
+        Self::start(
+            &format!("--roles publisher --redis {url} --zset g1/m03={KEY} --tick {tick}"),
+            "",
+        )
     }
 
     pub fn gateway(url: &str) -> Self {
@@ -66,12 +84,20 @@ impl Service {
     }
 
     pub async fn get(&self, target: &str) -> Response {
-        Socket::connect(self.address).await.request(target, "").await
+        Socket::connect(self.address)
+            .await
+            .request(target, "")
+            .await
     }
 
     /// Asks for a player who is not there, which only the ranking can answer.
     pub async fn ask_the_ranking(&self) -> u16 {
-        self.get(&format!("{SEASON}/players/nobody{}/rank", fastrand::u64(..))).await.status
+        self.get(&format!(
+            "{SEASON}/players/nobody{}/rank",
+            fastrand::u64(..)
+        ))
+        .await
+        .status
     }
 
     pub async fn spectator(&self, stream: &str) -> Spectator {
@@ -83,7 +109,10 @@ impl Service {
     }
 
     pub async fn logs(&self, text: &str) {
-        eventually(&format!("the log says {text:?}"), async || self.log().contains(text)).await;
+        eventually(&format!("the log says {text:?}"), async || {
+            self.log().contains(text)
+        })
+        .await;
     }
 }
 

@@ -12,8 +12,13 @@ use super::DEADLINE;
 pub struct Spectator(watch::Receiver<Vec<(Frame, FullFrame)>>);
 
 pub fn scores(board: &FullFrame) -> Vec<(String, f64)> {
-    let score = |entry: &grandstand::frame::RankedRow| entry.row.score.finite().unwrap_or(f64::INFINITY);
-    board.entries.iter().map(|entry| (entry.row.player_id.to_string(), score(entry))).collect()
+    let score =
+        |entry: &grandstand::frame::RankedRow| entry.row.score.finite().unwrap_or(f64::INFINITY);
+    board
+        .entries
+        .iter()
+        .map(|entry| (entry.row.player_id.to_string(), score(entry)))
+        .collect()
 }
 
 impl Spectator {
@@ -26,7 +31,9 @@ impl Spectator {
                 if let Message::Text(json) = message {
                     let frame = serde_json::from_str(&json).unwrap();
                     follower.take(&frame).unwrap();
-                    sender.send_modify(|history| history.push((frame, follower.board().expect("no bye").clone())));
+                    sender.send_modify(|history| {
+                        history.push((frame, follower.board().expect("no bye").clone()))
+                    });
                 }
             }
         });
@@ -43,16 +50,26 @@ impl Spectator {
 
     /// The board of each version so far.
     pub fn boards(&self) -> Vec<FullFrame> {
-        let updates = self.history().into_iter().filter(|(frame, _)| !matches!(frame, Frame::Status(_)));
+        let updates = self
+            .history()
+            .into_iter()
+            .filter(|(frame, _)| !matches!(frame, Frame::Status(_)));
         updates.map(|(_, board)| board).collect()
     }
 
     pub async fn until(&self, what: &str, is_wanted: impl Fn(&FullFrame) -> bool) -> FullFrame {
         let mut history = self.0.clone();
-        let wait = history.wait_for(|history| history.last().is_some_and(|(_, board)| is_wanted(board)));
-        let found =
-            tokio::time::timeout(DEADLINE, wait).await.map(|history| history.map(|history| history.last().cloned()));
-        let found = found.unwrap_or_else(|_| panic!("timed out waiting until {what}: {:?}", self.0.borrow().last()));
+        let wait =
+            history.wait_for(|history| history.last().is_some_and(|(_, board)| is_wanted(board)));
+        let found = tokio::time::timeout(DEADLINE, wait)
+            .await
+            .map(|history| history.map(|history| history.last().cloned()));
+        let found = found.unwrap_or_else(|_| {
+            panic!(
+                "timed out waiting until {what}: {:?}",
+                self.0.borrow().last()
+            )
+        });
         found.expect("the connection ended").unwrap().1
     }
 
@@ -66,7 +83,11 @@ impl Spectator {
         self.history().into_iter().filter_map(after).collect()
     }
 
-    pub async fn until_around(&self, what: &str, is_wanted: impl Fn(&Surroundings) -> bool) -> Surroundings {
+    pub async fn until_around(
+        &self,
+        what: &str,
+        is_wanted: impl Fn(&Surroundings) -> bool,
+    ) -> Surroundings {
         let mut found = None;
         super::eventually(what, async || {
             found = self.surroundings().pop().filter(&is_wanted);
@@ -77,16 +98,24 @@ impl Spectator {
     }
 
     pub async fn until_rank(&self, rank: usize) -> Surroundings {
-        let has_it = |around: &Surroundings| around.me.as_ref().is_ok_and(|me| me.rank == Some(rank));
-        self.until_around(&format!("the player is at rank {rank}"), has_it).await
+        let has_it =
+            |around: &Surroundings| around.me.as_ref().is_ok_and(|me| me.rank == Some(rank));
+        self.until_around(&format!("the player is at rank {rank}"), has_it)
+            .await
     }
 
     pub async fn shows(&self, truth: &[(String, f64)]) -> FullFrame {
-        self.until(&format!("it shows {truth:?}"), |board| board.state == State::Live && scores(board) == truth).await
+        self.until(&format!("it shows {truth:?}"), |board| {
+            board.state == State::Live && scores(board) == truth
+        })
+        .await
     }
 
     pub async fn sees_versions(&self, count: usize) {
         let target = self.boards().len() + count;
-        super::eventually("more versions arrive", async || self.boards().len() >= target).await;
+        super::eventually("more versions arrive", async || {
+            self.boards().len() >= target
+        })
+        .await;
     }
 }

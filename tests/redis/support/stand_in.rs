@@ -21,13 +21,19 @@ impl Call<'_> {
     }
 
     pub fn mentions(&self, text: &str) -> bool {
-        self.words.iter().any(|word| word.windows(text.len()).any(|part| part == text.as_bytes()))
+        self.words
+            .iter()
+            .any(|word| word.windows(text.len()).any(|part| part == text.as_bytes()))
     }
 
     /// Returns the real server's answer.
     pub fn forward(&mut self) -> Value {
-        self.server.write_all(&Cmd::new().arg(&self.words).get_packed_command()).ok();
-        Parser::new().parse_value(&mut *self.server).unwrap_or_else(|_| refusal("ERR the server is gone"))
+        self.server
+            .write_all(&Cmd::new().arg(&self.words).get_packed_command())
+            .ok();
+        Parser::new()
+            .parse_value(&mut *self.server)
+            .unwrap_or_else(|_| refusal("ERR the server is gone"))
     }
 }
 
@@ -50,14 +56,24 @@ pub fn stand_in(target: u16, answer: impl Fn(Call) -> Value + Send + Sync + 'sta
     url
 }
 
-fn serve(mut client: TcpStream, target: u16, answer: &dyn Fn(Call) -> Value) -> std::io::Result<()> {
+fn serve(
+    mut client: TcpStream,
+    target: u16,
+    answer: &dyn Fn(Call) -> Value,
+) -> std::io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", target))?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let mut requests = Parser::new();
     while let Ok(Value::Array(words)) = requests.parse_value(&mut client) {
-        let words = words.into_iter().map(|word| Vec::from_redis_value(word).unwrap()).collect();
-        client.write_all(&encoded(&answer(Call { words, server: &mut server })))?;
+        let words = words
+            .into_iter()
+            .map(|word| Vec::from_redis_value(word).unwrap())
+            .collect();
+        client.write_all(&encoded(&answer(Call {
+            words,
+            server: &mut server,
+        })))?;
     }
     Ok(())
 }
@@ -68,8 +84,15 @@ fn encoded(value: &Value) -> Vec<u8> {
         Value::Okay => b"+OK\r\n".into(),
         Value::Int(number) => format!(":{number}\r\n").into(),
         Value::SimpleString(text) => format!("+{text}\r\n").into(),
-        Value::ServerError(error) => format!("-{} {}\r\n", error.code(), error.details().unwrap_or_default()).into(),
-        Value::BulkString(bytes) => [format!("${}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat(),
+        Value::ServerError(error) => format!(
+            "-{} {}\r\n",
+            error.code(),
+            error.details().unwrap_or_default()
+        )
+        .into(),
+        Value::BulkString(bytes) => {
+            [format!("${}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat()
+        }
         Value::Array(items) => {
             let mut bytes = format!("*{}\r\n", items.len()).into_bytes();
             items.iter().for_each(|item| bytes.extend(encoded(item)));

@@ -29,35 +29,54 @@ struct Hub {
 }
 
 fn text(update: &Update, variant: Variant) -> Utf8Bytes {
-    update.json(variant).clone().try_into().expect("JSON is UTF-8")
+    update
+        .json(variant)
+        .clone()
+        .try_into()
+        .expect("JSON is UTF-8")
 }
 
 pub async fn serve(listener: TcpListener, mut frames: Frames, ticks: Ticks) -> anyhow::Result<()> {
-    let hub = Arc::new(Mutex::new(Hub { full: text(frames.latest(), Variant::Full), diffs: broadcast::channel(16).0 }));
-    let router = Router::new().route("/v2/boards/{*board}", get(open)).with_state(hub.clone());
+    let hub = Arc::new(Mutex::new(Hub {
+        full: text(frames.latest(), Variant::Full),
+        diffs: broadcast::channel(16).0,
+    }));
+    let router = Router::new()
+        .route("/v2/boards/{*board}", get(open))
+        .with_state(hub.clone());
     tokio::spawn(axum::serve(listener, router).into_future());
     loop {
         frames.advance(ticks.recv_async().await?).await?;
         let mut hub = hub.lock();
         hub.full = text(frames.latest(), Variant::Full);
-        hub.diffs.send(text(frames.latest(), Variant::Next { streak: 0 })).ok();
+        hub.diffs
+            .send(text(frames.latest(), Variant::Next { streak: 0 }))
+            .ok();
     }
 }
 
 fn subscribe(hub: &Hub) -> impl Stream<Item = Utf8Bytes> + use<> {
-    let diffs = stream::unfold(hub.diffs.subscribe(), async |mut diffs| Some((diffs.recv().await.ok()?, diffs)));
+    let diffs = stream::unfold(hub.diffs.subscribe(), async |mut diffs| {
+        Some((diffs.recv().await.ok()?, diffs))
+    });
     stream::iter([hub.full.clone()]).chain(diffs)
 }
 
 async fn open(State(hub): State<Arc<Mutex<Hub>>>, request: Request) -> Response {
     let frames = subscribe(&hub.lock());
     let Some(key) = request.headers().get(header::SEC_WEBSOCKET_KEY) else {
-        return Sse::new(frames.map(|json| Ok::<_, Infallible>(Event::default().data(json.as_str())))).into_response();
+        return Sse::new(
+            frames.map(|json| Ok::<_, Infallible>(Event::default().data(json.as_str()))),
+        )
+        .into_response();
     };
     let accept = derive_accept_key(key.as_bytes());
     tokio::spawn(push(request, frames));
-    let headers =
-        [(header::UPGRADE, "websocket"), (header::CONNECTION, "upgrade"), (header::SEC_WEBSOCKET_ACCEPT, &accept)];
+    let headers = [
+        (header::UPGRADE, "websocket"),
+        (header::CONNECTION, "upgrade"),
+        (header::SEC_WEBSOCKET_ACCEPT, &accept),
+    ];
     (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
 }
 

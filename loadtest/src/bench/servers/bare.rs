@@ -41,7 +41,10 @@ fn greet(mut socket: TcpStream, update: &Update) -> anyhow::Result<(TcpStream, E
     let length = socket.read(&mut buffer)?;
     let mut fields = [httparse::EMPTY_HEADER; 16];
     let mut request = httparse::Request::new(&mut fields);
-    ensure!(request.parse(&buffer[..length])?.is_complete(), "a request comes in one packet on loopback");
+    ensure!(
+        request.parse(&buffer[..length])?.is_complete(),
+        "a request comes in one packet on loopback"
+    );
     let mut headers = HeaderMap::new();
     for field in request.headers.iter() {
         headers.insert(field.name.parse::<HeaderName>()?, field.value.try_into()?);
@@ -49,7 +52,11 @@ fn greet(mut socket: TcpStream, update: &Update) -> anyhow::Result<(TcpStream, E
     let may_compress = !request.path.context("no path")?.contains("compress=off");
     let handshake = Handshake::new(Version::HTTP_11, &headers, may_compress)?;
     socket.write_all(
-        &[&handshake.greeting(1000).bytes[..], update.bytes(handshake.encoding, Variant::Full, false)].concat(),
+        &[
+            &handshake.greeting(1000).bytes[..],
+            update.bytes(handshake.encoding, Variant::Full, false),
+        ]
+        .concat(),
     )?;
     Ok((socket, handshake.encoding))
 }

@@ -30,11 +30,20 @@ pub struct Options {
     key: Option<PathBuf>,
 }
 
-pub async fn run(Options { kind, shape, cert, key }: Options) -> anyhow::Result<()> {
+pub async fn run(
+    Options {
+        kind,
+        shape,
+        cert,
+        key,
+    }: Options,
+) -> anyhow::Result<()> {
     let (sender, ticks) = flume::unbounded();
     std::thread::spawn(move || {
         for line in std::io::stdin().lines().map_while(Result::ok) {
-            line.split('\t').next().and_then(|version| sender.send(Version(version.parse().ok()?)).ok());
+            line.split('\t')
+                .next()
+                .and_then(|version| sender.send(Version(version.parse().ok()?)).ok());
         }
         // A benchmark that is killed must leave nothing behind.
         std::process::exit(0);
@@ -47,10 +56,17 @@ pub async fn run(Options { kind, shape, cert, key }: Options) -> anyhow::Result<
         Kind::Bun | Kind::Nchan => bail!("that is a program of its own"),
         // What `grandstand demo` runs, both publishers included, with the benchmark's board.
         Kind::Grandstand => {
-            let tls = cert.zip(key).map(|(cert, key)| Certificates::watch(cert, key)).transpose()?;
+            let tls = cert
+                .zip(key)
+                .map(|(cert, key)| Certificates::watch(cert, key))
+                .transpose()?;
             let mut workload = Workload::new(shape);
             let log = log_with_a_past(&mut workload).await?;
-            let node = Node::start(Setup { tls, log, ..Setup::new([workload.source()], TICK, limits) })?;
+            let node = Node::start(Setup {
+                tls,
+                log,
+                ..Setup::new([workload.source()], TICK, limits)
+            })?;
             println!("{}", node.address);
             loop {
                 ticks.recv_async().await?;
@@ -70,7 +86,16 @@ async fn log_with_a_past(workload: &mut Workload) -> anyhow::Result<Arc<MemoryLo
         let board = workload.moment(Version(tick.now_ms)).await?.snapshot;
         let (next, record) = Head::write(head.as_ref(), &board.header, board.rows.clone(), tick, 0);
         let after = head.replace(next).map(|head| head.position);
-        log.append(&board.header.board, Append { after, during_ms: 0..u64::MAX, record, keep: usize::MAX }).await?;
+        log.append(
+            &board.header.board,
+            Append {
+                after,
+                during_ms: 0..u64::MAX,
+                record,
+                keep: usize::MAX,
+            },
+        )
+        .await?;
     }
     Ok(Arc::new(log))
 }

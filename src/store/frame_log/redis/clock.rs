@@ -35,7 +35,10 @@ impl ScriptClock {
     /// Finds out whether the server lets scripts call `TIME`. `key` must be in the slot of the scripts' other keys.
     pub async fn choose(link: &Link, key: String) -> Result<Self, StoreError> {
         let probe = TimedScript::new("return read_clock_ms()");
-        match link.run::<u64>(&probe.from_time, &[&key], &[] as &[&str]).await {
+        match link
+            .run::<u64>(&probe.from_time, &[&key], &[] as &[&str])
+            .await
+        {
             Ok(_) => Ok(Self::Time),
             Err(StoreError::Refused(_)) => Ok(Self::StreamId(key)),
             Err(error) => Err(error),
@@ -51,7 +54,14 @@ impl ScriptClock {
     ) -> Result<T, StoreError> {
         match self {
             Self::Time => link.run(&script.from_time, keys, arguments).await,
-            Self::StreamId(key) => link.run(&script.from_stream, &[keys, &[key.as_str()]].concat(), arguments).await,
+            Self::StreamId(key) => {
+                link.run(
+                    &script.from_stream,
+                    &[keys, &[key.as_str()]].concat(),
+                    arguments,
+                )
+                .await
+            }
         }
     }
 }

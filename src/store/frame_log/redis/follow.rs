@@ -32,9 +32,16 @@ pub fn start(link: Link) -> flume::Sender<Follower> {
         let mut followers: HashMap<String, Vec<Follower>> = HashMap::new();
         let mut refusal = None;
         while !newcomers.is_disconnected() {
-            let first = if followers.is_empty() { newcomers.recv_async().await.ok() } else { None };
+            let first = if followers.is_empty() {
+                newcomers.recv_async().await.ok()
+            } else {
+                None
+            };
             for follower in first.into_iter().chain(newcomers.try_iter()) {
-                followers.entry(follower.key.clone()).or_default().push(follower);
+                followers
+                    .entry(follower.key.clone())
+                    .or_default()
+                    .push(follower);
             }
             followers.retain(|_, group| {
                 group.retain(|follower| !follower.records.is_disconnected());
@@ -44,7 +51,9 @@ pub fn start(link: Link) -> flume::Sender<Follower> {
                 continue;
             }
             match read_all(&link, &mut followers).await {
-                Ok(()) if followers.len() >= 50 => sleep(PAUSE_PER_STREAM * followers.len() as u32).await,
+                Ok(()) if followers.len() >= 50 => {
+                    sleep(PAUSE_PER_STREAM * followers.len() as u32).await
+                }
                 Ok(()) => {}
                 Err(error) => {
                     if matches!(error, StoreError::Refused(_))
@@ -60,7 +69,10 @@ pub fn start(link: Link) -> flume::Sender<Follower> {
     sender
 }
 
-async fn read_all(link: &Link, followers: &mut HashMap<String, Vec<Follower>>) -> Result<(), StoreError> {
+async fn read_all(
+    link: &Link,
+    followers: &mut HashMap<String, Vec<Follower>>,
+) -> Result<(), StoreError> {
     let keys: Vec<String> = followers.keys().cloned().collect();
     // A read that blocked would hold up the streams of the other reads. The pause between rounds then sets the pace.
     let may_block = keys.len() <= STREAMS_PER_READ;
@@ -83,7 +95,11 @@ async fn read(
     }
     command.arg("STREAMS").arg(keys);
     for key in keys {
-        let earliest = followers[key].iter().map(|follower| follower.after).min().flatten();
+        let earliest = followers[key]
+            .iter()
+            .map(|follower| follower.after)
+            .min()
+            .flatten();
         command.arg(earliest.map_or_else(|| "0-0".to_owned(), stream_id));
     }
     let streams: Option<Vec<(String, Vec<RawEntry>)>> = link.query(&keys[0], &command).await?;

@@ -37,10 +37,13 @@ const OUTLIVED_AFTER_S: f64 = 3.0;
 const LONG_READS_AT_ONCE: usize = 2;
 
 static TAIL: LazyLock<TimedScript> = LazyLock::new(|| TimedScript::new(include_str!("tail.lua")));
-static APPEND: LazyLock<TimedScript> = LazyLock::new(|| TimedScript::new(include_str!("append.lua")));
-static ANNOUNCE: LazyLock<TimedScript> = LazyLock::new(|| TimedScript::new(include_str!("announce.lua")));
+static APPEND: LazyLock<TimedScript> =
+    LazyLock::new(|| TimedScript::new(include_str!("append.lua")));
+static ANNOUNCE: LazyLock<TimedScript> =
+    LazyLock::new(|| TimedScript::new(include_str!("announce.lua")));
 static ORDERS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("orders.lua")));
-static REPORT: LazyLock<TimedScript> = LazyLock::new(|| TimedScript::new(include_str!("report.lua")));
+static REPORT: LazyLock<TimedScript> =
+    LazyLock::new(|| TimedScript::new(include_str!("report.lua")));
 
 /// A stream entry as Redis gives it: an id, then fields and values.
 type RawEntry = (String, Vec<Bytes>);
@@ -92,32 +95,72 @@ fn stream_id(position: Position) -> String {
 /// An entry that is not ours becomes a record that no reader can decode, which publishers write past.
 fn record((id, mut fields): RawEntry) -> Record {
     let (ms, checksum) = id.split_once('-').unwrap_or_default();
-    let position = Position { ms: ms.parse().unwrap_or(0), checksum: checksum.parse().unwrap_or(0) };
-    Record { position, bytes: fields.pop().unwrap_or_default() }
+    let position = Position {
+        ms: ms.parse().unwrap_or(0),
+        checksum: checksum.parse().unwrap_or(0),
+    };
+    Record {
+        position,
+        bytes: fields.pop().unwrap_or_default(),
+    }
 }
 
 #[async_trait]
 impl FrameLog for RedisLog {
     async fn tail(&self, board: &BoardId, count: usize) -> Result<Tail, StoreError> {
-        let _turn = if count > 2 * WHOLE_EVERY { self.long_reads.acquire().await.ok() } else { None };
+        let _turn = if count > 2 * WHOLE_EVERY {
+            self.long_reads.acquire().await.ok()
+        } else {
+            None
+        };
         let count = u32::try_from(count).unwrap_or(u32::MAX);
-        let (now_ms, entries): (u64, Vec<RawEntry>) =
-            self.clock.run(&self.link, &TAIL, &[&self.stream_key(board)], count).await?;
-        Ok(Tail { now_ms, records: entries.into_iter().rev().map(record).collect() })
+        let (now_ms, entries): (u64, Vec<RawEntry>) = self
+            .clock
+            .run(&self.link, &TAIL, &[&self.stream_key(board)], count)
+            .await?;
+        Ok(Tail {
+            now_ms,
+            records: entries.into_iter().rev().map(record).collect(),
+        })
     }
 
     async fn append(&self, board: &BoardId, append: Append) -> Result<bool, StoreError> {
-        let Append { after, during_ms, record, keep } = append;
-        let (after, id) = (after.map(stream_id).unwrap_or_default(), stream_id(record.position));
-        let arguments = (after, during_ms.start, during_ms.end, id, &record.bytes[..], keep, TTL_MS);
-        self.clock.run(&self.link, &APPEND, &[&self.stream_key(board)], arguments).await
+        let Append {
+            after,
+            during_ms,
+            record,
+            keep,
+        } = append;
+        let (after, id) = (
+            after.map(stream_id).unwrap_or_default(),
+            stream_id(record.position),
+        );
+        let arguments = (
+            after,
+            during_ms.start,
+            during_ms.end,
+            id,
+            &record.bytes[..],
+            keep,
+            TTL_MS,
+        );
+        self.clock
+            .run(&self.link, &APPEND, &[&self.stream_key(board)], arguments)
+            .await
     }
 
     fn follow(&self, board: &BoardId, after: Option<Position>) -> flume::Receiver<Record> {
         let (records, receiver) = flume::unbounded();
-        let followers =
-            self.followers.get_or_init(|| follow::start(Link::open("frame feed", &self.url, Wanted::Primary)));
-        followers.send(Follower { key: self.stream_key(board), after, records }).ok();
+        let followers = self
+            .followers
+            .get_or_init(|| follow::start(Link::open("frame feed", &self.url, Wanted::Primary)));
+        followers
+            .send(Follower {
+                key: self.stream_key(board),
+                after,
+                records,
+            })
+            .ok();
         receiver
     }
 
@@ -125,19 +168,33 @@ impl FrameLog for RedisLog {
         // Named by its digest, so that the text crosses the network only when Redis or a gateway lacks it.
         let name = data_encoding::HEXLOWER.encode(&digest(&SHA256, text).as_ref()[..16]);
         let keys = [&*self.key("boards"), &*self.announcement_key(&name)];
-        if !self.clock.run(&self.link, &ANNOUNCE, &keys, (&name, TTL_MS)).await? {
-            self.clock.run::<bool>(&self.link, &ANNOUNCE, &keys, (&name, TTL_MS, &text[..])).await?;
+        if !self
+            .clock
+            .run(&self.link, &ANNOUNCE, &keys, (&name, TTL_MS))
+            .await?
+        {
+            self.clock
+                .run::<bool>(&self.link, &ANNOUNCE, &keys, (&name, TTL_MS, &text[..]))
+                .await?;
         }
         Ok(())
     }
 
     async fn announcements(&self) -> Result<Vec<Bytes>, StoreError> {
         let index = self.key("boards");
-        let heard: Vec<(String, f64)> =
-            self.link.query(&index, cmd("ZRANGE").arg(&index).arg(0).arg(-1).arg("WITHSCORES")).await?;
+        let heard: Vec<(String, f64)> = self
+            .link
+            .query(
+                &index,
+                cmd("ZRANGE").arg(&index).arg(0).arg(-1).arg("WITHSCORES"),
+            )
+            .await?;
         let newest = heard.last().map_or(0.0, |(_, second)| *second);
-        let names: Vec<String> =
-            heard.into_iter().filter(|(_, second)| newest - second <= OUTLIVED_AFTER_S).map(|(name, _)| name).collect();
+        let names: Vec<String> = heard
+            .into_iter()
+            .filter(|(_, second)| newest - second <= OUTLIVED_AFTER_S)
+            .map(|(name, _)| name)
+            .collect();
         let mut known = self.announcements.lock().await;
         known.retain(|name, _| names.contains(name));
         for name in &names {
@@ -147,7 +204,10 @@ impl FrameLog for RedisLog {
                 known.extend(text.map(|text| (name.clone(), text)));
             }
         }
-        Ok(names.iter().filter_map(|name| known.get(name).cloned()).collect())
+        Ok(names
+            .iter()
+            .filter_map(|name| known.get(name).cloned())
+            .collect())
     }
 
     async fn admin_level(&self) -> Result<Option<u8>, StoreError> {
@@ -157,23 +217,55 @@ impl FrameLog for RedisLog {
     }
 
     async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError> {
-        let (key, text) = (self.key("shed"), level.map_or_else(|| "automatic".to_owned(), |level| level.to_string()));
-        self.link.query(&key, cmd("SET").arg(&key).arg(text).arg("PX").arg(ADMIN_LEVEL_TTL_MS)).await
+        let (key, text) = (
+            self.key("shed"),
+            level.map_or_else(|| "automatic".to_owned(), |level| level.to_string()),
+        );
+        self.link
+            .query(
+                &key,
+                cmd("SET")
+                    .arg(&key)
+                    .arg(text)
+                    .arg("PX")
+                    .arg(ADMIN_LEVEL_TTL_MS),
+            )
+            .await
     }
 
     async fn orders(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError> {
         self.link.run(&ORDERS, &[&self.key("orders")], known).await
     }
 
-    async fn set_orders(&self, expected: u64, revision: u64, text: Bytes) -> Result<bool, StoreError> {
-        self.link.run(&ORDERS, &[&self.key("orders")], (expected, revision, &text[..])).await
+    async fn set_orders(
+        &self,
+        expected: u64,
+        revision: u64,
+        text: Bytes,
+    ) -> Result<bool, StoreError> {
+        self.link
+            .run(
+                &ORDERS,
+                &[&self.key("orders")],
+                (expected, revision, &text[..]),
+            )
+            .await
     }
 
     async fn report(&self, name: &str, text: Bytes) -> Result<(), StoreError> {
-        self.clock.run(&self.link, &REPORT, &[&self.key("fleet")], (REPORT_TTL_MS, name, &text[..])).await
+        self.clock
+            .run(
+                &self.link,
+                &REPORT,
+                &[&self.key("fleet")],
+                (REPORT_TTL_MS, name, &text[..]),
+            )
+            .await
     }
 
     async fn reports(&self) -> Result<Vec<(u64, Bytes)>, StoreError> {
-        self.clock.run(&self.link, &REPORT, &[&self.key("fleet")], REPORT_TTL_MS).await
+        self.clock
+            .run(&self.link, &REPORT, &[&self.key("fleet")], REPORT_TTL_MS)
+            .await
     }
 }

@@ -18,10 +18,18 @@ use crate::{
 const TTL_MS: u64 = Duration::from_mins(15).as_millis() as u64;
 
 static ASK: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(concat!(include_str!("list.lua"), include_str!("label.lua"), include_str!("ask.lua")))
+    Script::new(concat!(
+        include_str!("list.lua"),
+        include_str!("label.lua"),
+        include_str!("ask.lua")
+    ))
 });
 static APPLY: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(concat!(include_str!("list.lua"), include_str!("label.lua"), include_str!("apply.lua")))
+    Script::new(concat!(
+        include_str!("list.lua"),
+        include_str!("label.lua"),
+        include_str!("apply.lua")
+    ))
 });
 
 pub struct RedisIndex {
@@ -31,7 +39,10 @@ pub struct RedisIndex {
 
 impl RedisIndex {
     pub fn new(link: Link, key_prefix: &str, board: &BoardId) -> Self {
-        Self { link, prefix: format!("{key_prefix}{{{board}}}") }
+        Self {
+            link,
+            prefix: format!("{key_prefix}{{{board}}}"),
+        }
     }
 
     fn keys(&self, season: &SeasonId) -> [String; 2] {
@@ -51,25 +62,41 @@ fn packed<'a>(items: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
 
 #[async_trait]
 impl Index for RedisIndex {
-    async fn ask(&self, season: &SeasonId, question: Question<'_>) -> Result<(Label, Reply), StoreError> {
+    async fn ask(
+        &self,
+        season: &SeasonId,
+        question: Question<'_>,
+    ) -> Result<(Label, Reply), StoreError> {
         let [order, players] = self.keys(season);
         let keys = [&*order, &*players];
-        let (label, count, entries, mut ranks): (Bytes, usize, Vec<Bytes>, Vec<usize>) = match question {
-            Question::Range { offset, count } => {
-                self.link.run(&ASK, &keys, ("range", offset, offset + count - 1)).await
-            }
-            Question::Players(players) => {
-                let ids = packed(players.iter().map(|id| id.as_bytes()));
-                self.link.run(&ASK, &keys, ("players", ids)).await
-            }
-            Question::Ahead(bytes) => self.link.run(&ASK, &keys, ("ahead", bytes)).await,
-            Question::Total => self.link.run(&ASK, &keys, "total").await,
-        }?;
+        let (label, count, entries, mut ranks): (Bytes, usize, Vec<Bytes>, Vec<usize>) =
+            match question {
+                Question::Range { offset, count } => {
+                    self.link
+                        .run(&ASK, &keys, ("range", offset, offset + count - 1))
+                        .await
+                }
+                Question::Players(players) => {
+                    let ids = packed(players.iter().map(|id| id.as_bytes()));
+                    self.link.run(&ASK, &keys, ("players", ids)).await
+                }
+                Question::Ahead(bytes) => self.link.run(&ASK, &keys, ("ahead", bytes)).await,
+                Question::Total => self.link.run(&ASK, &keys, "total").await,
+            }?;
         if let Question::Range { offset, .. } = question {
             ranks.extend(offset..offset + entries.len());
         }
-        let found = entries.iter().zip(ranks).map(|(bytes, rank)| Some((rank, Entry::from_bytes(bytes)?)));
-        Ok((label.into(), Reply { count, found: found.collect() }))
+        let found = entries
+            .iter()
+            .zip(ranks)
+            .map(|(bytes, rank)| Some((rank, Entry::from_bytes(bytes)?)));
+        Ok((
+            label.into(),
+            Reply {
+                count,
+                found: found.collect(),
+            },
+        ))
     }
 
     async fn apply(
@@ -85,8 +112,15 @@ impl Index for RedisIndex {
             Change::Remove(player_id) => (player_id.as_bytes(), &[][..]),
         });
         let last_of_each: HashMap<_, _> = pairs.collect();
-        let list = packed(last_of_each.into_iter().flat_map(|(player_id, entry)| [player_id, entry]));
-        let label: Bytes = self.link.run(&APPLY, &[&order, &players], (expected, next, TTL_MS, list)).await?;
+        let list = packed(
+            last_of_each
+                .into_iter()
+                .flat_map(|(player_id, entry)| [player_id, entry]),
+        );
+        let label: Bytes = self
+            .link
+            .run(&APPLY, &[&order, &players], (expected, next, TTL_MS, list))
+            .await?;
         Ok(label.into())
     }
 }

@@ -38,19 +38,31 @@ impl Canceller {
 
     async fn ask_host(&self, index: usize, token: &CancelToken) -> io::Result<()> {
         let ports = self.config.get_ports();
-        let port = ports.get(index).or(ports.first()).copied().unwrap_or(DEFAULT_PORT);
+        let port = ports
+            .get(index)
+            .or(ports.first())
+            .copied()
+            .unwrap_or(DEFAULT_PORT);
         match &self.config.get_hosts()[index] {
             Host::Tcp(name) => {
                 let addresses = match self.config.get_hostaddrs().get(index) {
                     Some(&address) => vec![(address, port).into()],
                     None => lookup_host((name.as_str(), port)).await?.collect(),
                 };
-                let ask = async |address| self.send(TcpStream::connect(address).await?, name, token).await;
-                join_all(addresses.into_iter().map(ask)).await.into_iter().collect()
+                let ask = async |address| {
+                    self.send(TcpStream::connect(address).await?, name, token)
+                        .await
+                };
+                join_all(addresses.into_iter().map(ask))
+                    .await
+                    .into_iter()
+                    .collect()
             }
             #[cfg(unix)]
             Host::Unix(folder) => {
-                let socket = tokio::net::UnixStream::connect(folder.join(format!(".s.PGSQL.{port}"))).await?;
+                let socket =
+                    tokio::net::UnixStream::connect(folder.join(format!(".s.PGSQL.{port}")))
+                        .await?;
                 self.send(socket, "localhost", token).await
             }
         }
@@ -62,7 +74,10 @@ impl Canceller {
     {
         let tls = MakeTlsConnect::<ClosesLast<S>>::make_tls_connect(&mut self.tls.clone(), name);
         let tls = ClosesLast(tls.map_err(io::Error::other)?);
-        token.cancel_query_raw(ClosesLast(socket), tls).await.map_err(io::Error::other)
+        token
+            .cancel_query_raw(ClosesLast(socket), tls)
+            .await
+            .map_err(io::Error::other)
     }
 }
 
@@ -70,13 +85,21 @@ impl Canceller {
 struct ClosesLast<T>(T);
 
 impl<S: AsyncRead + Unpin> AsyncRead for ClosesLast<S> {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.0).poll_read(context, buffer)
     }
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for ClosesLast<S> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.0).poll_write(context, bytes)
     }
 

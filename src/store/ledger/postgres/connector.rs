@@ -14,7 +14,10 @@ pub struct Connector {
 
 impl Connector {
     pub fn new(tls: MakeRustlsConnect, falls_back_to_tls: bool) -> Self {
-        Self { inner: ConfigConnectImpl { tls }, falls_back_to_tls }
+        Self {
+            inner: ConfigConnectImpl { tls },
+            falls_back_to_tls,
+        }
     }
 }
 

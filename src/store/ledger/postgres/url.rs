@@ -13,8 +13,7 @@ use tokio_postgres::{
 use super::CONNECT_WAIT;
 use crate::tls;
 
-const SHAPE: &str =
-    "expected postgres://USER:PASSWORD@HOST:5432/DATABASE, with any @, /, ?, & or # in the password percent-encoded";
+const SHAPE: &str = "expected postgres://USER:PASSWORD@HOST:5432/DATABASE, with any @, /, ?, & or # in the password percent-encoded";
 /// A connection that is silent for this long is probed, and given up if the probe gets no answer.
 const SILENCE: Duration = Duration::from_secs(5);
 
@@ -78,7 +77,9 @@ impl TlsMode {
             "no-verify" => Self::NoVerify,
             "verify-ca" => Self::VerifyCa,
             "require" | "verify-full" => Self::VerifyFull,
-            _ => bail!("sslmode must be disable, allow, prefer, require, verify-ca, verify-full or no-verify"),
+            _ => bail!(
+                "sslmode must be disable, allow, prefer, require, verify-ca, verify-full or no-verify"
+            ),
         })
     }
 }
@@ -103,12 +104,20 @@ impl Parameters {
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').context(SHAPE)?;
             if !parameters.take(name, value)? {
-                ensure!(!may_be_secret, "its query has an unknown parameter; {SHAPE}");
-                bail!("its parameter {name:?} is not supported; docs/ledger.md lists those that are");
+                ensure!(
+                    !may_be_secret,
+                    "its query has an unknown parameter; {SHAPE}"
+                );
+                bail!(
+                    "its parameter {name:?} is not supported; docs/ledger.md lists those that are"
+                );
             }
             may_be_secret |= name == "password";
         }
-        ensure!(parameters.certificate.is_some() == parameters.key.is_some(), "sslcert and sslkey go together");
+        ensure!(
+            parameters.certificate.is_some() == parameters.key.is_some(),
+            "sslcert and sslkey go together"
+        );
         Ok(parameters)
     }
 
@@ -117,19 +126,25 @@ impl Parameters {
         let value = percent_decode_str(encoded).decode_utf8_lossy();
         match (name, &*value) {
             ("sslmode", mode) => self.tls_mode = Some(TlsMode::parse(mode)?),
-            ("ssl", "true" | "1") | ("sslaccept", "strict") | ("sslrootcert", "system") => self.wants_tls = true,
+            ("ssl", "true" | "1") | ("sslaccept", "strict") | ("sslrootcert", "system") => {
+                self.wants_tls = true
+            }
             ("ssl" | "sslaccept", _) => bail!("write sslmode in place of {name}"),
             ("sslrootcert", path) => self.authority = Some(path.into()),
             ("sslcert", path) => self.certificate = Some(path.into()),
             ("sslkey", path) => self.key = Some(path.into()),
             ("gssencmode", "disable" | "prefer") | ("sslsni", "1") | ("schema", "public") => {}
             ("gssencmode" | "sslsni", _) => bail!("its value of {name} is not supported"),
-            ("schema", _) => bail!("in place of schema, set the user's search_path with ALTER ROLE"),
+            ("schema", _) => {
+                bail!("in place of schema, set the user's search_path with ALTER ROLE")
+            }
             ("keepalives_count", _) => return self.take("keepalives_retries", encoded),
             ("target_session_attrs", "primary") => return self.take(name, "read-write"),
             _ if DRIVER_PARAMETERS.contains(&name) => {
                 let pair = format!("{name}={encoded}");
-                format!("postgres://@?{pair}").parse::<Config>().map_err(|_| anyhow!("its {name} is not valid"))?;
+                format!("postgres://@?{pair}")
+                    .parse::<Config>()
+                    .map_err(|_| anyhow!("its {name} is not valid"))?;
                 self.for_driver.push(pair);
             }
             _ => return Ok(IGNORED_PARAMETERS.contains(&name)),
@@ -148,28 +163,43 @@ pub struct PostgresUrl {
 impl PostgresUrl {
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         let text = text.trim();
-        ensure!(text.starts_with("postgres://") || text.starts_with("postgresql://"), SHAPE);
+        ensure!(
+            text.starts_with("postgres://") || text.starts_with("postgresql://"),
+            SHAPE
+        );
         // The driver takes all before the first @ as the login, so a ? there does not start the query.
         let login_end = text.find('@').unwrap_or(0);
-        let query_start = text[login_end..].find('?').map_or(text.len(), |at| login_end + at);
+        let query_start = text[login_end..]
+            .find('?')
+            .map_or(text.len(), |at| login_end + at);
         let (address, query) = text.split_at(query_start);
         address.parse::<Config>().ok().context(SHAPE)?;
         let parameters = Parameters::parse(query.trim_start_matches('?'))?;
-        let mut config: Config =
-            format!("{address}?{}", parameters.for_driver.join("&")).parse().ok().context(SHAPE)?;
+        let mut config: Config = format!("{address}?{}", parameters.for_driver.join("&"))
+            .parse()
+            .ok()
+            .context(SHAPE)?;
         ensure!(!config.get_hosts().is_empty(), SHAPE);
 
-        let tls_mode = parameters.tls_mode.unwrap_or_else(|| default_tls_mode(&parameters, config.get_hosts()));
+        let tls_mode = parameters
+            .tls_mode
+            .unwrap_or_else(|| default_tls_mode(&parameters, config.get_hosts()));
         config.ssl_mode(match tls_mode {
             TlsMode::Disable | TlsMode::Allow => SslMode::Disable,
             TlsMode::Prefer => SslMode::Prefer,
             TlsMode::NoVerify | TlsMode::VerifyCa | TlsMode::VerifyFull => SslMode::Require,
         });
-        let has_target = parameters.for_driver.iter().any(|pair| pair.starts_with("target_session_attrs="));
+        let has_target = parameters
+            .for_driver
+            .iter()
+            .any(|pair| pair.starts_with("target_session_attrs="));
         if config.get_hosts().len() > 1 && !has_target {
             config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         }
-        let wait = config.get_connect_timeout().copied().unwrap_or(CONNECT_WAIT);
+        let wait = config
+            .get_connect_timeout()
+            .copied()
+            .unwrap_or(CONNECT_WAIT);
         // Of these only the name is sent to the server. A pooler refuses most other start-up parameters.
         config
             .connect_timeout(wait)
@@ -177,7 +207,11 @@ impl PostgresUrl {
             .tcp_user_timeout(SILENCE)
             .keepalives_idle(SILENCE)
             .keepalives_interval(SILENCE);
-        Ok(Self { config, tls_mode, parameters })
+        Ok(Self {
+            config,
+            tls_mode,
+            parameters,
+        })
     }
 
     /// Returns true if a server that refuses a plain connection should be tried again with TLS.
@@ -187,16 +221,24 @@ impl PostgresUrl {
 
     /// Reads the files that the URL names.
     pub(super) fn tls_settings(&self) -> anyhow::Result<ClientConfig> {
-        let Parameters { authority, certificate, key, .. } = &self.parameters;
+        let Parameters {
+            authority,
+            certificate,
+            key,
+            ..
+        } = &self.parameters;
         let settings = match (self.tls_mode, authority.as_deref()) {
             (TlsMode::NoVerify, _) => tls::client_settings_for_any_name(None),
             // Anyone can get a certificate from the system's authorities, so with those the name is still checked.
-            (TlsMode::VerifyCa, Some(authority)) => tls::client_settings_for_any_name(Some(authority)),
+            (TlsMode::VerifyCa, Some(authority)) => {
+                tls::client_settings_for_any_name(Some(authority))
+            }
             (_, authority) => tls::client_settings(authority),
         };
         let mut settings = settings.context("sslrootcert")?;
         if let (Some(certificate), Some(key)) = (certificate, key) {
-            tls::set_client_certificate(&mut settings, certificate, key).context("sslcert and sslkey")?;
+            tls::set_client_certificate(&mut settings, certificate, key)
+                .context("sslcert and sslkey")?;
         }
         if self.config.get_ssl_negotiation() == SslNegotiation::Direct {
             // A server takes TLS with no request before it only from a client that names this protocol.
@@ -207,8 +249,7 @@ impl PostgresUrl {
 }
 
 fn default_tls_mode(parameters: &Parameters, hosts: &[Host]) -> TlsMode {
-    let is_remote =
-        |host: &Host| matches!(host, Host::Tcp(name) if !["localhost", "127.0.0.1", "::1"].contains(&&**name));
+    let is_remote = |host: &Host| matches!(host, Host::Tcp(name) if !["localhost", "127.0.0.1", "::1"].contains(&&**name));
     if parameters.wants_tls || parameters.authority.is_some() || parameters.certificate.is_some() {
         TlsMode::VerifyFull
     } else if hosts.iter().any(is_remote) {
@@ -232,16 +273,29 @@ mod tests {
             ("localhost/db?ssl=true", TlsMode::VerifyFull),
             ("localhost/db?sslcert=a&sslkey=b", TlsMode::VerifyFull),
             ("db.example/db?sslmode=require", TlsMode::VerifyFull),
-            ("db.example/db?sslrootcert=a&sslmode=disable", TlsMode::Disable),
+            (
+                "db.example/db?sslrootcert=a&sslmode=disable",
+                TlsMode::Disable,
+            ),
         ] {
-            assert_eq!(PostgresUrl::parse(&format!("postgres://u:p@{rest}")).unwrap().tls_mode, expected, "{rest}");
+            assert_eq!(
+                PostgresUrl::parse(&format!("postgres://u:p@{rest}"))
+                    .unwrap()
+                    .tls_mode,
+                expected,
+                "{rest}"
+            );
         }
     }
 
     #[test]
     fn a_password_may_look_like_a_query() {
-        let url = PostgresUrl::parse("postgres://u:a?sslmode=verify-ca&b@db.example/db?port=6543").unwrap();
-        assert_eq!(url.config.get_password(), Some(&b"a?sslmode=verify-ca&b"[..]));
+        let url = PostgresUrl::parse("postgres://u:a?sslmode=verify-ca&b@db.example/db?port=6543")
+            .unwrap();
+        assert_eq!(
+            url.config.get_password(),
+            Some(&b"a?sslmode=verify-ca&b"[..])
+        );
         assert_eq!(url.tls_mode, TlsMode::Prefer);
     }
 }

@@ -10,7 +10,8 @@ use rusqlite::Connection;
 use super::tables::Tables;
 use crate::store::StoreError;
 
-const WAY_OUT: &str = "restore it from a backup, or delete it and its -wal file to start with no results";
+const WAY_OUT: &str =
+    "restore it from a backup, or delete it and its -wal file to start with no results";
 
 pub fn create_or_check(path: &Path) -> Result<(), StoreError> {
     let refused = |error: io::Error| StoreError::Refused(error.to_string());
@@ -23,13 +24,21 @@ pub fn create_or_check(path: &Path) -> Result<(), StoreError> {
     match length(path) {
         Ok(0) => Err(StoreError::Refused(format!("the file is empty; {WAY_OUT}"))),
         Ok(_) => {
-            let version: i64 = Connection::open(path)?.pragma_query_value(None, "user_version", |row| row.get(0))?;
-            if version == 0 { Err(StoreError::Refused(format!("the file holds no ledger; {WAY_OUT}"))) } else { Ok(()) }
+            let version: i64 =
+                Connection::open(path)?
+                    .pragma_query_value(None, "user_version", |row| row.get(0))?;
+            if version == 0 {
+                Err(StoreError::Refused(format!(
+                    "the file holds no ledger; {WAY_OUT}"
+                )))
+            } else {
+                Ok(())
+            }
         }
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(refused(error)),
-        Err(_) if has_log => {
-            Err(StoreError::Refused(format!("the file is gone, but its -wal file is there; {WAY_OUT}")))
-        }
+        Err(_) if has_log => Err(StoreError::Refused(format!(
+            "the file is gone, but its -wal file is there; {WAY_OUT}"
+        ))),
         Err(_) => {
             let draft = path.with_extension(format!("{:08x}.new", fastrand::u32(..)));
             let created = Tables::new(Connection::open(&draft)?).map(drop);

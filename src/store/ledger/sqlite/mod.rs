@@ -57,10 +57,13 @@ impl Turn {
     ) -> Result<T, StoreError> {
         let (mut turn, statement) = (Self(self.0.take(), None), self.1.take());
         let work = move |tables: &mut Tables| {
-            statement.map_or(Ok(()), |statement| tables.begin(statement)).and_then(|()| work(tables))
+            statement
+                .map_or(Ok(()), |statement| tables.begin(statement))
+                .and_then(|()| work(tables))
         };
-        let (outcome, turn) =
-            spawn_blocking(move || (turn.0.as_deref_mut().map(work), turn)).await.map_err(|_| interrupted())?;
+        let (outcome, turn) = spawn_blocking(move || (turn.0.as_deref_mut().map(work), turn))
+            .await
+            .map_err(|_| interrupted())?;
         // After some errors SQLite has rolled back by itself, and the next statement would stand alone.
         let value = outcome.ok_or_else(interrupted)??;
         *self = turn;
@@ -82,7 +85,9 @@ async fn beside<T: Send + 'static>(
     work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
 ) -> Result<T, StoreError> {
     let side = side.clone();
-    Ok(spawn_blocking(move || work(&side.lock())).await.map_err(|_| interrupted())??)
+    Ok(spawn_blocking(move || work(&side.lock()))
+        .await
+        .map_err(|_| interrupted())??)
 }
 
 pub struct SqliteLedger {
@@ -131,19 +136,32 @@ async fn keep_settling(tables: Weak<Mutex<Tables>>) {
     while let Some(tables) = tables.upgrade() {
         let mut turn = Turn::begin(&tables, "BEGIN IMMEDIATE").await;
         drop(tables);
-        let Some((waiting, newest_row)) = turn.0.as_ref().and_then(|tables| tables.unsettled()) else {
+        let Some((waiting, newest_row)) = turn.0.as_ref().and_then(|tables| tables.unsettled())
+        else {
             drop(turn);
             sleep(IDLE_CHECK_EVERY).await;
             continue;
         };
-        quiet_steps = if std::mem::replace(&mut last_row, newest_row) == newest_row { quiet_steps + 1 } else { 0 };
-        let least = if quiet_steps > QUIET_STEPS { PER_QUIET_STEP } else { LEAST_PER_STEP };
+        quiet_steps = if std::mem::replace(&mut last_row, newest_row) == newest_row {
+            quiet_steps + 1
+        } else {
+            0
+        };
+        let least = if quiet_steps > QUIET_STEPS {
+            PER_QUIET_STEP
+        } else {
+            LEAST_PER_STEP
+        };
         let settle = move |tables: &mut Tables| {
             tables.settle(least.max(waiting / STEPS_PER_PASS))?;
             tables.commit()
         };
         // Whatever stops this stops commits too, and they say so.
-        let pause = if turn.run(settle).await.is_ok() { SETTLE_EVERY } else { 25 * IDLE_CHECK_EVERY };
+        let pause = if turn.run(settle).await.is_ok() {
+            SETTLE_EVERY
+        } else {
+            25 * IDLE_CHECK_EVERY
+        };
         drop(turn);
         sleep(pause).await;
     }
@@ -153,11 +171,16 @@ async fn keep_settling(tables: Weak<Mutex<Tables>>) {
 async fn keep_checkpointing(tables: Weak<Mutex<Tables>>, side: Side) {
     const PAGES_TO_RESTART: i64 = 8000;
     let checkpoint = |connection: &Connection| {
-        connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |row| row.get::<_, i64>(1))
+        connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |row| {
+            row.get::<_, i64>(1)
+        })
     };
     while let Some(tables) = tables.upgrade() {
         let began = Instant::now();
-        if beside(&side, checkpoint).await.is_ok_and(|pages| pages > PAGES_TO_RESTART) {
+        if beside(&side, checkpoint)
+            .await
+            .is_ok_and(|pages| pages > PAGES_TO_RESTART)
+        {
             beside(&side, checkpoint).await.ok();
             let _turn = tables.lock().await;
             beside(&side, checkpoint).await.ok();
@@ -171,7 +194,9 @@ async fn keep_checkpointing(tables: Weak<Mutex<Tables>>, side: Side) {
 impl Ledger for SqliteLedger {
     async fn get(&self, key: Key) -> Result<Option<Vec<u8>>, StoreError> {
         match &self.sides {
-            Some([side, _]) if is_large(&key) => beside(side, move |connection| get_large(connection, &key)).await,
+            Some([side, _]) if is_large(&key) => {
+                beside(side, move |connection| get_large(connection, &key)).await
+            }
             _ => Ok(self.read().await?.get(vec![key]).await?.pop().flatten()),
         }
     }
@@ -184,7 +209,10 @@ impl Ledger for SqliteLedger {
         self.housekeeping.call_once(|| {
             tokio::spawn(keep_settling(Arc::downgrade(&self.tables)));
             self.sides.iter().for_each(|[_, side]| {
-                drop(tokio::spawn(keep_checkpointing(Arc::downgrade(&self.tables), side.clone())))
+                drop(tokio::spawn(keep_checkpointing(
+                    Arc::downgrade(&self.tables),
+                    side.clone(),
+                )))
             });
         });
         Ok(Box::new(Turn::begin(&self.tables, "BEGIN IMMEDIATE").await))
@@ -206,6 +234,7 @@ impl Transaction for Turn {
     }
 
     async fn commit(mut self: Box<Self>, last: Writes) -> Result<(), StoreError> {
-        self.run(|tables| tables.write(last).and_then(|()| tables.commit())).await
+        self.run(|tables| tables.write(last).and_then(|()| tables.commit()))
+            .await
     }
 }

@@ -28,14 +28,20 @@ const MOST_WAITING: usize = 1_000_000;
 const MOST_WAITING_BYTES: usize = 96 << 20;
 
 /// The ranges that a commit emptied, and then its keys with their values. `None` removes one.
-type Journalled<'a> = (Vec<(&'a Bytes, &'a Bytes)>, Vec<(&'a Bytes, Option<&'a Bytes>)>);
+type Journalled<'a> = (
+    Vec<(&'a Bytes, &'a Bytes)>,
+    Vec<(&'a Bytes, Option<&'a Bytes>)>,
+);
 
 pub fn is_large(key: &[u8]) -> bool {
     key.first().is_some_and(u8::is_ascii_uppercase)
 }
 
 pub fn get_large(connection: &Connection, key: &[u8]) -> Result<Option<Vec<u8>>> {
-    connection.prepare_cached("SELECT value FROM large WHERE key = ?")?.query_row([key], |row| row.get(0)).optional()
+    connection
+        .prepare_cached("SELECT value FROM large WHERE key = ?")?
+        .query_row([key], |row| row.get(0))
+        .optional()
 }
 
 pub struct Tables {
@@ -56,10 +62,15 @@ pub struct Tables {
 
 impl Tables {
     pub fn new(mut connection: Connection) -> Result<Self, StoreError> {
-        let version = |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get(0));
+        let version = |connection: &Connection| {
+            connection.pragma_query_value(None, "user_version", |row| row.get(0))
+        };
         if !pending(MIGRATIONS, version(&connection)?)?.is_empty() {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            pending(MIGRATIONS, version(&transaction)?)?.iter().try_for_each(|step| transaction.execute_batch(step))?;
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            pending(MIGRATIONS, version(&transaction)?)?
+                .iter()
+                .try_for_each(|step| transaction.execute_batch(step))?;
             transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
             transaction.commit()?;
         }
@@ -77,7 +88,11 @@ impl Tables {
     }
 
     fn run(&self, statement: &str) -> Result<()> {
-        self.connection.prepare_cached(statement)?.query([])?.next().map(drop)
+        self.connection
+            .prepare_cached(statement)?
+            .query([])?
+            .next()
+            .map(drop)
     }
 
     /// Reads the journal again if another process has written, or a transaction of ours was undone.
@@ -85,25 +100,44 @@ impl Tables {
         self.run(statement)?;
         // The first read fixes the instant that the transaction sees.
         let newest = "SELECT coalesce(max(number), 0) FROM journal";
-        self.newest_row = self.connection.prepare_cached(newest)?.query_row([], |row| row.get(0))?;
-        let version = self.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
+        self.newest_row = self
+            .connection
+            .prepare_cached(newest)?
+            .query_row([], |row| row.get(0))?;
+        let version = self
+            .connection
+            .prepare_cached("PRAGMA data_version")?
+            .query_row([], |row| row.get(0))?;
         if self.read_at.take() != Some(version) {
-            (self.waiting, self.pass, self.spent_row) = (BTreeMap::new(), (Key::new(), self.newest_row), 0);
-            let mut statement = self.connection.prepare("SELECT writes FROM journal ORDER BY number")?;
+            (self.waiting, self.pass, self.spent_row) =
+                (BTreeMap::new(), (Key::new(), self.newest_row), 0);
+            let mut statement = self
+                .connection
+                .prepare("SELECT writes FROM journal ORDER BY number")?;
             let mut rows = statement.query([])?;
             while let Some(row) = rows.next()? {
                 let (cleared, values): Journalled =
                     postcard::from_bytes(row.get_ref(0)?.as_blob()?).map_err(|error| {
-                        rusqlite::Error::ToSqlConversionFailure(format!("its journal is damaged: {error}").into())
+                        rusqlite::Error::ToSqlConversionFailure(
+                            format!("its journal is damaged: {error}").into(),
+                        )
                     })?;
                 cleared.into_iter().for_each(|(start, end)| {
-                    self.waiting.extract_if(Key::from_slice(start)..Key::from_slice(end), |_, _| true).for_each(drop)
+                    self.waiting
+                        .extract_if(Key::from_slice(start)..Key::from_slice(end), |_, _| true)
+                        .for_each(drop)
                 });
                 self.waiting.extend(
-                    values.into_iter().map(|(key, value)| (Key::from_slice(key), value.map(|value| value.to_vec()))),
+                    values.into_iter().map(|(key, value)| {
+                        (Key::from_slice(key), value.map(|value| value.to_vec()))
+                    }),
                 );
             }
-            self.waiting_bytes = self.waiting.iter().map(|(key, value)| size(key, value)).sum();
+            self.waiting_bytes = self
+                .waiting
+                .iter()
+                .map(|(key, value)| size(key, value))
+                .sum();
         }
         self.read_at = Some(version);
         Ok(())
@@ -124,7 +158,9 @@ impl Tables {
     }
 
     pub fn get(&self, keys: &[Key]) -> Result<Vec<Option<Vec<u8>>>> {
-        let mut small = self.connection.prepare_cached("SELECT value FROM small WHERE key = ?")?;
+        let mut small = self
+            .connection
+            .prepare_cached("SELECT value FROM small WHERE key = ?")?;
         let value = |key: &Key| match self.waiting.get(key) {
             Some(value) => Ok(value.clone()),
             None if is_large(key) => get_large(&self.connection, key),
@@ -134,17 +170,25 @@ impl Tables {
     }
 
     pub fn scan(&self, range: Range<Key>, limit: usize) -> Result<Vec<Pair>> {
-        let table = if is_large(&range.start) { "large" } else { "small" };
-        let mut statement = self
-            .connection
-            .prepare_cached(&format!("SELECT key, value FROM {table} WHERE key >= ? AND key < ? ORDER BY key"))?;
+        let table = if is_large(&range.start) {
+            "large"
+        } else {
+            "small"
+        };
+        let mut statement = self.connection.prepare_cached(&format!(
+            "SELECT key, value FROM {table} WHERE key >= ? AND key < ? ORDER BY key"
+        ))?;
         let mut stored = statement.query_map([&range.start[..], &range.end], |row| {
             Ok((Key::from_slice(row.get_ref(0)?.as_blob()?), row.get(1)?))
         })?;
-        let mut waiting = self.waiting.range::<Key, _>(&range.start..(&range.end).max(&range.start)).peekable();
+        let mut waiting = self
+            .waiting
+            .range::<Key, _>(&range.start..(&range.end).max(&range.start))
+            .peekable();
         let (mut rows, mut next) = (Vec::new(), stored.next().transpose()?);
         while rows.len() < limit {
-            if let Some((key, value)) = waiting.next_if(|(key, _)| next.as_ref().is_none_or(|(other, _)| *key <= other))
+            if let Some((key, value)) =
+                waiting.next_if(|(key, _)| next.as_ref().is_none_or(|(other, _)| *key <= other))
             {
                 rows.extend(value.clone().map(|value| (key.clone(), value)));
                 if next.as_ref().is_some_and(|(replaced, _)| replaced == key) {
@@ -161,8 +205,10 @@ impl Tables {
     }
 
     pub fn write(&mut self, Writes { clear, remove, put }: Writes) -> Result<()> {
-        let values =
-            remove.into_iter().map(|key| (key, None)).chain(put.into_iter().map(|(key, value)| (key, Some(value))));
+        let values = remove
+            .into_iter()
+            .map(|key| (key, None))
+            .chain(put.into_iter().map(|(key, value)| (key, Some(value))));
         let (large, small): (Vec<_>, Vec<_>) = values.partition(|(key, _)| is_large(key));
         let mut journalled = Journalled::default();
         for Range { start, end } in &clear {
@@ -170,28 +216,46 @@ impl Tables {
             self.connection
                 .prepare_cached(&format!("DELETE FROM {table} WHERE key >= ? AND key < ?"))?
                 .execute([&start[..], end])?;
-            journalled.0.extend((!is_large(start)).then_some((Bytes::new(start), Bytes::new(end))));
+            journalled
+                .0
+                .extend((!is_large(start)).then_some((Bytes::new(start), Bytes::new(end))));
         }
         store(&self.connection, "large", large)?;
-        journalled.1.extend(small.iter().map(|(key, value)| (Bytes::new(key), value.as_deref().map(Bytes::new))));
+        journalled.1.extend(
+            small
+                .iter()
+                .map(|(key, value)| (Bytes::new(key), value.as_deref().map(Bytes::new))),
+        );
         if journalled == Journalled::default() {
             return Ok(());
         }
         self.has_written = true;
         let bytes = postcard::to_allocvec(&journalled).expect("a vector takes anything");
-        self.newest_row = self.connection.prepare_cached("INSERT INTO journal (writes) VALUES (?)")?.insert([bytes])?;
+        self.newest_row = self
+            .connection
+            .prepare_cached("INSERT INTO journal (writes) VALUES (?)")?
+            .insert([bytes])?;
         for range in clear {
-            self.waiting_bytes -=
-                self.waiting.extract_if(range, |_, _| true).map(|(key, value)| size(&key, &value)).sum::<usize>();
+            self.waiting_bytes -= self
+                .waiting
+                .extract_if(range, |_, _| true)
+                .map(|(key, value)| size(&key, &value))
+                .sum::<usize>();
         }
         for (key, value) in small {
             let key_bytes = key.len();
             self.waiting_bytes += size(&key, &value);
-            self.waiting_bytes -= self.waiting.insert(key, value).map_or(0, |old| key_bytes + size(&[], &old));
+            self.waiting_bytes -= self
+                .waiting
+                .insert(key, value)
+                .map_or(0, |old| key_bytes + size(&[], &old));
         }
         // One step may not be enough: a pass can end in it, or the next values can be smaller than most.
         loop {
-            let mean_bytes = self.waiting_bytes.div_ceil(self.waiting.len().max(1)).max(1);
+            let mean_bytes = self
+                .waiting_bytes
+                .div_ceil(self.waiting.len().max(1))
+                .max(1);
             let room = MOST_WAITING.min(self.most_waiting_bytes / mean_bytes);
             if self.waiting.len() <= room {
                 return Ok(());
@@ -208,8 +272,15 @@ impl Tables {
     /// Moves the next values into the table, and drops rows of the journal that are no longer needed.
     pub fn settle(&mut self, count: usize) -> Result<()> {
         self.has_written = true;
-        let from = (Bound::Included(std::mem::take(&mut self.pass.0)), Bound::Unbounded);
-        let moved: Vec<_> = self.waiting.extract_if(from, |_, _| true).take(count).collect();
+        let from = (
+            Bound::Included(std::mem::take(&mut self.pass.0)),
+            Bound::Unbounded,
+        );
+        let moved: Vec<_> = self
+            .waiting
+            .extract_if(from, |_, _| true)
+            .take(count)
+            .collect();
         let moved_bytes: usize = moved.iter().map(|(key, value)| size(key, value)).sum();
         self.waiting_bytes -= moved_bytes;
         match moved.get(count - 1) {
@@ -220,17 +291,23 @@ impl Tables {
 
         // A little more than was moved, so that it keeps up and never takes long.
         let (mut bytes_left, mut last) = ((1000 * count).max(2 * moved_bytes) as i64, 0);
-        let mut spent = self
-            .connection
-            .prepare_cached("SELECT number, length(writes) FROM journal WHERE number <= ? ORDER BY number")?;
-        let mut rows = spent.query([if self.waiting.is_empty() { self.newest_row } else { self.spent_row }])?;
+        let mut spent = self.connection.prepare_cached(
+            "SELECT number, length(writes) FROM journal WHERE number <= ? ORDER BY number",
+        )?;
+        let mut rows = spent.query([if self.waiting.is_empty() {
+            self.newest_row
+        } else {
+            self.spent_row
+        }])?;
         while bytes_left > 0
             && let Some(row) = rows.next()?
         {
             (last, bytes_left) = (row.get(0)?, bytes_left - row.get::<_, i64>(1)?);
         }
         drop(rows);
-        self.connection.prepare_cached("DELETE FROM journal WHERE number <= ?")?.execute([last])?;
+        self.connection
+            .prepare_cached("DELETE FROM journal WHERE number <= ?")?
+            .execute([last])?;
         if last == self.newest_row {
             self.newest_row = 0;
         }
@@ -246,7 +323,13 @@ fn store(connection: &Connection, table: &str, values: Vec<(Key, Option<Vec<u8>>
     let mut put = connection.prepare_cached(&format!("REPLACE INTO {table} VALUES (?, ?)"))?;
     let mut remove = connection.prepare_cached(&format!("DELETE FROM {table} WHERE key = ?"))?;
     values.iter().try_for_each(|(key, value)| {
-        value.as_ref().map_or_else(|| remove.execute([&key[..]]), |value| put.execute([&key[..], value])).map(drop)
+        value
+            .as_ref()
+            .map_or_else(
+                || remove.execute([&key[..]]),
+                |value| put.execute([&key[..], value]),
+            )
+            .map(drop)
     })
 }
 
@@ -258,12 +341,21 @@ mod tests {
 
     fn open(folder: &tempfile::TempDir, most_waiting_bytes: usize) -> Tables {
         let connection = Connection::open(folder.path().join("ledger")).unwrap();
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF").unwrap();
-        Tables { most_waiting_bytes, ..Tables::new(connection).unwrap() }
+        connection
+            .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF")
+            .unwrap();
+        Tables {
+            most_waiting_bytes,
+            ..Tables::new(connection).unwrap()
+        }
     }
 
     fn bytes_in_memory(tables: &Tables) -> usize {
-        tables.waiting.iter().map(|(key, value)| key.len() + value.iter().flatten().count()).sum()
+        tables
+            .waiting
+            .iter()
+            .map(|(key, value)| key.len() + value.iter().flatten().count())
+            .sum()
     }
 
     #[test]
@@ -275,11 +367,21 @@ mod tests {
             let mut tables = open(&folder, LIMIT);
             let mut all = BTreeMap::new();
             for number in 0..100 {
-                let mut pair = || ((0..key_bytes).map(|_| random.u8(b'a'..=b'y')).collect(), vec![number; value_bytes]);
+                let mut pair = || {
+                    (
+                        (0..key_bytes).map(|_| random.u8(b'a'..=b'y')).collect(),
+                        vec![number; value_bytes],
+                    )
+                };
                 let put: Vec<Pair> = (0..20).map(|_| pair()).collect();
                 all.extend(put.clone());
                 tables.begin("BEGIN IMMEDIATE").unwrap();
-                tables.write(Writes { put, ..Writes::default() }).unwrap();
+                tables
+                    .write(Writes {
+                        put,
+                        ..Writes::default()
+                    })
+                    .unwrap();
                 tables.commit().unwrap();
                 assert!(bytes_in_memory(&tables) <= LIMIT);
 
@@ -287,7 +389,9 @@ mod tests {
                 restarted.begin("BEGIN").unwrap();
                 // The journal also has values that have settled, until a whole pass over the keys has ended.
                 assert!(bytes_in_memory(&restarted) <= 8 * LIMIT);
-                let stored = restarted.scan(Key::from_slice(b"a")..Key::from_slice(b"z"), usize::MAX).unwrap();
+                let stored = restarted
+                    .scan(Key::from_slice(b"a")..Key::from_slice(b"z"), usize::MAX)
+                    .unwrap();
                 assert_eq!(stored, Vec::from_iter(all.clone()));
             }
         }

@@ -23,7 +23,12 @@ pub struct Fetched<'a> {
 impl Fetched<'_> {
     /// How many bytes they took to read.
     pub fn bytes(&self) -> usize {
-        self.members.iter().map(|(member, ..)| member).chain(self.profiles.iter().flatten()).map(Bytes::len).sum()
+        self.members
+            .iter()
+            .map(|(member, ..)| member)
+            .chain(self.profiles.iter().flatten())
+            .map(Bytes::len)
+            .sum()
     }
 
     fn profile(&self, at: usize) -> Option<&[u8]> {
@@ -48,6 +53,11 @@ impl Stretch for Fetched<'_> {
     fn row(&self, at: usize) -> Result<Arc<Row>, StoreError> {
         let (member, stored, _) = &self.members[at];
         let score = Score::new(self.attachment.scoring.shown(*stored));
-        Ok(Arc::new(member::row(member, score, self.profile(at), &self.attachment.meta)))
+        Ok(Arc::new(member::row(
+            member,
+            score,
+            self.profile(at),
+            &self.attachment.meta,
+        )))
     }
 }

@@ -35,7 +35,9 @@ impl Scoring {
         let mut score = match (self.divisor, self.tie_breaker) {
             (None, _) => stored,
             (Some(divisor), TieBreaker::Added) => quotient_rounded_down(stored, divisor as f64),
-            (Some(divisor), TieBreaker::Subtracted) => -quotient_rounded_down(-stored, divisor as f64),
+            (Some(divisor), TieBreaker::Subtracted) => {
+                -quotient_rounded_down(-stored, divisor as f64)
+            }
         };
         if let Some(scale) = self.scale {
             score = without_noise(score * scale);
@@ -53,21 +55,40 @@ impl Scoring {
     /// The order of the stored numbers, on a board that shows its scores in `order`.
     pub fn stored_order(&self, order: Order) -> Order {
         let is_reversed = self.scale.is_some_and(f64::is_sign_negative);
-        if is_reversed == (order == Order::Desc) { Order::Asc } else { Order::Desc }
+        if is_reversed == (order == Order::Desc) {
+            Order::Asc
+        } else {
+            Order::Desc
+        }
     }
 
     /// Returns the worst stored number that is shown as better than `score`, which is finite. Many numbers can be
     /// shown alike, so this searches all doubles by halving.
     pub fn worst_that_beats(&self, score: f64, order: Order) -> f64 {
-        let sign = if self.stored_order(order) == Order::Desc { 1.0 } else { -1.0 };
+        let sign = if self.stored_order(order) == Order::Desc {
+            1.0
+        } else {
+            -1.0
+        };
         // Numbers the doubles from the worst to the best.
-        let stored = |place: i64| sign * f64::from_bits(place.unsigned_abs()).copysign(place as f64);
-        let beats = |shown: f64| if order == Order::Desc { shown > score } else { shown < score };
+        let stored =
+            |place: i64| sign * f64::from_bits(place.unsigned_abs()).copysign(place as f64);
+        let beats = |shown: f64| {
+            if order == Order::Desc {
+                shown > score
+            } else {
+                shown < score
+            }
+        };
         let infinity = f64::INFINITY.to_bits().cast_signed();
         let (mut not_better, mut better) = (-infinity, infinity);
         while not_better + 1 < better {
             let middle = not_better.midpoint(better);
-            if beats(self.shown(stored(middle))) { better = middle } else { not_better = middle }
+            if beats(self.shown(stored(middle))) {
+                better = middle
+            } else {
+                not_better = middle
+            }
         }
         stored(better)
     }
@@ -86,7 +107,9 @@ fn without_noise(number: f64) -> f64 {
     if !has_exact_fraction(number) || number.fract() == 0.0 {
         return number;
     }
-    format!("{number:.*e}", EXACT_DIGITS - 1).parse().expect("it is a number")
+    format!("{number:.*e}", EXACT_DIGITS - 1)
+        .parse()
+        .expect("it is a number")
 }
 
 #[cfg(test)]
@@ -99,19 +122,81 @@ mod tests {
     #[test]
     fn each_way_of_storing_a_score_gives_the_score() {
         let plain = Scoring::default();
-        let packed = |divisor, tie_breaker| Scoring { divisor: Some(divisor), tie_breaker, ..plain };
+        let packed = |divisor, tie_breaker| Scoring {
+            divisor: Some(divisor),
+            tie_breaker,
+            ..plain
+        };
         for (scoring, stored, shown) in [
-            (Scoring { decimals: 1, ..plain }, 10.1 + 10.1 + 10.1, 30.3),
-            (Scoring { decimals: 2, ..plain }, 1.005, 1.01),
-            (Scoring { decimals: 3, ..plain }, 9_007_199_254_740_991.0, 9_007_199_254_740_991.0),
-            (Scoring { scale: Some(1000.0), ..plain }, 83.456, 83_456.0),
-            (Scoring { scale: Some(-1.0), ..plain }, -83_456.0, 83_456.0),
-            (Scoring { scale: Some(0.01), ..plain }, 12_345.0, 123.45),
-            (packed(10_000_000, TieBreaker::Added), 9_009_999_999.0, 900.0),
-            (packed(10, TieBreaker::Added), f64::NEG_INFINITY, f64::NEG_INFINITY),
+            (
+                Scoring {
+                    decimals: 1,
+                    ..plain
+                },
+                10.1 + 10.1 + 10.1,
+                30.3,
+            ),
+            (
+                Scoring {
+                    decimals: 2,
+                    ..plain
+                },
+                1.005,
+                1.01,
+            ),
+            (
+                Scoring {
+                    decimals: 3,
+                    ..plain
+                },
+                9_007_199_254_740_991.0,
+                9_007_199_254_740_991.0,
+            ),
+            (
+                Scoring {
+                    scale: Some(1000.0),
+                    ..plain
+                },
+                83.456,
+                83_456.0,
+            ),
+            (
+                Scoring {
+                    scale: Some(-1.0),
+                    ..plain
+                },
+                -83_456.0,
+                83_456.0,
+            ),
+            (
+                Scoring {
+                    scale: Some(0.01),
+                    ..plain
+                },
+                12_345.0,
+                123.45,
+            ),
+            (
+                packed(10_000_000, TieBreaker::Added),
+                9_009_999_999.0,
+                900.0,
+            ),
+            (
+                packed(10, TieBreaker::Added),
+                f64::NEG_INFINITY,
+                f64::NEG_INFINITY,
+            ),
             (packed(10_000_000, TieBreaker::Added), -49_999_999.0, -5.0),
-            (packed(10_000_000_000, TieBreaker::Subtracted), 1500e10 - 1_790_000_000.0, 1500.0),
-            (packed(10_000_000_000, TieBreaker::Subtracted), 1500e10, 1500.0),
+            (
+                packed(10_000_000_000, TieBreaker::Subtracted),
+                1500e10 - 1_790_000_000.0,
+                1500.0,
+            ),
+            (
+                packed(10_000_000_000, TieBreaker::Subtracted),
+                1500e10,
+                1500.0,
+            ),
         ] {
             assert_eq!(scoring.shown(stored), shown, "{scoring:?}");
         }

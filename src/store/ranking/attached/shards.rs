@@ -19,9 +19,18 @@ pub type Member = (Bytes, f64, usize);
 
 impl AttachedRanking {
     /// The better first. A stable sort then keeps each set's own order.
-    pub(super) fn compare(&self, (_, a, a_set): &Member, (_, b, b_set): &Member) -> std::cmp::Ordering {
+    pub(super) fn compare(
+        &self,
+        (_, a, a_set): &Member,
+        (_, b, b_set): &Member,
+    ) -> std::cmp::Ordering {
         let by_score = (a + 0.0).total_cmp(&(b + 0.0));
-        if self.is_highest_first() { by_score.reverse() } else { by_score }.then(a_set.cmp(b_set))
+        if self.is_highest_first() {
+            by_score.reverse()
+        } else {
+            by_score
+        }
+        .then(a_set.cmp(b_set))
     }
 
     /// How many of each set are ahead of the member at `index` of its own.
@@ -47,14 +56,29 @@ impl AttachedRanking {
         if keys.len() == 1 {
             return self.range(keys, 0, offset, count).await;
         }
-        let starts = if offset <= FROM_THE_TOP { vec![0; keys.len()] } else { self.approach(keys, offset).await? };
-        let Some(skipped) = offset.checked_sub(starts.iter().sum()).filter(|skipped| *skipped <= FROM_THE_TOP) else {
+        let starts = if offset <= FROM_THE_TOP {
+            vec![0; keys.len()]
+        } else {
+            self.approach(keys, offset).await?
+        };
+        let Some(skipped) = offset
+            .checked_sub(starts.iter().sum())
+            .filter(|skipped| *skipped <= FROM_THE_TOP)
+        else {
             return Ok(Vec::new());
         };
-        let ranges = starts.iter().enumerate().map(|(set, &start)| self.range(keys, set, start, skipped + count));
+        let ranges = starts
+            .iter()
+            .enumerate()
+            .map(|(set, &start)| self.range(keys, set, start, skipped + count));
         let (mut members, mut seen) = (try_join_all(ranges).await?.concat(), HashSet::new());
         members.sort_by(|a, b| self.compare(a, b));
-        Ok(members.into_iter().filter(|(member, ..)| seen.insert(member.clone())).skip(skipped).take(count).collect())
+        Ok(members
+            .into_iter()
+            .filter(|(member, ..)| seen.insert(member.clone()))
+            .skip(skipped)
+            .take(count)
+            .collect())
     }
 
     /// How many of each set to pass over, to be just before `offset` or at the end.
@@ -68,8 +92,11 @@ impl AttachedRanking {
             let width = |set: &usize| high[*set].saturating_sub(low[*set]);
             let set = (0..keys.len()).max_by_key(width).expect("there are sets");
             // Sets that are alike are found in a few guesses. Halving every third time finds any others.
-            let share =
-                if probe % 3 == 2 { 0.5 } else { (offset - NEAR / 2 - passed) as f64 / (reach - passed) as f64 };
+            let share = if probe % 3 == 2 {
+                0.5
+            } else {
+                (offset - NEAR / 2 - passed) as f64 / (reach - passed) as f64
+            };
             let index = low[set] + (width(&set) as f64 * share) as usize;
             let Some(pivot) = self.range(keys, set, index, 1).await?.pop() else {
                 high[set] = index;
@@ -83,6 +110,8 @@ impl AttachedRanking {
                 high = ahead;
             }
         }
-        Err(StoreError::Refused("the sorted sets change faster than they can be read".into()))
+        Err(StoreError::Refused(
+            "the sorted sets change faster than they can be read".into(),
+        ))
     }
 }
