@@ -1,10 +1,7 @@
 //! Handshakes, PROXY headers, forwarded addresses and tokens. No header's text may reach the response.
 #![no_main]
 
-use grandstand::{
-    api::{Policy, Preamble},
-    gateway::wire::Handshake,
-};
+use grandstand::{api::Policy, gateway::wire::Handshake, net::Preamble};
 use hyper::{HeaderMap, Version, header::HeaderValue};
 
 const NAMES: [&str; 4] = [

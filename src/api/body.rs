@@ -12,9 +12,9 @@ use tokio::time::timeout;
 use super::{
     Problem,
     budget::{Charge, LARGE_ADMIN_BODIES},
-    conversations::{Claim, Ticket},
     uploads::UPLOADS,
 };
+use crate::net::conversations::{Claim, Ticket};
 
 const BODY_WAIT: Duration = Duration::from_secs(20);
 /// An admin's body up to this size needs no budget, so that a freeze or a ban is never refused because of sheets.

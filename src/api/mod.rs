@@ -1,34 +1,16 @@
 //! The HTTP interface. Handlers parse a request, ask the gateway, and say what went wrong; no rule lives here.
 
 mod admin;
-mod boards;
 mod body;
-mod budget;
+pub(crate) mod budget;
 mod bundle;
-mod certificates;
-mod connection;
-mod conversations;
-mod excerpt;
-mod fleet;
-mod listener;
 mod openapi;
 mod pages;
-mod players;
 mod policy;
-mod polls;
 mod problem;
-mod proxy_protocol;
-mod record_tracker;
+mod public;
 mod representation;
 mod request;
-mod routes;
-mod rows;
-mod rulings;
-mod scores;
-mod socket;
-mod stream;
-mod tls;
-mod tokens;
 mod uploads;
 
 use std::{
@@ -40,6 +22,7 @@ use std::{
 };
 
 pub use admin::Admin;
+pub use admin::rulings::Boards;
 use axum::{
     Router,
     extract::{Request, State},
@@ -47,21 +30,16 @@ use axum::{
     middleware::map_request_with_state,
     response::Response,
 };
-pub use fleet::Report;
-pub use listener::{Site, bind};
 use openapi::{Operation, Routes};
 pub use pages::demo_routes;
 pub use policy::Policy;
 pub use problem::Problem;
-pub use proxy_protocol::Preamble;
-use routes::spectator_routes;
-pub use rulings::Boards;
-pub use scores::Desk;
+pub use public::scores::Desk;
+use public::{boards, polls, routes::spectator_routes, scores};
 use serde_json::json;
-pub use tls::Certificates;
 use tower_http::cors::{Any, CorsLayer};
 
-use crate::gateway::Gateway;
+use crate::{gateway::Gateway, net::Site};
 
 /// Only a shutdown fails it. If a lost store did, a load balancer would drop every viewer at once.
 #[derive(Clone, Default)]
@@ -73,14 +51,14 @@ impl Readiness {
     }
 }
 
-struct Public {
-    gateway: Arc<Gateway>,
+pub(crate) struct Public {
+    pub(crate) gateway: Arc<Gateway>,
     policy: Policy,
     polls: polls::Cache,
     listed: boards::Listed,
 }
 
-type Shared = Arc<Public>;
+pub(crate) type Shared = Arc<Public>;
 
 fn probes<S: Clone + Send + Sync + 'static>(Readiness(is_failed): Readiness) -> Routes<S> {
     let ready = async move || match is_failed.load(Ordering::Relaxed) {
@@ -175,7 +153,12 @@ pub fn public_site(
 
 impl Public {
     /// Answers a crowd's polls ahead of the router, which would cost more than the rest of the work together.
-    async fn shortcut(&self, method: &Method, uri: &Uri, headers: &HeaderMap) -> Option<Response> {
+    pub(crate) async fn shortcut(
+        &self,
+        method: &Method,
+        uri: &Uri,
+        headers: &HeaderMap,
+    ) -> Option<Response> {
         if method != Method::GET || self.policy.allowed_origins.is_some() {
             return None;
         }

@@ -10,12 +10,14 @@ use ipnet::IpNet;
 
 use super::{
     Problem,
-    connection::{Origin, Peer},
-    conversations::Claim,
     request::{Query, TOKEN},
 };
 use crate::{
     gateway::{Caller, clock},
+    net::{
+        connection::{Origin, Peer},
+        conversations::Claim,
+    },
     token::{Keys, Role, TokenError},
 };
 

@@ -8,10 +8,10 @@ use super::config::{BoardConfig, Config, LedgerPlace};
 use crate::{
     board::BoardId,
     ingest::{self, Book},
+    source::Source,
     store::{
-        index::{Index, MemoryIndex, RedisIndex},
         ledger::{Ledger, NoLedger, PostgresLedger, SqliteLedger},
-        ranking::Source,
+        ranking::{Index, MemoryIndex, RedisIndex},
         redis::{Link, Wanted},
     },
 };

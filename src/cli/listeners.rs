@@ -9,10 +9,11 @@ use anyhow::Context;
 use ipnet::IpNet;
 use tokio::task::JoinSet;
 
-use super::{canary, config::Config};
+use super::config::Config;
 use crate::{
-    api::{Certificates, Site},
+    fleet::canary,
     gateway::{Gateway, platform::Listener},
+    net::{Certificates, Site},
 };
 
 const BOARDS_PRINTED: usize = 10;
@@ -158,7 +159,7 @@ pub fn bind(address: SocketAddr, others: &[SocketAddr], flag: &str) -> anyhow::R
     let is_only_v6 = others
         .iter()
         .any(|other| other.is_ipv4() && other.port() == address.port());
-    crate::api::bind(address, is_only_v6)
+    crate::net::bind(address, is_only_v6)
         .with_context(|| format!("cannot listen on {address}; set another with {flag}"))
 }
 

@@ -1,19 +1,16 @@
 //! The commands, and the only place that wires the parts together.
 
-mod books;
-mod canary;
-mod catalog;
+pub(crate) mod books;
 pub mod config;
 mod demo;
-mod directory;
 mod init;
 mod listeners;
 mod node;
 mod redact;
-mod regions;
+pub(crate) mod regions;
 mod serve;
 mod shutdown;
-mod spectator;
+pub(crate) mod spectator;
 mod submit;
 mod token;
 mod transfer;

@@ -12,13 +12,12 @@ use tokio::task::JoinSet;
 
 use super::listeners::bind;
 use crate::{
-    api::{self, Certificates, Desk, Policy, Readiness, Site},
+    api::{self, Desk, Policy, Readiness},
     gateway::{Gateway, Limits, platform::Listener},
+    net::{Certificates, Site},
     publisher::publish,
-    store::{
-        frame_log::{FrameLog, MemoryLog},
-        ranking::Source,
-    },
+    source::Source,
+    store::frame_log::{FrameLog, MemoryLog},
 };
 
 #[derive(Clone)]

@@ -12,10 +12,8 @@ use super::{
 use crate::{
     board::BoardId,
     frame::printable,
-    store::{
-        frame_log::FrameLog,
-        ranking::{Merged, Published, Source},
-    },
+    source::{Merged, Published, Source},
+    store::frame_log::FrameLog,
 };
 
 /// A publisher is no crowd, so it need not back off as a viewer does.

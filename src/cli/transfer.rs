@@ -17,7 +17,7 @@ use super::{
 use crate::{
     board::{BoardId, SeasonId},
     ingest::{Book, transfer},
-    store::index::MemoryIndex,
+    store::ranking::MemoryIndex,
 };
 
 #[derive(clap::Args)]

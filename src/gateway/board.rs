@@ -20,7 +20,8 @@ use super::{
 use crate::{
     board::{BoardId, Calendar, Rules, Season, SeasonId},
     frame::{Header, MAX_DELAY, Snapshot, State, TOP, Version},
-    store::{StoreError, frame_log::FrameLog, ranking::Source},
+    source::Source,
+    store::{StoreError, frame_log::FrameLog},
 };
 
 /// No publisher follows a past season, and a game may still correct it, so it is read again this often.

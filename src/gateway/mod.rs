@@ -53,7 +53,8 @@ use crate::{
     board::{BoardId, SeasonId},
     frame::Snapshot,
     metrics::METRICS,
-    store::{frame_log::FrameLog, ranking::Source},
+    source::Source,
+    store::frame_log::FrameLog,
 };
 
 /// Boards after these are followed, and so have metrics, only once someone has asked for them.

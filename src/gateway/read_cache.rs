@@ -12,7 +12,7 @@ use super::{
 use crate::{
     board::{BoardId, SeasonId},
     certificate::Certificate,
-    store::ranking::{Placed, Window},
+    source::{Placed, Window},
 };
 
 /// Past either limit a read is served on its own.

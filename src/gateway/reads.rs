@@ -16,10 +16,8 @@ use crate::{
     certificate::Certificate,
     frame::{Header, State, TOP, Version},
     metrics::METRICS,
-    store::{
-        StoreError,
-        ranking::{Placed, Source, Window},
-    },
+    source::{Placed, Source, Window},
+    store::StoreError,
 };
 
 /// Some rows of a board, and which board that was.

@@ -13,7 +13,7 @@ use crate::{
     board::{Entry, Histogram, Hold, Season, SeasonId},
     store::{
         StoreError,
-        index::{Question, Reply},
+        ranking::{Question, Reply},
     },
 };
 

@@ -16,10 +16,8 @@ use super::{
 use crate::{
     board::{Season, SeasonId},
     frame::{PlayerDigest, Redaction, RedactionKind, Redactions, Row, Rows, State, TOP},
-    store::{
-        StoreError,
-        ranking::{Located, Placed, Ranking, Selection, Source, Stretch, decode_all},
-    },
+    source::{Located, Placed, Ranking, Selection, Source, Stretch, decode_all},
+    store::StoreError,
 };
 
 /// Each costs the sorted set a command for every read below the top.
@@ -422,7 +420,8 @@ mod tests {
     use super::*;
     use crate::{
         board::{Rules, Standing, Ties},
-        store::{frame_log::MemoryLog, ranking::MemoryRanking},
+        source::MemoryRanking,
+        store::frame_log::MemoryLog,
     };
 
     #[tokio::test(start_paused = true)]

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     board::{Entry, Hold, Keep, Season, SeasonId, Tally, units},
     frame::MAX_DELAY,
-    store::{StoreError, index::Change, ledger::Key},
+    store::{StoreError, ledger::Key, ranking::Change},
 };
 
 /// Players whose standings must be derived again, each with the times that their changed results had.

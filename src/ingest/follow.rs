@@ -18,8 +18,8 @@ use crate::{
     metrics::METRICS,
     store::{
         StoreError,
-        index::{Change, Label, Question},
         ledger::{Key, Pair},
+        ranking::{Change, Label, Question},
     },
 };
 

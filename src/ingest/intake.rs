@@ -17,7 +17,8 @@ use super::{Book, Fault, Incoming, Receipt, admit::Leaders, draft::Commit, head:
 use crate::{
     board::{Season, SeasonId},
     metrics::METRICS,
-    store::{StoreError, index::Question, ranking::Answering},
+    source::Answering,
+    store::{StoreError, ranking::Question},
 };
 
 const RESULTS_PER_COMMIT: usize = 4000;

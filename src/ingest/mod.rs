@@ -69,7 +69,8 @@ use tokio::sync::Semaphore;
 use crate::{
     board::{BoardId, Rules, SeasonId},
     certificate,
-    store::{StoreError, index::Index, ledger::Ledger, ranking::Source},
+    source::Source,
+    store::{StoreError, ledger::Ledger, ranking::Index},
 };
 
 const READERS: usize = 3;

@@ -22,10 +22,8 @@ use crate::{
     board::{Entry, Format, Rules, Season, SeasonId},
     certificate::Summary,
     frame::{Row, State, TOP},
-    store::{
-        index::Question,
-        ranking::{Answering, Ranking},
-    },
+    source::{Answering, Ranking},
+    store::ranking::Question,
 };
 
 const MOST_BANS_LISTED: usize = 1000;

@@ -16,10 +16,10 @@ use crate::{
     board::{Entry, Histogram, Rules, Season},
     certificate::Certificate,
     frame::{Redactions, State},
+    source::{Answering, Estimate, Records},
     store::{
         StoreError,
-        index::{Question, Reply},
-        ranking::{Answering, Estimate, Records},
+        ranking::{Question, Reply},
     },
 };
 

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     board::Season,
     metrics::METRICS,
-    store::{StoreError, index::Question},
+    store::{StoreError, ranking::Question},
 };
 
 /// It rests this many times as long as it works.

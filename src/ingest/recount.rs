@@ -14,7 +14,8 @@ use crate::{
     board::{Season, Tally},
     certificate::{CERTIFIED_TOP, Difference, Line, Scored, Shortlist, Terms},
     frame::Row,
-    store::{StoreError, ranking::Ranking},
+    source::Ranking,
+    store::StoreError,
 };
 
 const DIFFERENCES_LISTED: usize = 100;

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     board::{Entry, Histogram, SeasonId},
-    store::{StoreError, index::Change, ledger::Key},
+    store::{StoreError, ledger::Key, ranking::Change},
 };
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -8,7 +8,8 @@ use super::Publisher;
 use crate::{
     board::{Rules, Season},
     frame::MAX_DELAY,
-    store::{frame_log::FrameLog, ranking::Source},
+    source::Source,
+    store::frame_log::FrameLog,
 };
 
 /// A lane begins this much before gateways turn to it, and ends this much after they have left it.

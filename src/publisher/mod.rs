@@ -19,10 +19,10 @@ use crate::{
     board::{BoardId, Season},
     frame::{Head, Header, Position, Redactions, TOP, Tick, WHOLE_EVERY},
     metrics::METRICS,
+    source::Source,
     store::{
         StoreError,
         frame_log::{Append, FrameLog},
-        ranking::Source,
     },
 };
 

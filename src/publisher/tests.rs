@@ -7,10 +7,8 @@ use super::*;
 use crate::{
     board::{BoardId, Rules, Season},
     frame::{Record, Row, Rows, State},
-    store::{
-        frame_log::MemoryLog,
-        ranking::{Located, Ranking},
-    },
+    source::{Located, Ranking},
+    store::frame_log::MemoryLog,
     testing::rows,
 };
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use grandstand::{api::Certificates, board::Rules, cli::Setup, frame::Frame};
+use grandstand::{board::Rules, cli::Setup, frame::Frame, net::Certificates};
 use tempfile::TempDir;
 
 use crate::support::*;

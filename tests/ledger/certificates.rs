@@ -4,7 +4,7 @@ use std::process::Command;
 
 use grandstand::{
     certificate::{Certificate, Key, Standings, Status},
-    store::{index::Change, index::Question},
+    store::ranking::{Change, Question},
 };
 
 use crate::{manual::example, support::*};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use grandstand::{
     ingest::{Fault, Status, Thresholds},
-    store::index::Question,
+    store::ranking::Question,
 };
 
 use crate::support::*;

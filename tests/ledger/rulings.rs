@@ -1,6 +1,6 @@
 //! The review queue and the admin API.
 
-use grandstand::{ingest::Status, store::index::Question};
+use grandstand::{ingest::Status, store::ranking::Question};
 
 use crate::support::*;
 

@@ -2,7 +2,7 @@
 
 use grandstand::{
     ingest::{Book, Fault, Status},
-    store::index::{Change, Question},
+    store::ranking::{Change, Question},
 };
 
 use crate::support::*;

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use grandstand::{
     ingest::{Thresholds, transfer},
-    store::ranking::Source,
+    source::Source,
 };
 
 use crate::support::*;

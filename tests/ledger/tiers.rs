@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use grandstand::store::index::Question;
+use grandstand::store::ranking::Question;
 
 use crate::support::*;
 

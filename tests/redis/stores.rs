@@ -6,11 +6,9 @@ use bytes::Bytes;
 use grandstand::{
     board::{Order, Rules, Standing, Ties},
     frame::{Position, Record},
+    source::{AttachedRanking, Attachment, KeyPattern, MemoryRanking, Ranking, Source, Window},
     store::{
         frame_log::{Append, FrameLog, MemoryLog, RedisLog},
-        ranking::{
-            AttachedRanking, Attachment, KeyPattern, MemoryRanking, Ranking, Source, Window,
-        },
         redis::{Link, RedisUrl, Wanted},
     },
 };
@@ -238,7 +236,7 @@ async fn both_rankings_agree_with_a_sorted_list() {
                 KeyPattern::new("set", None).unwrap(),
                 divisor.map(i64::cast_unsigned),
             );
-            let scoring = grandstand::store::ranking::Scoring {
+            let scoring = grandstand::source::Scoring {
                 divisor: score_divisor,
                 ..Default::default()
             };

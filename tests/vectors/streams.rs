@@ -23,10 +23,8 @@ use grandstand::{
         clock::{self, millis},
         wire::{FrameKind, Variant},
     },
-    store::{
-        StoreError,
-        ranking::{Ranking, Source},
-    },
+    source::{Ranking, Source},
+    store::StoreError,
 };
 use serde_json::{Value, json};
 

@@ -11,7 +11,7 @@ use grandstand::{
         clock::unix_ms,
         wire::{FrameKind, Update},
     },
-    store::ranking::{MemoryRanking, Source},
+    source::{MemoryRanking, Source},
 };
 
 pub const BOARD: &str = "g1/m03";

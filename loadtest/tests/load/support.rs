@@ -1,11 +1,11 @@
 use std::{sync::Arc, time::Duration};
 
 use grandstand::{
-    api::Certificates,
     board::{Rules, Standing},
     cli::{Node, Setup},
     gateway::Limits,
-    store::ranking::{MemoryRanking, Source},
+    net::Certificates,
+    source::{MemoryRanking, Source},
 };
 use serde_json::Value;
 use tokio::process::Command;

@@ -15,10 +15,8 @@ use super::{
 use crate::{
     board::{BoardId, Calendar, Format, Keep, Order, Rules, Ties},
     frame::TOP,
-    store::{
-        ranking::{AttachedRanking, Attachment, KeyPattern, Scoring, Source, TieBreaker},
-        redis::Link,
-    },
+    source::{AttachedRanking, Attachment, KeyPattern, Scoring, Source, TieBreaker},
+    store::redis::Link,
 };
 
 const HISTORY: SignedDuration = SignedDuration::from_hours(400 * 24);

@@ -25,8 +25,11 @@ use serde::Deserialize;
 
 use url::Url;
 
-use super::{canary, parse_tick};
-use crate::{api::Policy, board::BoardId, certificate, ingest::SigningKey, store::redis::RedisUrl};
+use super::parse_tick;
+use crate::{
+    api::Policy, board::BoardId, certificate, fleet::canary, ingest::SigningKey,
+    store::redis::RedisUrl,
+};
 
 pub const DEFAULT_FILE: &str = "grandstand.toml";
 const MAX_BOARDS: usize = 10_000;

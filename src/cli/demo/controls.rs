@@ -86,11 +86,11 @@ impl Controls {
                 }
             }
             node.gateway.set_admin_level(log.admin_level().await?);
-            let named = |name: &str| api::Report {
+            let named = |name: &str| crate::fleet::Report {
                 name: name.to_owned(),
-                ..api::Report::default()
+                ..crate::fleet::Report::default()
             };
-            api::Report {
+            crate::fleet::Report {
                 takes_results: true,
                 ..named("Gateway")
             }
@@ -101,7 +101,7 @@ impl Controls {
                 .zip(node.publishers())
                 .filter(|(_, is_running)| *is_running)
             {
-                api::Report {
+                crate::fleet::Report {
                     publishers: 1,
                     publishes: node.gateway.boards().len(),
                     ..named(name)

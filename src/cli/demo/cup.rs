@@ -12,7 +12,7 @@ use crate::{
     certificate::Key,
     cli::config::BoardConfig,
     ingest::{Book, Intake, Keeper, SigningKey, SigningKeys, Submission, parse_json},
-    store::{index::MemoryIndex, ledger::SqliteLedger},
+    store::{ledger::SqliteLedger, ranking::MemoryIndex},
 };
 
 const PLAYERS: usize = 16;

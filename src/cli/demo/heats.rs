@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use super::roster::{labels, roster};
 use crate::{
     board::{Calendar, CustomSeason, Format, Order, Rules, Season, SeasonId, Standing, Ties},
+    source::{Answering, MemoryRanking},
     store::{
         StoreError,
-        index::{Question, Reply},
-        ranking::{Answering, MemoryRanking},
+        ranking::{Question, Reply},
     },
 };
 

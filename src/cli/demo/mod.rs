@@ -19,7 +19,6 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::{
     Node, Setup,
-    directory::Directory,
     init::random_text,
     listeners::{bind, origin},
     parse_tick, raise_descriptor_limit,
@@ -27,12 +26,11 @@ use super::{
 use crate::{
     api::{Admin, Policy, Readiness},
     board::Rules,
+    fleet::directory::Directory,
     gateway::{Limits, clock, platform::Listener},
     ingest,
-    store::{
-        frame_log::{FrameLog, MemoryLog},
-        ranking::{MemoryRanking, Source},
-    },
+    source::{MemoryRanking, Source},
+    store::frame_log::{FrameLog, MemoryLog},
 };
 
 #[derive(clap::Args)]

@@ -7,10 +7,8 @@ use tokio::{task::JoinSet, time::sleep};
 
 use super::link_to_sets;
 use crate::{
-    cli::{
-        books::Books, catalog::Catalog, config::Config, directory::Directory,
-        raise_descriptor_limit,
-    },
+    cli::{books::Books, config::Config, raise_descriptor_limit},
+    fleet::{catalog::Catalog, directory::Directory},
     gateway::Gateway,
     store::{
         frame_log::FrameLog,

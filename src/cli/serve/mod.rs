@@ -18,13 +18,13 @@ use tokio::{
 use super::{
     books::Books,
     config::Config,
-    directory::Directory,
     listeners::Listeners,
     raise_descriptor_limit,
     shutdown::{Signals, Stop},
 };
 use crate::{
-    api::{self, Admin, Desk, Readiness, Report},
+    api::{self, Admin, Desk, Readiness},
+    fleet::{Report, directory::Directory},
     gateway::Limits,
     ingest::{Intake, SigningKeys},
     metrics::METRICS,

@@ -10,19 +10,18 @@ use super::{link_to_sets, sets_url};
 use crate::{
     cli::{
         books::Books,
-        canary, catalog,
         config::{BoardConfig, Config},
-        directory::Directory,
         listeners::counted,
         regions,
     },
+    fleet::{canary, catalog, directory::Directory},
     gateway::clock,
     ingest::Keeper,
     metrics::METRICS,
     publisher::publish,
+    source::Source,
     store::{
         frame_log::FrameLog,
-        ranking::Source,
         redis::{Link, Wanted},
     },
 };

@@ -19,7 +19,7 @@ use crate::{
         clock::{self, Millis},
         wire::FrameKind,
     },
-    store::ranking::fingerprint,
+    source::fingerprint,
 };
 
 const VECTOR_TAKES_ANYTHING: &str = "writing to a vector cannot fail";

@@ -36,7 +36,8 @@ use crate::{
     board::{Season, SeasonId, Ties},
     frame::{Absence, Redaction, Tick},
     metrics::METRICS,
-    store::{StoreError, ranking::Source},
+    source::Source,
+    store::StoreError,
 };
 
 const READS_AT_ONCE: usize = 8;

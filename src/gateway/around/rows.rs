@@ -12,7 +12,7 @@ use slab::Slab;
 use crate::{
     frame::{PlayerDigest, RedactionKind, Row, Score},
     gateway::clock::Millis,
-    store::ranking::fingerprint,
+    source::fingerprint,
 };
 
 /// A ranking that a gateway reads may learn of a ban this much later than the frame log.

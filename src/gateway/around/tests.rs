@@ -9,7 +9,7 @@ use crate::{
     board::Rules,
     frame::{Frame, Header, Row, Rows, Score, Snapshot, State, TOP, Version},
     gateway::{Moment, ViewOptions},
-    store::ranking::{Located, Ranking},
+    source::{Located, Ranking},
 };
 
 const SLOW_LOOKUP: Duration = Duration::from_millis(100);

@@ -18,7 +18,8 @@ use crate::{
     board::SeasonId,
     frame::{Absence, MAX_DELAY, MAX_RADIUS, PlayerDigest, Redaction, RedactionKind, Standing},
     gateway::clock::{Millis, millis},
-    store::{StoreError, ranking::Stretch},
+    source::Stretch,
+    store::StoreError,
 };
 
 /// A player who has moved no further than this since the last read is found again without being looked up.

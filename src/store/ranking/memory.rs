@@ -1,95 +1,249 @@
-//! A ranking of one season that is given its standings directly, for the demo, benchmarks and tests.
+//! Rankings in this process's memory.
 
-use async_trait::async_trait;
-use parking_lot::RwLock;
-
-use super::Answering;
-use crate::{
-    board::{Entry, Rules, Season, Standing},
-    store::{
-        StoreError,
-        index::{Change, Question, Reply, Tree},
-    },
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::BuildHasher,
 };
 
-pub struct MemoryRanking {
-    rules: Rules,
-    tree: RwLock<Tree>,
+use async_trait::async_trait;
+use hashbrown::HashTable;
+use parking_lot::RwLock;
+
+use super::{Change, Index, Label, Question, Reply};
+use crate::{
+    board::{Entry, SeasonId},
+    store::StoreError,
+};
+
+/// One table for millions would stop every reader for a second when it grows.
+const TABLES: usize = 64;
+/// Into millions, this many in order go four times as fast as one by one, and take well under a tick.
+const MOST_STAGED: usize = 100_000;
+
+/// The entry's first bytes come before it, so that most comparisons follow no pointer.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Slot(u64, u64, Entry);
+
+impl Slot {
+    fn new(entry: Entry) -> Self {
+        let word = |at: usize| {
+            u64::from_be_bytes(
+                *entry.as_bytes()[at..]
+                    .first_chunk()
+                    .expect("a key has two numbers"),
+            )
+        };
+        Self(word(0), word(8), entry)
+    }
 }
 
-impl MemoryRanking {
-    pub fn new(rules: Rules) -> Self {
+/// One season. Each entry is in `by_player`, and in one of the sets.
+pub struct Tree {
+    in_order: indexset::BTreeSet<Slot>,
+    staged: BTreeSet<Slot>,
+    by_player: [HashTable<Entry>; TABLES],
+    hasher: foldhash::quality::RandomState,
+}
+
+impl Default for Tree {
+    fn default() -> Self {
         Self {
-            rules,
-            tree: RwLock::default(),
+            in_order: Default::default(),
+            staged: BTreeSet::new(),
+            by_player: std::array::from_fn(|_| HashTable::new()),
+            hasher: Default::default(),
+        }
+    }
+}
+
+impl Tree {
+    /// A table uses the lowest and the highest bits of a hash.
+    fn place(&self, player_id: &[u8]) -> (usize, u64) {
+        let hash = self.hasher.hash_one(player_id);
+        ((hash >> 40) as usize % TABLES, hash)
+    }
+
+    pub fn apply(&mut self, changes: &[Change]) {
+        changes.iter().for_each(|change| self.stage(change));
+        for slot in std::mem::take(&mut self.staged) {
+            self.in_order.insert(slot);
         }
     }
 
-    /// Replaces these players' standings. Readers see all of the batch or none of it.
-    pub fn set(&self, standings: impl IntoIterator<Item = Standing>) {
-        let put = |standing| Change::Put(Entry::new(&self.rules, &standing));
-        self.tree
-            .write()
-            .apply(&standings.into_iter().map(put).collect::<Vec<_>>());
+    /// Answers lack the change until the next `apply`.
+    fn stage(&mut self, change: &Change) {
+        let player_id = match change {
+            Change::Put(entry) => entry.player_id(),
+            Change::Remove(player_id) => player_id.as_bytes(),
+        };
+        let (table, hash) = self.place(player_id);
+        if let Ok(old) =
+            self.by_player[table].find_entry(hash, |entry| entry.player_id() == player_id)
+        {
+            let old = Slot::new(old.remove().0);
+            if !self.in_order.remove(&old) {
+                self.staged.remove(&old);
+            }
+        }
+        if let Change::Put(entry) = change {
+            self.by_player[table].insert_unique(hash, entry.clone(), |entry| {
+                self.hasher.hash_one(entry.player_id())
+            });
+            self.staged.insert(Slot::new(entry.clone()));
+        }
     }
 
-    pub fn remove(&self, player_id: &str) {
-        self.tree
-            .write()
-            .apply(&[Change::Remove(player_id.to_owned())]);
+    fn at(&self, index: usize) -> Option<&Entry> {
+        Some(&self.in_order.get_index(index)?.2)
+    }
+
+    pub fn answer(&self, question: Question) -> Reply {
+        let locate = |player_id: &&str| {
+            let (table, hash) = self.place(player_id.as_bytes());
+            let entry = self.by_player[table]
+                .find(hash, |entry| entry.player_id() == player_id.as_bytes())?;
+            Some((self.in_order.rank(&Slot::new(entry.clone())), entry.clone()))
+        };
+        let count = self.in_order.len();
+        match question {
+            Question::Range {
+                offset,
+                count: wanted,
+            } => {
+                let found = (offset..count.min(offset + wanted))
+                    .map(|index| Some((index, self.at(index)?.clone())));
+                Reply {
+                    count,
+                    found: found.collect(),
+                }
+            }
+            Question::Players(players) => Reply {
+                count,
+                found: players.iter().map(locate).collect(),
+            },
+            Question::Ahead(bytes) => {
+                let (mut low, mut high) = (0, count);
+                while low < high {
+                    let middle = low.midpoint(high);
+                    let is_ahead = self
+                        .at(middle)
+                        .is_some_and(|entry| entry.as_bytes() < bytes);
+                    (low, high) = if is_ahead {
+                        (middle + 1, high)
+                    } else {
+                        (low, middle)
+                    };
+                }
+                Reply {
+                    count: low,
+                    found: Vec::new(),
+                }
+            }
+            Question::Total => Reply {
+                count,
+                found: Vec::new(),
+            },
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct MemoryIndex(RwLock<HashMap<SeasonId, (Label, Tree)>>);
+
+impl MemoryIndex {
+    fn update(
+        &self,
+        season: &SeasonId,
+        expected: &[u8],
+        next: &[u8],
+        change: impl FnOnce(&mut Tree),
+    ) -> Label {
+        let mut seasons = self.0.write();
+        let label = seasons.get(season).map_or(&[][..], |(label, _)| label);
+        if label != expected {
+            return label.to_vec();
+        }
+        if next.is_empty() {
+            let dropped = seasons.remove(season);
+            // Freeing millions of entries takes longer than a tick.
+            tokio::task::spawn_blocking(|| drop(dropped));
+        } else {
+            let (label, tree) = seasons.entry(season.clone()).or_default();
+            *label = next.to_vec();
+            change(tree);
+        }
+        next.to_vec()
     }
 }
 
 #[async_trait]
-impl Answering for MemoryRanking {
-    fn rules(&self) -> &Rules {
-        &self.rules
+impl Index for MemoryIndex {
+    async fn ask(
+        &self,
+        season: &SeasonId,
+        question: Question<'_>,
+    ) -> Result<(Label, Reply), StoreError> {
+        Ok(self
+            .0
+            .read()
+            .get(season)
+            .map(|(label, tree)| (label.clone(), tree.answer(question)))
+            .unwrap_or_default())
     }
 
-    async fn ask(&self, _: &Season, question: Question<'_>) -> Result<Reply, StoreError> {
-        Ok(self.tree.read().answer(question))
+    async fn apply(
+        &self,
+        season: &SeasonId,
+        expected: &[u8],
+        next: &[u8],
+        changes: &[Change],
+    ) -> Result<Label, StoreError> {
+        Ok(self.update(season, expected, next, |tree| tree.apply(changes)))
+    }
+
+    async fn build(
+        &self,
+        season: &SeasonId,
+        expected: &[u8],
+        next: &[u8],
+        changes: &[Change],
+    ) -> Result<Label, StoreError> {
+        Ok(self.update(season, expected, next, |tree| {
+            match tree.staged.len() < MOST_STAGED {
+                true => changes.iter().for_each(|change| tree.stage(change)),
+                false => tree.apply(changes),
+            }
+        }))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::HashMap;
+    use proptest::prelude::*;
 
     use super::*;
-    use crate::store::ranking::Ranking;
+    use crate::board::{Rules, Standing};
 
-    #[tokio::test]
-    async fn the_top_agrees_with_a_sorted_list_after_random_operations() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let ranking = MemoryRanking::new(Rules::default());
-        let mut model = HashMap::new();
-        for step in 1..=20_000 {
-            let player_id = format!("p{}", random.u32(..4000));
-            if random.u8(..5) == 0 {
-                ranking.remove(&player_id);
-                model.remove(&player_id);
-            } else {
-                let score = random.i64(-20..20);
-                model.insert(player_id.clone(), (-score, step));
-                ranking.set([Standing {
-                    player_id,
-                    score,
-                    ended_at_ms: step,
-                    ..Standing::default()
-                }]);
+    proptest! {
+        #![proptest_config(crate::testing::seeded(128))]
+
+        #[test]
+        fn staged_changes_give_the_same_order_as_applied_ones(
+            steps in prop::collection::vec((0..6u8, prop::option::of(0..4i64), any::<bool>()), 0..40),
+        ) {
+            let (mut tree, mut model) = (Tree::default(), HashMap::new());
+            for (player, score, is_staged) in steps {
+                let player_id = player.to_string();
+                let standing = |score| Standing { player_id: player_id.clone(), score, ..Standing::default() };
+                let entry = score.map(|score| Entry::new(&Rules::default(), &standing(score)));
+                model.insert(player, entry.clone());
+                let change = entry.map_or(Change::Remove(player_id), Change::Put);
+                if is_staged { tree.stage(&change) } else { tree.apply(&[change]) }
             }
-            if step % 1000 == 0 {
-                let mut expected: Vec<&str> = model.keys().map(String::as_str).collect();
-                expected.sort_by_key(|id| model[*id]);
-                let top = ranking
-                    .rows(&Rules::default().calendar.current(0), 0, 4000)
-                    .await
-                    .unwrap();
-                assert_eq!(
-                    top.iter().map(|row| &*row.player_id).collect::<Vec<_>>(),
-                    expected
-                );
-            }
+            tree.apply(&[]);
+            let expected: BTreeSet<_> = model.into_values().flatten().collect();
+            let found: Vec<_> = expected.into_iter().enumerate().map(Some).collect();
+            prop_assert_eq!(tree.answer(Question::Range { offset: 0, count: 9 }), Reply { count: found.len(), found });
         }
     }
 }

@@ -5,10 +5,8 @@ use grandstand::{
     cli::{Node, Setup, raise_descriptor_limit},
     frame::{FullFrame, Head, Version, ranked},
     gateway::Limits,
-    store::{
-        frame_log::{FrameLog, MemoryLog},
-        ranking::{MemoryRanking, Source},
-    },
+    source::{MemoryRanking, Source},
+    store::frame_log::{FrameLog, MemoryLog},
 };
 use tokio::task::AbortHandle;
 

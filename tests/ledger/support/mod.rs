@@ -11,8 +11,8 @@ use grandstand::{
     cli::config::File,
     ingest::{Book, Fault, Intake, Keeper, Receipt, Submission, Thresholds, Verdict, parse_json},
     store::{
-        index::{Index, MemoryIndex, RedisIndex},
         ledger::{Ledger, PostgresLedger, PostgresUrl, SqliteLedger},
+        ranking::{Index, MemoryIndex, RedisIndex},
         redis::{Link, RedisUrl, Wanted},
     },
 };

@@ -8,10 +8,10 @@ use std::{net::Ipv4Addr, path::PathBuf, sync::Arc};
 
 use anyhow::bail;
 use grandstand::{
-    api::{self, Certificates},
     cli::{Node, Setup, raise_descriptor_limit},
     frame::{Head, MAX_DELAY, Tick, Version},
     gateway::{Limits, clock::unix_ms, wire::FrameKind},
+    net::Certificates,
     store::frame_log::{Append, FrameLog, MemoryLog},
 };
 use tokio::net::TcpListener;
@@ -101,7 +101,7 @@ async fn log_with_a_past(workload: &mut Workload) -> anyhow::Result<Arc<MemoryLo
 }
 
 fn listen() -> anyhow::Result<TcpListener> {
-    let listener = api::bind((Ipv4Addr::LOCALHOST, 0).into(), false)?;
+    let listener = grandstand::net::bind((Ipv4Addr::LOCALHOST, 0).into(), false)?;
     println!("{}", listener.local_addr()?);
     Ok(TcpListener::from_std(listener)?)
 }

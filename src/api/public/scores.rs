@@ -12,22 +12,22 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{
-    Problem,
-    body::LimitedBody,
-    budget::{Charge, KeptUntilSent, SIGNED_RESULTS},
-    connection::Peer,
-    openapi::{Operation, Routes},
-    problem::Details,
-    request::{Parameter, Query, Values},
-};
 use crate::{
+    api::{
+        Problem,
+        body::LimitedBody,
+        budget::{Charge, KeptUntilSent, SIGNED_RESULTS},
+        openapi::{Operation, Routes},
+        problem::Details,
+        request::{Parameter, Query, Values},
+    },
     board::BoardId,
     ingest::{
         Fault, Intake, MAX_BATCH, MAX_BATCH_BYTES, Receipt, SIGNATURE_HEADER, SignatureError,
         SigningKeys, Submission, parse_json,
     },
     metrics::METRICS,
+    net::connection::Peer,
 };
 
 const MAX_RESULT_BYTES: usize = 16 << 10;
@@ -127,7 +127,10 @@ pub fn routes<S: Clone + Send + Sync + 'static>(routes: Routes<S>, desk: &Arc<De
 }
 
 impl Desk {
-    pub(super) fn board(&self, id: &BoardId) -> Result<&(Intake, Option<Vec<String>>), Problem> {
+    pub(in crate::api) fn board(
+        &self,
+        id: &BoardId,
+    ) -> Result<&(Intake, Option<Vec<String>>), Problem> {
         self.boards.get(id).ok_or_else(|| {
             let cause = match self.boards.is_empty() {
                 true => "this process has no board with a ledger, or lacks the api role",

@@ -1,5 +1,9 @@
 //! The admin listener: metrics, probes and the console's page for anyone who can reach it, and `/admin` for those with the token.
 
+mod fleet;
+pub(super) mod rulings;
+mod tokens;
+
 use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
@@ -17,13 +21,13 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::{
-    Boards, Desk, Problem, Readiness, Site, body::LimitedBody, budget::KeptUntilSent,
-    connection::Peer, fleet, openapi::Operation, pages, policy::bearer, probes, rulings, tokens,
-    with_problems,
+    Boards, Desk, Problem, Readiness, body::LimitedBody, budget::KeptUntilSent, openapi::Operation,
+    pages, policy::bearer, probes, with_problems,
 };
 use crate::{
     gateway::{Gateway, HIGHEST_LEVEL, Levels},
     metrics::METRICS,
+    net::{Site, connection::Peer},
     store::{StoreError, frame_log::FrameLog},
 };
 

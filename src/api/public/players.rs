@@ -9,20 +9,20 @@ use axum::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Problem, Shared,
-    body::LimitedBody,
-    budget::{TOKEN_HOLDERS_LISTS, VIEWERS_LISTS},
-    connection::Peer,
-    excerpt::{Entry, Label, entries},
-    request::{Parameter, Query, TOKEN, Values},
-};
+use super::excerpt::{Entry, Label, entries};
 use crate::{
+    api::{
+        Problem, Shared,
+        body::LimitedBody,
+        budget::{TOKEN_HOLDERS_LISTS, VIEWERS_LISTS},
+        request::{Parameter, Query, TOKEN, Values},
+    },
     board::Ties,
     frame::{MAX_RADIUS, Standing},
     gateway::{Caller, Excerpt, Nearby, Target},
     ingest::parse_json,
-    store::ranking::Placed,
+    net::connection::Peer,
+    source::Placed,
 };
 
 const MOST_FRIENDS: usize = 1000;

@@ -12,16 +12,16 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{
-    Problem, Shared,
-    openapi::JSON,
-    representation::Representation,
-    request::{DELAY, Parameter, Query, TOKEN},
-};
 use crate::{
+    api::{
+        Problem, Shared,
+        openapi::JSON,
+        representation::Representation,
+        request::{DELAY, Parameter, Query, TOKEN},
+    },
     board::{BoardId, SeasonId},
     gateway::clock::{self, Millis},
-    store::ranking::Source,
+    source::Source,
 };
 
 pub const QUERY: &[Parameter] = &[DELAY, TOKEN];

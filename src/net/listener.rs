@@ -8,14 +8,16 @@ use socket2::{Domain, Socket, Type};
 use tokio::time::sleep;
 
 use super::{
-    Shared,
     connection::{self, Origin},
     conversations::Conversations,
     tls::Certificates,
 };
-use crate::gateway::{
-    Gateway, Patience,
-    platform::{self, Listener},
+use crate::{
+    api::Shared,
+    gateway::{
+        Gateway, Patience,
+        platform::{self, Listener},
+    },
 };
 
 /// The kernel cuts this to its own maximum.
@@ -52,7 +54,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub(super) fn new(router: Router, public: Option<Shared>, room: usize) -> Arc<Self> {
+    pub(crate) fn new(router: Router, public: Option<Shared>, room: usize) -> Arc<Self> {
         Arc::new(Self {
             router,
             public,

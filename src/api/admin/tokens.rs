@@ -6,8 +6,8 @@ use axum::{Json, body::Bytes, extract::State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Admin, Problem};
 use crate::{
+    api::{Admin, Problem},
     gateway::clock,
     ingest::parse_json,
     token::{Holder, issue},

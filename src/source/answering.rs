@@ -10,7 +10,7 @@ use crate::{
     frame::{Row, Rows, State},
     store::{
         StoreError,
-        index::{Question, Reply},
+        ranking::{Question, Reply},
     },
 };
 

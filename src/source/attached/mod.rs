@@ -19,7 +19,7 @@ use redis::{Cmd, FromRedisValue, cmd};
 pub use scoring::{Scoring, TieBreaker};
 use shards::{FROM_THE_TOP, Member};
 
-use super::{Located, Placed, Ranking, Stretch, decode_all, source::READS_AT_ONCE};
+use super::{Located, Placed, Ranking, Stretch, decode_all, pages::READS_AT_ONCE};
 use crate::{
     board::{Order, Season},
     frame::{Row, Rows, TOP},

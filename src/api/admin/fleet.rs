@@ -5,56 +5,19 @@ use std::sync::Arc;
 use axum::{Json, extract::State};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{Admin, Problem};
 use crate::{
+    api::{Admin, Problem},
     board::BoardId,
+    fleet::Report,
     frame::{Head, State as BoardState, WHOLE_EVERY},
-    gateway::Gateway,
-    store::{StoreError, frame_log::FrameLog, ranking::Source},
+    source::Source,
+    store::StoreError,
 };
 
 /// Those after these are listed without their age.
 const BOARDS_MEASURED: usize = 50;
-
-/// What a process says of itself each second.
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Report {
-    pub name: String,
-    /// 1 for a publisher, or 2 for one that runs the whole pair.
-    pub publishers: usize,
-    /// How many boards it publishes.
-    pub publishes: usize,
-    pub takes_results: bool,
-    /// Null unless it is a gateway.
-    pub viewers: Option<usize>,
-    pub viewer_limit: usize,
-    pub shed_level: u8,
-    /// It has been told to stop, so its silence is no loss.
-    pub is_stopping: bool,
-}
-
-impl Report {
-    /// With the gateway's figures. Whoever reads the reports sees one that is missing.
-    pub async fn send(&self, log: &dyn FrameLog, gateway: Option<&Gateway>) {
-        let mut report = self.clone();
-        if let Some(gateway) = gateway {
-            report.viewers = Some(gateway.viewers());
-            (report.viewer_limit, report.shed_level) =
-                (gateway.limits().viewers, gateway.shed_levels().level);
-        }
-        log.report(
-            &self.name,
-            serde_json::to_vec(&report)
-                .expect("it is plain data")
-                .into(),
-        )
-        .await
-        .ok();
-    }
-}
 
 #[derive(Serialize, JsonSchema)]
 pub struct Fleet {

@@ -12,20 +12,20 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{
-    Admin, Problem,
-    openapi::{Operation, Routes},
-    players::Player,
-    request::{LIMIT, Parameter, Query, Values},
-};
 use crate::{
+    api::{
+        Admin, Problem,
+        openapi::{Operation, Routes},
+        public::players::Player,
+        request::{LIMIT, Parameter, Query, Values},
+    },
     board::BoardId,
     ingest::{
         Book, Controlled, Fault, Listed, Overview, Page, PlayerFile, Recorded, Ruled, Ruling,
         Submission, parse_json,
         sheet::{Mark, Reading},
     },
-    store::ranking::Source,
+    source::Source,
 };
 
 // Parsing takes memory for each row and each value, however short, so these are counted first. The limits leave room

@@ -8,14 +8,14 @@ use axum::{
 };
 use dashmap::DashMap;
 
-use super::{
-    Problem, Public, excerpt,
-    openapi::JSON,
-    representation::Representation,
-    request::{DELAY, LIMIT, Parameter, Query, TOKEN, Values},
-    rows,
-};
+use super::{excerpt, rows};
 use crate::{
+    api::{
+        Problem, Public,
+        openapi::JSON,
+        representation::Representation,
+        request::{DELAY, LIMIT, Parameter, Query, TOKEN, Values},
+    },
     frame::{Snapshot, TOP},
     gateway::{Excerpt, Moment, Target},
 };

@@ -11,13 +11,13 @@ use axum::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Problem, Shared,
-    excerpt::Label,
-    openapi::JSON,
-    request::{Parameter, Query, TOKEN},
-};
+use super::excerpt::Label;
 use crate::{
+    api::{
+        Problem, Shared,
+        openapi::JSON,
+        request::{Parameter, Query, TOKEN},
+    },
     certificate::{ALGORITHM, Certificate, Summary},
     gateway::{Excerpt, Target},
 };

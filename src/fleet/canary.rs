@@ -10,18 +10,18 @@ use redis::cmd;
 use tokio::{task::JoinSet, time::sleep};
 use url::Url;
 
-use super::{
-    config::{BoardConfig, Config},
-    spectator::{Sight, spectate},
-};
 use crate::{
     board::{BoardId, Standing},
+    cli::{
+        config::{BoardConfig, Config},
+        spectator::{Sight, spectate},
+    },
     frame::printable,
     gateway::clock::{self, Millis},
     metrics::METRICS,
+    source::{MemoryRanking, Source},
     store::{
         StoreError,
-        ranking::{MemoryRanking, Source},
         redis::{Link, Wanted},
     },
 };

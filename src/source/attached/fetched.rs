@@ -7,10 +7,8 @@ use bytes::Bytes;
 use super::{Attachment, member, shards::Member};
 use crate::{
     frame::{Row, Score},
-    store::{
-        StoreError,
-        ranking::{Stretch, fingerprint},
-    },
+    source::{Stretch, fingerprint},
+    store::StoreError,
 };
 
 pub struct Fetched<'a> {

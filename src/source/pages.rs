@@ -172,7 +172,7 @@ mod tests {
     use crate::{
         board::Standing,
         frame::Row,
-        store::ranking::{Located, MemoryRanking},
+        source::{Located, MemoryRanking},
     };
 
     /// Lets `rush` newcomers overtake everyone after each lookup.

@@ -32,15 +32,17 @@ use tower_service::Service;
 
 use super::{
     Site,
-    budget::KeptUntilSent,
     conversations::{Claim, Ticket},
     proxy_protocol,
     record_tracker::RecordTracker,
     socket::LazySocket,
 };
-use crate::gateway::{
-    Arrival, Limits, Seat,
-    wire::{Encoding, Greeting, tls::Session},
+use crate::{
+    api::budget::KeptUntilSent,
+    gateway::{
+        Arrival, Limits, Seat,
+        wire::{Encoding, Greeting, tls::Session},
+    },
 };
 
 const MAX_REQUEST_HEAD: usize = 32 << 10;

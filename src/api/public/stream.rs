@@ -9,18 +9,18 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::{
-    Problem, Shared,
-    connection::{Handover, Peer},
-    players::RADIUS,
-    request::{DELAY, LIMIT, Parameter, Query, TOKEN, Values},
-};
+use super::players::RADIUS;
 use crate::{
+    api::{
+        Problem, Shared,
+        request::{DELAY, LIMIT, Parameter, Query, TOKEN, Values},
+    },
     frame::MAX_FOLLOWED,
     gateway::{
         Refusal, Target, ViewOptions,
         wire::{FrameKind, Handshake, SSE_HEADERS},
     },
+    net::connection::{Handover, Peer},
 };
 
 /// Each plain `EventSource` is given its own wait, so that a crowd that is cut off does not return in the same second.

@@ -8,14 +8,19 @@ use axum::{
 };
 
 use super::{
-    Shared, boards, certificates, excerpt,
-    openapi::{Operation, Routes},
-    players,
+    boards, certificates, excerpt, players,
     polls::{HISTORY_QUERY, PAGE_QUERY, Shape},
     rows::Kind,
     stream,
 };
-use crate::{certificate::Standings, gateway::Target};
+use crate::{
+    api::{
+        Shared,
+        openapi::{Operation, Routes},
+    },
+    certificate::Standings,
+    gateway::Target,
+};
 
 const SEASON: &str = "/v2/games/{game}/modes/{mode}/seasons/{season}";
 const STREAM: &str =

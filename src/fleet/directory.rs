@@ -9,7 +9,7 @@ use crate::{
     api::Boards,
     board::BoardId,
     ingest::{Controlled, Controls},
-    store::ranking::Source,
+    source::Source,
 };
 
 /// A board as the public sees it, and what rules on it if it is attached.

@@ -6,9 +6,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::{books::Books, config::BoardConfig, directory::Directory, regions};
+use super::directory::Directory;
 use crate::{
     board::BoardId,
+    cli::{books::Books, config::BoardConfig, regions},
     gateway::Gateway,
     store::{StoreError, frame_log::FrameLog, redis::Link},
 };
