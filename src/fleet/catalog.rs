@@ -11,7 +11,7 @@ use crate::{
     board::BoardId,
     cli::{books::Books, config::BoardConfig, regions},
     gateway::Gateway,
-    store::{StoreError, frame_log::FrameLog, redis::Link},
+    store::{StoreError, control::ControlStore, frame_log::FrameLog, redis::Link},
 };
 
 const EVERY: Duration = Duration::from_secs(1);
@@ -50,10 +50,13 @@ pub fn announcement(
 }
 
 /// A board that a running publisher takes from another ledger than this one. The two would show it in turns.
-pub async fn contested(log: &dyn FrameLog, books: &Books) -> Result<Option<BoardId>, StoreError> {
+pub async fn contested(
+    control: &dyn ControlStore,
+    books: &Books,
+) -> Result<Option<BoardId>, StoreError> {
     let mut rival = None;
     for _ in 0..SECONDS_TO_OUTLIVE {
-        let announced = log
+        let announced = control
             .announcements()
             .await?
             .into_iter()
@@ -69,17 +72,19 @@ pub async fn contested(log: &dyn FrameLog, books: &Books) -> Result<Option<Board
             break;
         }
         // The announcement of a publisher that has ended goes once another has outlived it.
-        log.announce(&announcement(&[], false, None, None)).await?;
+        control
+            .announce(&announcement(&[], false, None, None))
+            .await?;
         sleep(EVERY).await;
     }
     Ok(rival)
 }
 
-pub async fn keep_announcing(log: Arc<dyn FrameLog>, text: Bytes) {
+pub async fn keep_announcing(control: Arc<dyn ControlStore>, text: Bytes) {
     loop {
         sleep(EVERY).await;
         // Whatever stops this stops the publishers too, and they say so.
-        log.announce(&text).await.ok();
+        control.announce(&text).await.ok();
     }
 }
 
@@ -87,6 +92,7 @@ pub struct Catalog {
     gateway: Arc<Gateway>,
     directory: Arc<Directory>,
     log: Arc<dyn FrameLog>,
+    control: Arc<dyn ControlStore>,
     links: Vec<Link>,
     has_own_source: bool,
     /// With a link to the Redis that has their rankings, if there is one.
@@ -113,6 +119,7 @@ impl Catalog {
         gateway: Arc<Gateway>,
         directory: Arc<Directory>,
         log: Arc<dyn FrameLog>,
+        control: Arc<dyn ControlStore>,
         links: Vec<Link>,
         has_own_source: bool,
         books: (Books, Option<Link>),
@@ -121,6 +128,7 @@ impl Catalog {
             gateway,
             directory,
             log,
+            control,
             links,
             has_own_source,
             books,
@@ -137,7 +145,10 @@ impl Catalog {
     }
 
     pub async fn refresh(&mut self) -> Result<(), StoreError> {
-        self.log.announcements().await.map(|texts| self.take(texts))
+        self.control
+            .announcements()
+            .await
+            .map(|texts| self.take(texts))
     }
 
     fn take(&mut self, texts: Vec<Bytes>) {
@@ -241,16 +252,24 @@ impl Catalog {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{gateway::Limits, store::frame_log::MemoryLog};
+    use crate::{
+        gateway::Limits,
+        store::{control::MemoryControl, frame_log::MemoryLog},
+    };
 
     #[tokio::test(start_paused = true)]
     async fn a_board_outlasts_a_flush_and_is_forgotten_only_long_after_its_last_announcement() {
         let log = Arc::new(MemoryLog::default());
+        let control = Arc::new(MemoryControl::default());
         let gateway = Gateway::start(log.clone(), Limits::for_descriptors(100)).unwrap();
         let mut catalog = Catalog::new(
             gateway.clone(),
-            Directory::new(crate::ingest::Controls::without_backup(log.clone())),
+            Directory::new(crate::ingest::Controls::without_backup(
+                log.clone(),
+                control.clone(),
+            )),
             log,
+            control,
             Vec::new(),
             false,
             (Books::none(String::new()), None),

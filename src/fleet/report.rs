@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{gateway::Gateway, store::frame_log::FrameLog};
+use crate::{gateway::Gateway, store::control::ControlStore};
 
 /// What a process says of itself each second.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -25,20 +25,21 @@ pub struct Report {
 
 impl Report {
     /// With the gateway's figures. Whoever reads the reports sees one that is missing.
-    pub async fn send(&self, log: &dyn FrameLog, gateway: Option<&Gateway>) {
+    pub async fn send(&self, control: &dyn ControlStore, gateway: Option<&Gateway>) {
         let mut report = self.clone();
         if let Some(gateway) = gateway {
             report.viewers = Some(gateway.viewers());
             (report.viewer_limit, report.shed_level) =
                 (gateway.limits().viewers, gateway.shed_levels().level);
         }
-        log.report(
-            &self.name,
-            serde_json::to_vec(&report)
-                .expect("it is plain data")
-                .into(),
-        )
-        .await
-        .ok();
+        control
+            .report(
+                &self.name,
+                serde_json::to_vec(&report)
+                    .expect("it is plain data")
+                    .into(),
+            )
+            .await
+            .ok();
     }
 }

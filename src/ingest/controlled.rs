@@ -421,7 +421,7 @@ mod tests {
     use crate::{
         board::{Rules, Standing, Ties},
         source::MemoryRanking,
-        store::frame_log::MemoryLog,
+        store::{control::MemoryControl, frame_log::MemoryLog},
     };
 
     #[tokio::test(start_paused = true)]
@@ -452,7 +452,10 @@ mod tests {
         let (board, season) = (
             Controlled::new(
                 whole,
-                &Controls::without_backup(Arc::new(MemoryLog::default())),
+                &Controls::without_backup(
+                    Arc::new(MemoryLog::default()),
+                    Arc::new(MemoryControl::default()),
+                ),
             ),
             rules.calendar.current(0),
         );

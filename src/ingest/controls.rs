@@ -12,7 +12,7 @@ use super::{Fault, OrdersBackup, Recorded, orders_backup::Revision};
 use crate::{
     board::{BoardId, SeasonId},
     frame::Rows,
-    store::{StoreError, frame_log::FrameLog},
+    store::{StoreError, control::ControlStore, frame_log::FrameLog},
 };
 
 const MOST_BYTES: usize = 4 << 20;
@@ -55,7 +55,9 @@ pub enum BackupDuty {
 }
 
 pub struct Controls {
+    /// Only its clock is used.
     pub(super) log: Arc<dyn FrameLog>,
+    control: Arc<dyn ControlStore>,
     backup: Option<(Arc<OrdersBackup>, BackupDuty)>,
     copy: Mutex<Copy>,
 }
@@ -71,9 +73,10 @@ async fn save_or_complain(backup: Arc<OrdersBackup>, orders: Revision) {
 
 impl Controls {
     /// For the demo, which stores nothing.
-    pub fn without_backup(log: Arc<dyn FrameLog>) -> Arc<Self> {
+    pub fn without_backup(log: Arc<dyn FrameLog>, control: Arc<dyn ControlStore>) -> Arc<Self> {
         Arc::new(Self {
             log,
+            control,
             backup: None,
             copy: Mutex::default(),
         })
@@ -81,6 +84,7 @@ impl Controls {
 
     pub async fn start(
         log: Arc<dyn FrameLog>,
+        control: Arc<dyn ControlStore>,
         backup: OrdersBackup,
         duty: BackupDuty,
     ) -> Result<Arc<Self>, StoreError> {
@@ -91,6 +95,7 @@ impl Controls {
         };
         Ok(Arc::new(Self {
             log,
+            control,
             backup: Some((Arc::new(backup), duty)),
             copy: Mutex::new(Copy { orders, read: None }),
         }))
@@ -130,7 +135,7 @@ impl Controls {
 
     /// Returns the store's revision.
     async fn refresh(&self, copy: &mut Copy) -> Result<u64, StoreError> {
-        let (stored, text) = self.log.orders(copy.orders.revision).await?;
+        let (stored, text) = self.control.orders(copy.orders.revision).await?;
         if let Some(text) = text {
             let unreadable = |error| {
                 StoreError::Refused(format!(
@@ -147,7 +152,7 @@ impl Controls {
             }
         } else if stored < copy.orders.revision
             && self
-                .log
+                .control
                 .set_orders(stored, copy.orders.revision, json(&copy.orders.boards))
                 .await
                 == Ok(true)
@@ -187,7 +192,7 @@ impl Controls {
             if let Some((backup, BackupDuty::OnlyCopy)) = &self.backup {
                 backup.save(&orders).await?;
             }
-            if self.log.set_orders(stored, revision, text).await? {
+            if self.control.set_orders(stored, revision, text).await? {
                 copy.orders = orders.clone();
                 drop(copy);
                 if let Some((backup, _)) = &self.backup {

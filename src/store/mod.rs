@@ -1,5 +1,6 @@
 //! Where results, rankings and frames are kept. Stores hold ordered bytes; the rules live above them.
 
+pub mod control;
 pub mod frame_log;
 pub mod ledger;
 pub mod ranking;

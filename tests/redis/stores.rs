@@ -8,8 +8,9 @@ use grandstand::{
     frame::{Position, Record},
     source::{AttachedRanking, Attachment, KeyPattern, MemoryRanking, Ranking, Source, Window},
     store::{
+        control::{ControlStore, MemoryControl, RedisControl},
         frame_log::{Append, FrameLog, MemoryLog, RedisLog},
-        redis::{Link, RedisUrl, Wanted},
+        redis::{Link, LogSlot, RedisUrl, Wanted},
     },
 };
 
@@ -93,20 +94,6 @@ async fn frame_log_contract(log: &dyn FrameLog) {
     let late = log.follow(&board, Some(records[1].position));
     assert_eq!([next(&late).await, next(&late).await], records[2..]);
     assert!(early.is_empty(), "a follower got a record twice");
-
-    let [old, new] = [Bytes::from("old"), Bytes::from("new")];
-    for text in [&new, &old] {
-        log.announce(text).await.unwrap();
-    }
-    tokio::time::sleep(Duration::from_millis(1100)).await;
-    log.announce(&new).await.unwrap();
-    assert_eq!(log.announcements().await.unwrap(), [old, new]);
-
-    assert_eq!(log.admin_level().await, Ok(None));
-    for level in [Some(2), Some(0), None] {
-        log.set_admin_level(level).await.unwrap();
-        assert_eq!(log.admin_level().await, Ok(level));
-    }
 }
 
 #[tokio::test]
@@ -117,6 +104,33 @@ async fn both_frame_logs_keep_the_contract() {
     frame_log_contract(&RedisLog::connect(&url, "test:").await.unwrap()).await;
     redis.run("ACL SETUSER default -time");
     frame_log_contract(&RedisLog::connect(&url, "without-time:").await.unwrap()).await;
+}
+
+async fn control_contract(control: &dyn ControlStore) {
+    let [old, new] = [Bytes::from("old"), Bytes::from("new")];
+    for text in [&new, &old] {
+        control.announce(text).await.unwrap();
+    }
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+    control.announce(&new).await.unwrap();
+    assert_eq!(control.announcements().await.unwrap(), [old, new]);
+
+    assert_eq!(control.admin_level().await, Ok(None));
+    for level in [Some(2), Some(0), None] {
+        control.set_admin_level(level).await.unwrap();
+        assert_eq!(control.admin_level().await, Ok(level));
+    }
+}
+
+#[tokio::test]
+async fn both_control_stores_keep_the_contract() {
+    let redis = Redis::start("");
+    control_contract(&MemoryControl::default()).await;
+    let url = RedisUrl::parse(&redis.url()).unwrap();
+    let connect = async |prefix| RedisControl::new(LogSlot::connect(&url, prefix).await.unwrap());
+    control_contract(&connect("test:").await).await;
+    redis.run("ACL SETUSER default -time");
+    control_contract(&connect("without-time:").await).await;
 }
 
 /// Every page and every player's surroundings must agree with `sorted`, a list of ids and scores.

@@ -50,7 +50,7 @@ struct BoardHealth {
 
 pub async fn fleet(State(admin): State<Arc<Admin>>) -> Result<Json<Fleet>, Problem> {
     let read = async {
-        let reports = admin.log.reports().await?.into_iter();
+        let reports = admin.control.reports().await?.into_iter();
         let mut processes: Vec<_> = reports
             .filter_map(|(age_ms, text)| {
                 Some(Process {
@@ -71,7 +71,7 @@ pub async fn fleet(State(admin): State<Arc<Admin>>) -> Result<Json<Fleet>, Probl
         Ok::<_, StoreError>(Fleet {
             processes,
             boards,
-            admin_level: admin.log.admin_level().await?,
+            admin_level: admin.control.admin_level().await?,
             site: admin.site.clone(),
         })
     };

@@ -28,7 +28,7 @@ use crate::{
     gateway::{Gateway, HIGHEST_LEVEL, Levels},
     metrics::METRICS,
     net::{Site, connection::Peer},
-    store::{StoreError, frame_log::FrameLog},
+    store::{StoreError, control::ControlStore, frame_log::FrameLog},
 };
 
 /// Half of the least number of descriptors that are kept back from the public listener. More connections wait their turn.
@@ -41,6 +41,7 @@ pub struct Admin {
     /// Without one, nothing under `/admin` works.
     pub token: Option<String>,
     pub log: Arc<dyn FrameLog>,
+    pub control: Arc<dyn ControlStore>,
     pub gateway: Option<Arc<Gateway>>,
     pub desk: Arc<Desk>,
     pub boards: Arc<dyn Boards>,
@@ -212,7 +213,7 @@ async fn shed(State(admin): State<Arc<Admin>>) -> Result<Json<Levels>, Problem> 
     if let Some(gateway) = &admin.gateway {
         return Ok(Json(gateway.shed_levels()));
     }
-    let admin_level = admin.log.admin_level().await.map_err(unavailable)?;
+    let admin_level = admin.control.admin_level().await.map_err(unavailable)?;
     Ok(Json(Levels {
         level: admin_level.unwrap_or(0),
         admin_level,
@@ -240,7 +241,7 @@ async fn set_shed(State(admin): State<Arc<Admin>>, body: Bytes) -> Result<Json<L
         Problem::bad_request("send {\"level\": 0, 1 or 2}, or {\"level\": null} for automatic")
     })?;
     admin
-        .log
+        .control
         .set_admin_level(level)
         .await
         .map_err(unavailable)?;

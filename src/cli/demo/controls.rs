@@ -14,7 +14,7 @@ use tokio::{sync::oneshot, time::timeout};
 use crate::{
     api::{self, Problem},
     cli::Node,
-    store::frame_log::FrameLog,
+    store::control::ControlStore,
 };
 
 const REPORT_EVERY: Duration = Duration::from_millis(250);
@@ -63,15 +63,15 @@ impl Controls {
     }
 
     /// It also does for the console what `serve` does: it reports, and follows the shed level.
-    pub async fn obey(self, mut node: Node, log: &dyn FrameLog) -> anyhow::Result<()> {
+    pub async fn obey(self, mut node: Node, control: &dyn ControlStore) -> anyhow::Result<()> {
         let mut restarts = 0;
         loop {
             if let Ok(Ok((order, reply))) = timeout(REPORT_EVERY, self.0.recv_async()).await {
                 node.set_publishers(order.publishers.unwrap_or(node.publishers()));
                 if let Some(shedding) = order.shedding {
-                    log.set_admin_level(shedding.then_some(1)).await?;
+                    control.set_admin_level(shedding.then_some(1)).await?;
                 }
-                let shedding = log.admin_level().await? > Some(0);
+                let shedding = control.admin_level().await? > Some(0);
                 reply
                     .send(Report {
                         publishers: node.publishers(),
@@ -85,7 +85,7 @@ impl Controls {
                     restarts += 1;
                 }
             }
-            node.gateway.set_admin_level(log.admin_level().await?);
+            node.gateway.set_admin_level(control.admin_level().await?);
             let named = |name: &str| crate::fleet::Report {
                 name: name.to_owned(),
                 ..crate::fleet::Report::default()
@@ -94,7 +94,7 @@ impl Controls {
                 takes_results: true,
                 ..named("Gateway")
             }
-            .send(log, Some(&node.gateway))
+            .send(control, Some(&node.gateway))
             .await;
             for (name, _) in ["Publisher A", "Publisher B"]
                 .into_iter()
@@ -106,7 +106,7 @@ impl Controls {
                     publishes: node.gateway.boards().len(),
                     ..named(name)
                 }
-                .send(log, None)
+                .send(control, None)
                 .await;
             }
         }

@@ -30,7 +30,10 @@ use crate::{
     gateway::{Limits, clock, platform::Listener},
     ingest,
     source::{MemoryRanking, Source},
-    store::frame_log::{FrameLog, MemoryLog},
+    store::{
+        control::MemoryControl,
+        frame_log::{FrameLog, MemoryLog},
+    },
 };
 
 #[derive(clap::Args)]
@@ -86,8 +89,12 @@ pub async fn run(
     let (secret, admin_token, token_secret) = (random_text()?, random_text()?, random_text()?);
     let ((book, desk), log): (_, Arc<dyn FrameLog>) =
         (cup::start(&secret).await?, Arc::new(MemoryLog::default()));
+    let control = Arc::new(MemoryControl::default());
     let (boards, mut policy) = (
-        Directory::new(ingest::Controls::without_backup(log.clone())),
+        Directory::new(ingest::Controls::without_backup(
+            log.clone(),
+            control.clone(),
+        )),
         Policy::default(),
     );
     policy.token_keys.add_secret(&token_secret)?;
@@ -115,7 +122,8 @@ pub async fn run(
     );
     let admin = Admin {
         token: Some(admin_token),
-        log: log.clone(),
+        log,
+        control: control.clone(),
         gateway: None,
         desk,
         boards,
@@ -146,7 +154,7 @@ pub async fn run(
     };
     tokio::select! {
         () = play => Ok(()),
-        failed = controls.obey(node, &*log) => Ok(failed?),
+        failed = controls.obey(node, &*control) => Ok(failed?),
         stopped = tokio::signal::ctrl_c() => Ok(stopped?),
     }
 }

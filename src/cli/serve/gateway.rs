@@ -11,6 +11,7 @@ use crate::{
     fleet::{catalog::Catalog, directory::Directory},
     gateway::Gateway,
     store::{
+        control::ControlStore,
         frame_log::FrameLog,
         redis::{Link, Wanted},
     },
@@ -21,6 +22,7 @@ const ADMIN_LEVEL_EVERY: Duration = Duration::from_millis(500);
 pub async fn start_gateway(
     config: &Config,
     log: &Arc<dyn FrameLog>,
+    control: &Arc<dyn ControlStore>,
     books: &Books,
     directory: &Arc<Directory>,
     tasks: &mut JoinSet<()>,
@@ -50,6 +52,7 @@ pub async fn start_gateway(
         gateway.clone(),
         directory.clone(),
         log.clone(),
+        control.clone(),
         links,
         config.source_redis.is_some(),
         (books.clone(), to_rankings),
@@ -60,21 +63,22 @@ pub async fn start_gateway(
         .context("redis: cannot read the list of boards")?;
     tasks.spawn(catalog.keep_refreshing());
     gateway.set_admin_level(
-        log.admin_level()
+        control
+            .admin_level()
             .await
             .context("redis: cannot read the shed level")?,
     );
-    tasks.spawn(follow_admin_level(log.clone(), gateway.clone()));
+    tasks.spawn(follow_admin_level(control.clone(), gateway.clone()));
     Ok(gateway)
 }
 
 /// While the store is away the last level stays.
-async fn follow_admin_level(log: Arc<dyn FrameLog>, gateway: Arc<Gateway>) {
+async fn follow_admin_level(control: Arc<dyn ControlStore>, gateway: Arc<Gateway>) {
     loop {
         sleep(ADMIN_LEVEL_EVERY).await;
         let before = gateway.shed_levels().admin_level;
         // An answer that set out before this gateway's own admin spoke is out of date.
-        if let Ok(level) = log.admin_level().await
+        if let Ok(level) = control.admin_level().await
             && gateway.shed_levels().admin_level == before
         {
             gateway.set_admin_level(level);

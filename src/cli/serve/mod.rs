@@ -29,8 +29,9 @@ use crate::{
     ingest::{Intake, SigningKeys},
     metrics::METRICS,
     store::{
+        control::{ControlStore, MemoryControl, RedisControl},
         frame_log::{FrameLog, MemoryLog, RedisLog},
-        redis::{Link, RedisUrl, Wanted},
+        redis::{Link, LogSlot, RedisUrl, Wanted},
     },
 };
 
@@ -42,21 +43,14 @@ const RETURN_MEMORY_EVERY: Duration = Duration::from_secs(2);
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     let listeners = Listeners::bind(&config)?;
-    let log: Arc<dyn FrameLog> = match &config.redis {
-        Some(url) => Arc::new(
-            RedisLog::connect(url, &config.key_prefix)
-                .await
-                .context("redis")?,
-        ),
-        None => Arc::new(MemoryLog::default()),
-    };
+    let (log, control) = open_stores(&config).await?;
     let (mut tasks, books, descriptors) = (
         JoinSet::new(),
         Books::open(&config).await?,
         raise_descriptor_limit()?,
     );
     let (directory, mut report) = (
-        Directory::new(start_controls(&config, &log, &books).await?),
+        Directory::new(start_controls(&config, &log, &control, &books).await?),
         Report {
             name: listeners.process_name(),
             takes_results: config.is_api,
@@ -71,11 +65,11 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     if config.is_publisher {
         (report.publishes, report.publishers) = (
             sources.len(),
-            start_publishers(&config, &log, &books, sources, &mut tasks).await?,
+            start_publishers(&config, &log, &control, &books, sources, &mut tasks).await?,
         );
     }
     let gateway = if config.is_gateway {
-        Some(start_gateway(&config, &log, &books, &directory, &mut tasks).await?)
+        Some(start_gateway(&config, &log, &control, &books, &directory, &mut tasks).await?)
     } else {
         None
     };
@@ -97,7 +91,8 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     };
     let admin = Admin {
         token: config.admin_token.clone(),
-        log: log.clone(),
+        log,
+        control: control.clone(),
         gateway: gateway.clone(),
         desk,
         boards: directory,
@@ -116,7 +111,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     tasks.spawn(keep_returning_memory());
     let reporting = async {
         loop {
-            report.send(&*log, gateway.as_deref()).await;
+            report.send(&*control, gateway.as_deref()).await;
             sleep(REPORT_EVERY).await;
         }
     };
@@ -125,7 +120,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         never = reporting => never,
     };
     report.is_stopping = true;
-    timeout(REPORT_EVERY / 4, report.send(&*log, gateway.as_deref()))
+    timeout(REPORT_EVERY / 4, report.send(&*control, gateway.as_deref()))
         .await
         .ok();
     if !matches!(stop, Stop::Gracefully) || !(config.is_gateway || config.is_api) {
@@ -151,6 +146,24 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         _ = signals.next() => {}
     }
     Ok(())
+}
+
+async fn open_stores(
+    config: &Config,
+) -> anyhow::Result<(Arc<dyn FrameLog>, Arc<dyn ControlStore>)> {
+    let Some(url) = &config.redis else {
+        return Ok((
+            Arc::new(MemoryLog::default()),
+            Arc::new(MemoryControl::default()),
+        ));
+    };
+    let slot = LogSlot::connect(url, &config.key_prefix)
+        .await
+        .context("redis")?;
+    Ok((
+        Arc::new(RedisLog::new(slot.clone())),
+        Arc::new(RedisControl::new(slot)),
+    ))
 }
 
 /// By itself the allocator gives pages back only as others are freed, so a quiet process would stay at its peak.

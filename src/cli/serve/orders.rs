@@ -11,12 +11,13 @@ use crate::{
         config::{BoardConfig, Config, LedgerPlace},
     },
     ingest::{BackupDuty, Controls, OrdersBackup},
-    store::frame_log::FrameLog,
+    store::{control::ControlStore, frame_log::FrameLog},
 };
 
 pub async fn start_controls(
     config: &Config,
     log: &Arc<dyn FrameLog>,
+    control: &Arc<dyn ControlStore>,
     books: &Books,
 ) -> anyhow::Result<Arc<Controls>> {
     let publishes_attached =
@@ -33,7 +34,7 @@ pub async fn start_controls(
         }
         _ => OrdersBackup::in_file(config.data.join(file_name(config))),
     };
-    Controls::start(log.clone(), backup, duty)
+    Controls::start(log.clone(), control.clone(), backup, duty)
         .await
         .context("the bans and freezes of attached boards")
 }

@@ -21,6 +21,7 @@ use crate::{
     publisher::publish,
     source::Source,
     store::{
+        control::ControlStore,
         frame_log::FrameLog,
         redis::{Link, Wanted},
     },
@@ -60,6 +61,7 @@ pub async fn own_sources(
 pub async fn start_publishers(
     config: &Config,
     log: &Arc<dyn FrameLog>,
+    control: &Arc<dyn ControlStore>,
     books: &Books,
     mut sources: Vec<Source>,
     tasks: &mut JoinSet<()>,
@@ -80,7 +82,9 @@ pub async fn start_publishers(
         bail!(failures.swap_remove(0));
     }
     if !books.own.is_empty()
-        && let Some(id) = catalog::contested(&**log, books).await.context("redis")?
+        && let Some(id) = catalog::contested(&**control, books)
+            .await
+            .context("redis")?
     {
         bail!(
             "board {id} is being published from another ledger; give all its processes the same postgres, or this one another key_prefix"
@@ -109,10 +113,11 @@ pub async fn start_publishers(
             .as_ref()
             .map(|key| key.public_pem.clone()),
     );
-    log.announce(&announcement)
+    control
+        .announce(&announcement)
         .await
         .context("redis: cannot write the frame log")?;
-    tasks.spawn(catalog::keep_announcing(log.clone(), announcement));
+    tasks.spawn(catalog::keep_announcing(control.clone(), announcement));
     // With a shared log, the other of the pair is another process.
     let copies = if config.redis.is_some() { 1 } else { 2 };
     for source in sources

@@ -6,9 +6,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use dashmap::DashMap;
-use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Append, FrameLog, Tail};
@@ -22,10 +20,6 @@ type Clock = Box<dyn Fn() -> Duration + Send + Sync>;
 
 pub struct MemoryLog {
     boards: DashMap<BoardId, Stream>,
-    announcements: Mutex<Vec<Bytes>>,
-    admin_level: Mutex<Option<u8>>,
-    orders: Mutex<(u64, Bytes)>,
-    reports: DashMap<String, (Instant, Bytes)>,
     since_epoch: Clock,
 }
 
@@ -38,13 +32,8 @@ struct Stream {
 impl Default for MemoryLog {
     fn default() -> Self {
         let since_epoch = Box::new(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        let (boards, announcements, admin_level, orders, reports) = Default::default();
         Self {
-            boards,
-            announcements,
-            admin_level,
-            orders,
-            reports,
+            boards: DashMap::new(),
             since_epoch,
         }
     }
@@ -116,58 +105,5 @@ impl FrameLog for MemoryLog {
 
     fn retire(&self, board: &BoardId) {
         self.boards.remove(board);
-    }
-
-    /// The publishers live as long as this log, so nothing lapses.
-    async fn announce(&self, text: &Bytes) -> Result<(), StoreError> {
-        let mut announcements = self.announcements.lock();
-        announcements.retain(|earlier| earlier != text);
-        announcements.push(text.clone());
-        Ok(())
-    }
-
-    async fn announcements(&self) -> Result<Vec<Bytes>, StoreError> {
-        Ok(self.announcements.lock().clone())
-    }
-
-    async fn admin_level(&self) -> Result<Option<u8>, StoreError> {
-        Ok(*self.admin_level.lock())
-    }
-
-    async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError> {
-        *self.admin_level.lock() = level;
-        Ok(())
-    }
-
-    async fn orders(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError> {
-        let (revision, text) = self.orders.lock().clone();
-        Ok((revision, (revision > known).then_some(text)))
-    }
-
-    async fn set_orders(
-        &self,
-        expected: u64,
-        revision: u64,
-        text: Bytes,
-    ) -> Result<bool, StoreError> {
-        let mut orders = self.orders.lock();
-        if orders.0 != expected {
-            return Ok(false);
-        }
-        *orders = (revision, text);
-        Ok(true)
-    }
-
-    async fn report(&self, name: &str, text: Bytes) -> Result<(), StoreError> {
-        self.reports.insert(name.to_owned(), (Instant::now(), text));
-        Ok(())
-    }
-
-    async fn reports(&self) -> Result<Vec<(u64, Bytes)>, StoreError> {
-        Ok(self
-            .reports
-            .iter()
-            .map(|report| (report.0.elapsed().as_millis() as u64, report.1.clone()))
-            .collect())
     }
 }

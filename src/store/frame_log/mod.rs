@@ -6,7 +6,6 @@ mod redis;
 use std::ops::Range;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 pub use memory::MemoryLog;
 pub use redis::RedisLog;
 
@@ -56,33 +55,4 @@ pub trait FrameLog: Send + Sync {
 
     /// Nothing more will be appended. A store whose logs lapse by themselves need do nothing.
     fn retire(&self, _: &BoardId) {}
-
-    /// Tells gateways what a publisher publishes. It lapses some minutes after it was last repeated.
-    async fn announce(&self, text: &Bytes) -> Result<(), StoreError>;
-
-    /// Each distinct announcement, the one heard last at the end. One that others have outlived by some seconds is
-    /// left out. If all publishers are gone, the last ones stay.
-    async fn announcements(&self) -> Result<Vec<Bytes>, StoreError>;
-
-    /// The shed level that an admin has set for the whole fleet, if any.
-    async fn admin_level(&self) -> Result<Option<u8>, StoreError>;
-
-    async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError>;
-
-    /// The revision of the organiser's orders for attached boards, and their text if that is above `known`.
-    async fn orders(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError>;
-
-    /// Only if the stored revision is `expected`. Says whether it was.
-    async fn set_orders(
-        &self,
-        expected: u64,
-        revision: u64,
-        text: Bytes,
-    ) -> Result<bool, StoreError>;
-
-    /// Replaces what the process with this name says of itself.
-    async fn report(&self, name: &str, text: Bytes) -> Result<(), StoreError>;
-
-    /// Those of the last minutes, each with its age in milliseconds.
-    async fn reports(&self) -> Result<Vec<(u64, Bytes)>, StoreError>;
 }

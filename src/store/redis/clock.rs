@@ -4,10 +4,8 @@
 
 use redis::{FromRedisValue, ToRedisArgs};
 
-use crate::store::{
-    StoreError,
-    redis::{Link, Script},
-};
+use super::link::{Link, Script};
+use crate::store::StoreError;
 
 /// A script that calls `read_clock_ms()`, once with each way of defining that function.
 pub struct TimedScript {
