@@ -57,7 +57,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert!(
         Handshake::new(Version::HTTP_11, &headers, true)
             .expect("a valid upgrade")
-            .greeting(0)
+            .preamble(0)
             .bytes
             .len()
             < 300

@@ -2,12 +2,12 @@
 #![no_main]
 
 use grandstand::{
-    client::Follower,
+    client::BoardFollower,
     frame::{Frame, Head, Position, Record},
 };
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let mut follower = Follower::default();
+    let mut follower = BoardFollower::default();
     for line in input.split(|&byte| byte == b'\n') {
         let record = Record {
             position: Position {
@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             serde_json::from_slice::<Frame>(&frame.to_json()).expect("a frame reads back"),
             frame
         );
-        follower.take(&frame).ok();
+        follower.apply(&frame).ok();
         for (board, entry) in follower
             .board()
             .iter()

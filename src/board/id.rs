@@ -52,7 +52,7 @@ impl BoardId {
     }
 
     /// The name of the frame log that one season has to itself. No board can have it.
-    pub fn lane(&self, season: &SeasonId) -> Self {
+    pub fn season_log(&self, season: &SeasonId) -> Self {
         Self {
             game: self.game.clone(),
             mode: format!("{}/{season}", self.mode).into(),

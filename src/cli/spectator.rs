@@ -12,7 +12,7 @@ use tokio_tungstenite::{
 use url::Url;
 
 use crate::{
-    client::{Backoff, Follower},
+    client::{Backoff, BoardFollower},
     frame::{Frame, FullFrame},
 };
 
@@ -88,7 +88,7 @@ async fn follow(
         Err(_) => return interrupted("the server does not answer"),
     };
 
-    let mut follower = Follower::default();
+    let mut follower = BoardFollower::default();
     loop {
         let patience = follower.board().map_or(CONNECT_WAIT, |board| {
             2 * Duration::from_millis(board.heartbeat_ms)
@@ -110,7 +110,7 @@ async fn follow(
             }
             Frame::Unknown => continue,
             frame => {
-                if let Err(fault) = follower.take(&frame) {
+                if let Err(fault) = follower.apply(&frame) {
                     return interrupted(fault);
                 }
             }

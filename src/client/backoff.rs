@@ -4,10 +4,10 @@ use std::time::Duration;
 
 /// A connection that has given no frame by then is given up.
 pub const FIRST_FRAME_WAIT: Duration = Duration::from_secs(8);
-const FIRST_CEILING: Duration = Duration::from_secs(2);
-const LAST_CEILING: Duration = Duration::from_secs(30);
+const FIRST_MAX_WAIT: Duration = Duration::from_secs(2);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// A connection that lasted this long was a success, and the next wait starts short again.
-const SETTLED: Duration = Duration::from_secs(10);
+const STABLE_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Default)]
 pub struct Backoff {
@@ -18,14 +18,14 @@ impl Backoff {
     /// The server's hint, or else a random part (`fraction`, 0 to 1) of a ceiling that doubles with each failure.
     pub fn wait(&mut self, lasted: Duration, hint_ms: Option<u64>, fraction: f64) -> Duration {
         // A server that gives a hint is working, and a deploy may send a viewer on several times in a row.
-        if lasted >= SETTLED || hint_ms.is_some() {
+        if lasted >= STABLE_AFTER || hint_ms.is_some() {
             self.failures = 0;
         }
-        let ceiling = FIRST_CEILING
+        let max_wait = FIRST_MAX_WAIT
             .saturating_mul(2u32.saturating_pow(self.failures))
-            .min(LAST_CEILING);
+            .min(LONGEST_WAIT);
         self.failures = self.failures.saturating_add(1);
-        hint_ms.map_or(ceiling.mul_f64(fraction), Duration::from_millis)
+        hint_ms.map_or(max_wait.mul_f64(fraction), Duration::from_millis)
     }
 }
 
@@ -40,8 +40,11 @@ mod tests {
             .map(|_| backoff.wait(Duration::ZERO, None, 0.5).as_secs())
             .collect();
         assert_eq!((&waits[..5], waits[99]), (&[1, 2, 4, 8, 15][..], 15));
-        assert_eq!(backoff.wait(SETTLED, None, 0.5).as_secs(), 1);
-        assert_eq!(backoff.wait(SETTLED, Some(7312), 0.5).as_millis(), 7312);
+        assert_eq!(backoff.wait(STABLE_AFTER, None, 0.5).as_secs(), 1);
+        assert_eq!(
+            backoff.wait(STABLE_AFTER, Some(7312), 0.5).as_millis(),
+            7312
+        );
         (0..9).for_each(|_| assert!(backoff.wait(Duration::ZERO, Some(0), 0.5).is_zero()));
         assert_eq!(backoff.wait(Duration::ZERO, None, 0.5).as_secs(), 2);
     }

@@ -9,7 +9,7 @@ use crate::frame::{
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a frame about followed player {0} does not fit the one before")]
-pub struct InvalidAround(usize);
+pub struct InvalidAroundFrame(usize);
 
 /// Where a followed player stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,39 +19,39 @@ pub struct Surroundings {
 }
 
 #[derive(Clone, PartialEq, Eq)]
-enum Known {
+enum LastFrame {
     Sent(AroundFrame),
     OnTheBoard(AroundTopFrame),
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct FollowedPlayers(Vec<Option<Known>>);
+pub struct PinnedPlayers(Vec<Option<LastFrame>>);
 
-impl FollowedPlayers {
+impl PinnedPlayers {
     /// Frames of other kinds are passed over.
-    pub fn take(&mut self, frame: &Frame) -> Result<(), InvalidAround> {
+    pub fn apply(&mut self, frame: &Frame) -> Result<(), InvalidAroundFrame> {
         let (player, known) = match frame {
-            Frame::Around(whole) => (whole.player, Known::Sent(whole.clone())),
-            Frame::AroundTop(top) => (top.player, Known::OnTheBoard(top.clone())),
+            Frame::Around(whole) => (whole.player, LastFrame::Sent(whole.clone())),
+            Frame::AroundTop(top) => (top.player, LastFrame::OnTheBoard(top.clone())),
             Frame::AroundCompact(compact) => (
                 compact.player,
-                Known::Sent(
-                    self.changed_by(compact)
-                        .ok_or(InvalidAround(compact.player))?,
+                LastFrame::Sent(
+                    self.expand(compact)
+                        .ok_or(InvalidAroundFrame(compact.player))?,
                 ),
             ),
             _ => return Ok(()),
         };
         if player >= MAX_FOLLOWED {
-            return Err(InvalidAround(player));
+            return Err(InvalidAroundFrame(player));
         }
         self.0.resize(self.0.len().max(player + 1), None);
         self.0[player] = Some(known);
         Ok(())
     }
 
-    fn changed_by(&self, compact: &AroundCompactFrame) -> Option<AroundFrame> {
-        let Known::Sent(before) = self.0.get(compact.player)?.as_ref()? else {
+    fn expand(&self, compact: &AroundCompactFrame) -> Option<AroundFrame> {
+        let LastFrame::Sent(before) = self.0.get(compact.player)?.as_ref()? else {
             return None;
         };
         let row = |neighbour: &Neighbour| match neighbour {
@@ -103,7 +103,7 @@ impl FollowedPlayers {
     /// Rows that come from the viewer's own board always have a `place`.
     pub fn get(&self, player: usize, board: &FullFrame) -> Option<Surroundings> {
         match self.0.get(player)?.as_ref()? {
-            Known::Sent(AroundFrame {
+            LastFrame::Sent(AroundFrame {
                 me,
                 entries,
                 reason,
@@ -112,7 +112,7 @@ impl FollowedPlayers {
                 me: me.clone().ok_or(reason.unwrap_or(Absence::NotFound)),
                 entries: entries.clone(),
             }),
-            Known::OnTheBoard(AroundTopFrame {
+            LastFrame::OnTheBoard(AroundTopFrame {
                 player_id, radius, ..
             }) => {
                 let at = board

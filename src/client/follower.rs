@@ -3,13 +3,13 @@
 use crate::frame::{Diff, Frame, FullFrame, InvalidCompactDiff, InvalidDiff, Version, ranked};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum ProtocolError {
     #[error("the stream did not start with a full frame")]
     NoFullFrame,
-    #[error("a frame builds on version {base}, but the board is at {held}")]
-    Gap { held: Version, base: Version },
-    #[error("version {next} came after {held}")]
-    VersionFell { held: Version, next: Version },
+    #[error("a frame builds on version {base}, but the board is at {current}")]
+    Gap { current: Version, base: Version },
+    #[error("version {next} came after {current}")]
+    VersionFell { current: Version, next: Version },
     #[error(transparent)]
     Diff(#[from] InvalidDiff),
     #[error(transparent)]
@@ -17,17 +17,17 @@ pub enum Fault {
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Follower {
+pub struct BoardFollower {
     board: Option<FullFrame>,
 }
 
-impl Follower {
+impl BoardFollower {
     /// The board now, as the full frame that a newcomer would get.
     pub fn board(&self) -> Option<&FullFrame> {
         self.board.as_ref()
     }
 
-    pub fn take(&mut self, frame: &Frame) -> Result<(), Fault> {
+    pub fn apply(&mut self, frame: &Frame) -> Result<(), ProtocolError> {
         match (frame, &mut self.board) {
             (
                 Frame::Bye(_)
@@ -38,23 +38,23 @@ impl Follower {
                 _,
             ) => {}
             (Frame::Full(full), Some(board)) if full.version < board.version => {
-                return Err(Fault::VersionFell {
-                    held: board.version,
+                return Err(ProtocolError::VersionFell {
+                    current: board.version,
                     next: full.version,
                 });
             }
             (Frame::Full(full), board) => *board = Some(full.clone()),
-            (_, None) => return Err(Fault::NoFullFrame),
+            (_, None) => return Err(ProtocolError::NoFullFrame),
             (Frame::Status(status), Some(board)) => {
-                builds_on(board, status.version)?;
+                check_base(board, status.version)?;
                 (board.state, board.around_me) = (status.state, status.around_me);
             }
             (Frame::Diff(next), Some(board)) => {
-                builds_on(board, next.base)?;
+                check_base(board, next.base)?;
                 advance(board, &next.diff, next.version)?;
             }
             (Frame::Compact(next), Some(board)) => {
-                builds_on(board, next.base)?;
+                check_base(board, next.base)?;
                 advance(
                     board,
                     &next.diff.expand(&board.rows(), board.decimals)?,
@@ -66,10 +66,10 @@ impl Follower {
     }
 }
 
-fn advance(board: &mut FullFrame, diff: &Diff, version: Version) -> Result<(), Fault> {
+fn advance(board: &mut FullFrame, diff: &Diff, version: Version) -> Result<(), ProtocolError> {
     if version <= board.version {
-        return Err(Fault::VersionFell {
-            held: board.version,
+        return Err(ProtocolError::VersionFell {
+            current: board.version,
             next: version,
         });
     }
@@ -78,12 +78,12 @@ fn advance(board: &mut FullFrame, diff: &Diff, version: Version) -> Result<(), F
     Ok(())
 }
 
-fn builds_on(board: &FullFrame, base: Version) -> Result<(), Fault> {
+fn check_base(board: &FullFrame, base: Version) -> Result<(), ProtocolError> {
     if base == board.version {
         Ok(())
     } else {
-        Err(Fault::Gap {
-            held: board.version,
+        Err(ProtocolError::Gap {
+            current: board.version,
             base,
         })
     }
@@ -93,11 +93,11 @@ fn builds_on(board: &FullFrame, base: Version) -> Result<(), Fault> {
 mod tests {
     use super::*;
 
-    fn after(frames: &[&str]) -> Result<(), Fault> {
-        let mut follower = Follower::default();
+    fn after(frames: &[&str]) -> Result<(), ProtocolError> {
+        let mut follower = BoardFollower::default();
         frames
             .iter()
-            .try_for_each(|json| follower.take(&serde_json::from_str(json).unwrap()))
+            .try_for_each(|json| follower.apply(&serde_json::from_str(json).unwrap()))
     }
 
     #[test]
@@ -110,18 +110,18 @@ mod tests {
             )
         };
         assert_eq!(after(&[full, &diff(5, 6), &diff(6, 9)]), Ok(()));
-        assert_eq!(after(&[&diff(5, 6)]), Err(Fault::NoFullFrame));
+        assert_eq!(after(&[&diff(5, 6)]), Err(ProtocolError::NoFullFrame));
         assert!(matches!(
             after(&[full, &diff(6, 7)]),
-            Err(Fault::Gap { .. })
+            Err(ProtocolError::Gap { .. })
         ));
         assert!(matches!(
             after(&[full, &diff(5, 5)]),
-            Err(Fault::VersionFell { .. })
+            Err(ProtocolError::VersionFell { .. })
         ));
         assert!(matches!(
             after(&[full, &diff(5, 6), full]),
-            Err(Fault::VersionFell { .. })
+            Err(ProtocolError::VersionFell { .. })
         ));
     }
 }

@@ -7,5 +7,5 @@ mod follower;
 
 pub use address::{InvalidAddress, stream_url, with_compact_frames};
 pub use backoff::{Backoff, FIRST_FRAME_WAIT};
-pub use followed::{FollowedPlayers, InvalidAround, Surroundings};
-pub use follower::{Fault, Follower};
+pub use followed::{InvalidAroundFrame, PinnedPlayers, Surroundings};
+pub use follower::{BoardFollower, ProtocolError};

@@ -155,8 +155,11 @@ mod tests {
             (1300, 10_000_000, "top 0.013%", 99.987),
             (500, 500, "top 100.0%", 0.0),
         ] {
-            let said = Approximate::new(rank, 0, players);
-            assert_eq!((said.label.as_str(), said.percentile), (label, percentile));
+            let approximate = Approximate::new(rank, 0, players);
+            assert_eq!(
+                (approximate.label.as_str(), approximate.percentile),
+                (label, percentile)
+            );
         }
     }
 }

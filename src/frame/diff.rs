@@ -26,38 +26,38 @@ pub struct InvalidDiff {
 impl Diff {
     /// Neither board may be longer than `limit`.
     pub fn between(old: &[Arc<Row>], new: &[Arc<Row>], limit: usize) -> Self {
-        let old_places: HashMap<&str, usize> = old
+        let old_indexes: HashMap<&str, usize> = old
             .iter()
             .enumerate()
             .map(|(at, row)| (&*row.player_id, at))
             .collect();
         let mut is_still_listed = vec![false; old.len()];
         let mut unchanged = Vec::with_capacity(new.len());
-        for (new_place, row) in new.iter().enumerate() {
-            if let Some(&old_place) = old_places.get(&*row.player_id) {
-                is_still_listed[old_place] = true;
-                if old[old_place] == *row {
+        for (new_index, row) in new.iter().enumerate() {
+            if let Some(&old_index) = old_indexes.get(&*row.player_id) {
+                is_still_listed[old_index] = true;
+                if old[old_index] == *row {
                     unchanged.push(Move {
-                        old_place,
-                        new_place,
+                        old_index,
+                        new_index,
                     });
                 }
             }
         }
 
         let kept = longest_run_in_order(&unchanged);
-        let mut kept_places = kept.iter().map(|kept| kept.new_place).peekable();
+        let mut kept_indexes = kept.iter().map(|kept| kept.new_index).peekable();
         let changes = (0..new.len())
-            .filter(|place| kept_places.next_if_eq(place).is_none())
-            .map(|place| RankedRow {
-                rank: place + 1,
-                row: new[place].clone(),
+            .filter(|index| kept_indexes.next_if_eq(index).is_none())
+            .map(|index| RankedRow {
+                rank: index + 1,
+                row: new[index].clone(),
             })
             .collect();
 
         // On a full board, leavers below the last kept row are pushed off the end and need no mention.
         let mentioned = if new.len() == limit {
-            kept.last().map_or(0, |kept| kept.old_place)
+            kept.last().map_or(0, |kept| kept.old_index)
         } else {
             old.len()
         };
@@ -91,8 +91,8 @@ impl Diff {
 
 #[derive(Clone, Copy)]
 struct Move {
-    old_place: usize,
-    new_place: usize,
+    old_index: usize,
+    new_index: usize,
 }
 
 /// The longest subsequence whose old places rise: those rows can stay while the others move around them.
@@ -101,7 +101,7 @@ fn longest_run_in_order(moves: &[Move]) -> Vec<Move> {
     let mut ends: Vec<usize> = Vec::with_capacity(moves.len());
     let mut before = Vec::with_capacity(moves.len());
     for (index, step) in moves.iter().enumerate() {
-        let length = ends.partition_point(|&end| moves[end].old_place < step.old_place);
+        let length = ends.partition_point(|&end| moves[end].old_index < step.old_index);
         before.push(length.checked_sub(1).map(|shorter| ends[shorter]));
         match ends.get_mut(length) {
             Some(end) => *end = index,

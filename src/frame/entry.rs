@@ -72,7 +72,7 @@ impl Tick {
 struct Entry {
     tick: Tick,
     body: Body,
-    #[serde(default, skip_serializing_if = "Redactions::have_never_been_made")]
+    #[serde(default, skip_serializing_if = "Redactions::is_default")]
     redactions: Redactions,
 }
 
@@ -154,7 +154,7 @@ impl Head {
             }),
         };
 
-        let base = previous.filter(|head| !head.whole_is_due(tick));
+        let base = previous.filter(|head| !head.is_whole_board_due(tick));
         let body = match base {
             None => Body::Whole {
                 header: header.clone(),
@@ -193,7 +193,7 @@ impl Head {
         )
     }
 
-    fn whole_is_due(&self, tick: Tick) -> bool {
+    fn is_whole_board_due(&self, tick: Tick) -> bool {
         let entries = self.entries_since_whole + 1;
         entries >= WHOLE_EVERY || (entries as u64 + 1) * tick.length_ms > WHOLE_EVERY_MS
     }

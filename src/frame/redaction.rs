@@ -52,7 +52,7 @@ impl Redactions {
         }
     }
 
-    pub fn have_never_been_made(&self) -> bool {
+    pub fn is_default(&self) -> bool {
         *self == Self::default()
     }
 }

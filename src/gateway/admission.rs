@@ -18,7 +18,7 @@ use governor::{
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::{Busy, HIGHEST_LEVEL, Limits, Refusal, census::AddressKey, clock::Monotonic};
+use super::{Busy, HIGHEST_LEVEL, Limits, Refusal, address_usage::AddressKey, clock::Monotonic};
 use crate::token::{Holder, Role};
 
 const LONGEST_HINT_MS: f64 = 60_000.0;
@@ -37,7 +37,7 @@ pub struct Caller {
 
 impl Caller {
     /// Returns true if the caller's token spares reads of this player, or of a page, from shedding.
-    pub fn is_spared_for(&self, player: Option<&str>) -> bool {
+    pub fn has_priority_for(&self, player: Option<&str>) -> bool {
         self.holder
             .as_ref()
             .is_some_and(|holder| holder.role == Role::Overlay || Some(&*holder.subject) == player)
@@ -46,27 +46,27 @@ impl Caller {
 
 /// How a gateway stands when a newcomer arrives.
 #[derive(Clone, Copy, Debug)]
-pub struct Conditions {
+pub struct GatewayStatus {
     pub viewers: usize,
     pub shed_level: u8,
     pub is_draining: bool,
 }
 
 /// One of a token's places, given back when the stream ends.
-pub struct Pass {
+pub struct TokenSlot {
     holder: Holder,
-    held: Arc<DashMap<Holder, usize>>,
+    slots_in_use: Arc<DashMap<Holder, usize>>,
 }
 
-impl Pass {
+impl TokenSlot {
     pub fn role(&self) -> Role {
         self.holder.role
     }
 }
 
-impl Drop for Pass {
+impl Drop for TokenSlot {
     fn drop(&mut self) {
-        self.held.remove_if_mut(&self.holder, |_, count| {
+        self.slots_in_use.remove_if_mut(&self.holder, |_, count| {
             *count -= 1;
             *count == 0
         });
@@ -100,7 +100,7 @@ pub struct Admission<C: Clock<Instant = Duration> = Monotonic> {
     address_connects: Keyed<IpAddr, C>,
     address_reads: Keyed<IpAddr, C>,
     token_reads: Keyed<Holder, C>,
-    passes: Arc<DashMap<Holder, usize>>,
+    token_slots: Arc<DashMap<Holder, usize>>,
     retries: Mutex<RetryQueue>,
     limits: Limits,
     clock: C,
@@ -113,7 +113,7 @@ fn quota(rate: NonZeroU32, seconds: u32) -> Quota {
 }
 
 /// One IPv6 subscriber has a whole /64.
-fn subscriber(address: IpAddr) -> IpAddr {
+fn subscriber_network(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V4(_) => address,
         IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
@@ -121,7 +121,7 @@ fn subscriber(address: IpAddr) -> IpAddr {
 }
 
 /// A limiter never allows more at once than it can save up.
-fn at_most(weight: u32, rate: u32) -> NonZeroU32 {
+fn capped_weight(weight: u32, rate: u32) -> NonZeroU32 {
     NonZeroU32::new(weight.min(rate)).unwrap_or(NonZeroU32::MIN)
 }
 
@@ -146,7 +146,7 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
                 clock.clone(),
             ),
             reads_in_flight: Arc::new(Semaphore::new(READS_AT_ONCE)),
-            passes: Arc::default(),
+            token_slots: Arc::default(),
             retries: Mutex::default(),
             limits,
             clock,
@@ -168,47 +168,57 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
     ) -> bool {
         self.is_exempt(address)
             || limiter
-                .check_key_n(&subscriber(address), count)
+                .check_key_n(&subscriber_network(address), count)
                 .is_ok_and(|allowed| allowed.is_ok())
     }
 
     pub(super) fn address_key(&self, address: IpAddr) -> AddressKey {
-        AddressKey::new(subscriber(address), self.is_exempt(address))
+        AddressKey::new(subscriber_network(address), self.is_exempt(address))
     }
 
     /// Lets a newcomer in, with a pass if it has a token.
-    pub fn enter(&self, caller: &Caller, conditions: Conditions) -> Result<Option<Pass>, Busy> {
-        let pass = caller.holder.as_ref().and_then(|holder| self.pass(holder));
-        if conditions.is_draining {
+    pub fn enter(&self, caller: &Caller, status: GatewayStatus) -> Result<Option<TokenSlot>, Busy> {
+        let token_slot = caller
+            .holder
+            .as_ref()
+            .and_then(|holder| self.token_slot(holder));
+        if status.is_draining {
             return Err(Busy::Draining);
         }
-        if conditions.viewers >= self.limits.room_for(pass.as_ref().map(Pass::role)) {
+        if status.viewers
+            >= self
+                .limits
+                .stream_limit_for(token_slot.as_ref().map(TokenSlot::role))
+        {
             return Err(Busy::TooManyViewers);
         }
-        if pass.is_none() {
-            if conditions.shed_level == HIGHEST_LEVEL {
+        if token_slot.is_none() {
+            if status.shed_level == HIGHEST_LEVEL {
                 return Err(Busy::NewcomersShed);
             }
             self.connect(caller.address)?;
         }
-        Ok(pass)
+        Ok(token_slot)
     }
 
     /// Lets in a newcomer who takes another viewer's place, and so needs no room. The rates still apply.
-    pub(super) fn enter_as_replacement(&self, caller: &Caller) -> Result<Option<Pass>, Busy> {
+    pub(super) fn enter_as_replacement(&self, caller: &Caller) -> Result<Option<TokenSlot>, Busy> {
         self.connect(caller.address)?;
-        Ok(caller.holder.as_ref().and_then(|holder| self.pass(holder)))
+        Ok(caller
+            .holder
+            .as_ref()
+            .and_then(|holder| self.token_slot(holder)))
     }
 
     /// `None` once a token has all its places, as one that was shown on air soon would.
-    fn pass(&self, holder: &Holder) -> Option<Pass> {
-        let places = if holder.role == Role::Overlay { 32 } else { 8 };
-        let mut count = self.passes.entry(holder.clone()).or_default();
-        (*count < places).then(|| {
+    fn token_slot(&self, holder: &Holder) -> Option<TokenSlot> {
+        let max_slots = if holder.role == Role::Overlay { 32 } else { 8 };
+        let mut count = self.token_slots.entry(holder.clone()).or_default();
+        (*count < max_slots).then(|| {
             *count += 1;
-            Pass {
+            TokenSlot {
                 holder: holder.clone(),
-                held: self.passes.clone(),
+                slots_in_use: self.token_slots.clone(),
             }
         })
     }
@@ -231,12 +241,13 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
         match caller
             .holder
             .as_ref()
-            .filter(|_| caller.is_spared_for(player))
+            .filter(|_| caller.has_priority_for(player))
         {
             Some(holder) => {
-                let allowed = self
-                    .token_reads
-                    .check_key_n(holder, at_most(weight, self.limits.token_read_rate.get()));
+                let allowed = self.token_reads.check_key_n(
+                    holder,
+                    capped_weight(weight, self.limits.token_read_rate.get()),
+                );
                 if allowed.is_ok_and(|allowed| allowed.is_ok()) {
                     Ok(true)
                 } else {
@@ -246,7 +257,7 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
             None if self.address_allows(
                 &self.address_reads,
                 caller.address,
-                at_most(weight, self.limits.address_read_rate.get()),
+                capped_weight(weight, self.limits.address_read_rate.get()),
             ) =>
             {
                 Ok(false)
@@ -265,7 +276,7 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
         self.reads_in_flight.available_permits() > READS_KEPT_FOR_TOKENS
             && self
                 .store_reads
-                .check_n(at_most(count, self.limits.read_budget.get()))
+                .check_n(capped_weight(count, self.limits.read_budget.get()))
                 .is_ok_and(|allowed| allowed.is_ok())
     }
 
@@ -361,9 +372,10 @@ mod tests {
             role: Role::Player,
             subject: "p1".into(),
         };
-        let passes: Vec<Pass> = std::iter::from_fn(|| admission.pass(&holder)).collect();
-        assert_eq!(passes.len(), 8);
-        drop(passes);
-        assert!(admission.passes.is_empty());
+        let token_slots: Vec<TokenSlot> =
+            std::iter::from_fn(|| admission.token_slot(&holder)).collect();
+        assert_eq!(token_slots.len(), 8);
+        drop(token_slots);
+        assert!(admission.token_slots.is_empty());
     }
 }

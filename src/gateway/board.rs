@@ -10,7 +10,7 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    Busy, Refusal, SharedSteps,
+    Busy, Refusal, SharedFrames,
     around::Tracker,
     clock::{self, Millis},
     feed::Feed,
@@ -25,10 +25,10 @@ use crate::{
 };
 
 /// No publisher follows a past season, and a game may still correct it, so it is read again this often.
-const PAST_SEASON_LIFE: Millis = 5000;
+const PAST_SEASON_MAX_AGE: Millis = 5000;
 
 /// Views of one season with one kind of frames can share their steps.
-type KindOfSteps = (Option<SeasonId>, FrameKind);
+type SharedFramesKey = (Option<SeasonId>, FrameKind);
 
 pub struct Board {
     pub id: BoardId,
@@ -37,16 +37,16 @@ pub struct Board {
     /// Started by the first call to `feed`.
     feed: OnceLock<Feed>,
     /// Each with the store's time at which it ends.
-    lanes: Mutex<HashMap<SeasonId, (i64, Feed)>>,
+    season_logs: Mutex<HashMap<SeasonId, (i64, Feed)>>,
     /// Locked across a read, so that a crowd makes one.
-    past: tokio::sync::Mutex<HashMap<SeasonId, (Millis, Option<Moment>)>>,
-    last_refusal: Mutex<String>,
+    past_seasons: tokio::sync::Mutex<HashMap<SeasonId, (Millis, Option<Moment>)>>,
+    last_logged_error: Mutex<String>,
     /// These two are by season, where `None` follows the rollover.
-    shared_steps: Mutex<HashMap<KindOfSteps, Weak<SharedSteps>>>,
+    shared_frames: Mutex<HashMap<SharedFramesKey, Weak<SharedFrames>>>,
     trackers: Mutex<HashMap<Option<SeasonId>, Weak<Tracker>>>,
 }
 
-fn living_or_new<K: Eq + Hash, V>(
+fn upgrade_or_insert<K: Eq + Hash, V>(
     all: &mut HashMap<K, Weak<V>>,
     key: K,
     new: impl FnOnce() -> Arc<V>,
@@ -67,10 +67,10 @@ impl Board {
             source,
             log,
             feed: OnceLock::new(),
-            lanes: Mutex::default(),
-            past: Default::default(),
-            last_refusal: Mutex::default(),
-            shared_steps: Mutex::default(),
+            season_logs: Mutex::default(),
+            past_seasons: Default::default(),
+            last_logged_error: Mutex::default(),
+            shared_frames: Mutex::default(),
             trackers: Mutex::default(),
         }
     }
@@ -88,13 +88,13 @@ impl Board {
             .get_or_init(|| Feed::start(self.log.clone(), self.id.clone()))
     }
 
-    pub fn followed(&self) -> Option<&Feed> {
+    pub fn feed_if_started(&self) -> Option<&Feed> {
         self.feed.get()
     }
 
-    pub fn shared_steps(&self, season: &Option<SeasonId>, frames: FrameKind) -> Arc<SharedSteps> {
-        living_or_new(
-            &mut self.shared_steps.lock(),
+    pub fn shared_frames(&self, season: &Option<SeasonId>, frames: FrameKind) -> Arc<SharedFrames> {
+        upgrade_or_insert(
+            &mut self.shared_frames.lock(),
             (season.clone(), frames),
             Arc::default,
         )
@@ -105,7 +105,7 @@ impl Board {
         season: &Option<SeasonId>,
         start: impl FnOnce() -> Arc<Tracker>,
     ) -> Arc<Tracker> {
-        living_or_new(&mut self.trackers.lock(), season.clone(), start)
+        upgrade_or_insert(&mut self.trackers.lock(), season.clone(), start)
     }
 
     /// Returns true if nobody else holds the tracker. Nobody can get it after that, so its task may end.
@@ -157,13 +157,15 @@ impl Board {
                 current: current.id,
             });
         };
-        if let Some(lane) = self.lane(&source.rules, &season, &live) {
-            return Ok(lane.moment(delay).await.ok_or(Busy::NotPublished)?);
+        if let Some(season_log) = self.season_log(&source.rules, &season, &live) {
+            return Ok(season_log.moment(delay).await.ok_or(Busy::NotPublished)?);
         }
         let header = Arc::new(Header::new(self.id.clone(), asked.clone(), &source.rules));
         let delayed_ms = live.as_of.saturating_sub(delay.as_millis() as u64);
         if season.id != current.id && season.end.as_millisecond() <= delayed_ms.cast_signed() {
-            let moment = self.past(&source, &season, header, &live).await?;
+            let moment = self
+                .read_past_season(&source, &season, header, &live)
+                .await?;
             // Such a season has no history to show instead.
             let is_newer = |age_ms: i64| !delay.is_zero() && age_ms < clock::millis(delay);
             if source
@@ -172,31 +174,35 @@ impl Board {
                 .and_then(|records| records.amended_ms_ago(&season))
                 .is_some_and(is_newer)
             {
-                Err(Busy::Spoiler.into())
+                Err(Busy::ChangedWithinDelay.into())
             } else {
                 Ok(moment)
             }
         } else {
-            Ok(Moment::nothing_yet(header, shown.tick_ms, shown.until))
+            Ok(Moment::before_first_board(
+                header,
+                shown.tick_ms,
+                shown.until,
+            ))
         }
     }
 
     /// The feed of a season that is published beside the current one, while even a delayed viewer can see it change.
-    fn lane(&self, rules: &Rules, season: &Season, live: &Moment) -> Option<Feed> {
+    fn season_log(&self, rules: &Rules, season: &Season, live: &Moment) -> Option<Feed> {
         let (until_ms, now_ms) = (
             season.end.as_millisecond() + clock::millis(rules.grace? + MAX_DELAY),
             live.as_of.cast_signed(),
         );
-        let mut lanes = self.lanes.lock();
-        lanes.retain(|_, (until_ms, _)| now_ms < *until_ms);
+        let mut season_logs = self.season_logs.lock();
+        season_logs.retain(|_, (until_ms, _)| now_ms < *until_ms);
         let start = || {
             (
                 until_ms,
-                Feed::start(self.log.clone(), self.id.lane(&season.id)),
+                Feed::start(self.log.clone(), self.id.season_log(&season.id)),
             )
         };
         (now_ms < until_ms && season.id != live.snapshot.header.season).then(|| {
-            lanes
+            season_logs
                 .entry(season.id.clone())
                 .or_insert_with(start)
                 .1
@@ -205,7 +211,7 @@ impl Board {
     }
 
     /// An attached board that is frozen has only its top 100, since its sorted set moves on.
-    pub fn is_held(&self, moment: &Moment) -> bool {
+    pub fn has_only_frozen_top(&self, moment: &Moment) -> bool {
         let header = &moment.snapshot.header;
         header.regions.is_empty()
             && [moment.state, header.state].contains(&State::Frozen)
@@ -217,34 +223,34 @@ impl Board {
         // Around a rollover, a season is in the board's own log and then in a lane.
         let feeds = [self.feed().clone()]
             .into_iter()
-            .chain(self.followed_lane(&newest.snapshot.header.season));
+            .chain(self.followed_season_log(&newest.snapshot.header.season));
         feeds
             .map(|feed| feed.history(&newest.snapshot, delay))
             .max_by_key(Vec::len)
             .unwrap_or_default()
     }
 
-    pub fn followed_lane(&self, season: &SeasonId) -> Option<Feed> {
-        Some(self.lanes.lock().get(season)?.1.clone())
+    pub fn followed_season_log(&self, season: &SeasonId) -> Option<Feed> {
+        Some(self.season_logs.lock().get(season)?.1.clone())
     }
 
-    async fn past(
+    async fn read_past_season(
         &self,
         source: &Source,
         season: &Season,
         header: Arc<Header>,
         live: &Moment,
     ) -> Result<Moment, Refusal> {
-        let mut past = self.past.lock().await;
+        let mut past_seasons = self.past_seasons.lock().await;
         // A ban must show there as soon as anywhere.
         let has_ledger = source.rules.grace.is_some();
-        let life = if has_ledger {
+        let max_age = if has_ledger {
             live.tick_ms.cast_signed() / 2
         } else {
-            PAST_SEASON_LIFE
+            PAST_SEASON_MAX_AGE
         };
-        past.retain(|_, (read_at, _)| clock::now() - *read_at < life);
-        if !past.contains_key(&season.id) {
+        past_seasons.retain(|_, (read_at, _)| clock::now() - *read_at < max_age);
+        if !past_seasons.contains_key(&season.id) {
             let read = async {
                 let state = source.ranking.prepare(season).await?;
                 let state = if has_ledger || state == State::Frozen {
@@ -254,37 +260,37 @@ impl Board {
                 };
                 Ok((state, source.page(season, 0, TOP).await?))
             };
-            let moment =
-                read.await
-                    .map_err(|error| self.unreadable(error))
-                    .ok()
-                    .map(|(state, window)| {
-                        let version = Version(season.end.as_millisecond().try_into().unwrap_or(1));
-                        let snapshot = Arc::new(Snapshot {
-                            header,
-                            version,
-                            rows: window.rows,
-                        });
-                        Moment {
-                            snapshot,
-                            as_of: self.feed().store_time().unwrap_or(live.as_of),
-                            state,
-                            tick_ms: live.tick_ms,
-                            until: None,
-                        }
+            let moment = read
+                .await
+                .map_err(|error| self.report_read_error(error))
+                .ok()
+                .map(|(state, window)| {
+                    let version = Version(season.end.as_millisecond().try_into().unwrap_or(1));
+                    let snapshot = Arc::new(Snapshot {
+                        header,
+                        version,
+                        rows: window.rows,
                     });
-            past.insert(season.id.clone(), (clock::now(), moment));
+                    Moment {
+                        snapshot,
+                        as_of: self.feed().store_time().unwrap_or(live.as_of),
+                        state,
+                        tick_ms: live.tick_ms,
+                        until: None,
+                    }
+                });
+            past_seasons.insert(season.id.clone(), (clock::now(), moment));
         }
-        past[&season.id]
+        past_seasons[&season.id]
             .1
             .clone()
             .ok_or(Refusal::Busy(Busy::Unreadable))
     }
 
     /// The cause names hosts and keys, so it goes to the log, once, and not to the client.
-    pub fn unreadable(&self, error: StoreError) -> Busy {
+    pub fn report_read_error(&self, error: StoreError) -> Busy {
         if let StoreError::Refused(cause) = error
-            && std::mem::replace(&mut *self.last_refusal.lock(), cause.clone()) != cause
+            && std::mem::replace(&mut *self.last_logged_error.lock(), cause.clone()) != cause
         {
             tracing::error!(board = %self.id, "cannot read the ranking: {cause}");
         }

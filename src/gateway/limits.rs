@@ -4,7 +4,7 @@ use std::{num::NonZeroU32, time::Duration};
 
 use ipnet::IpNet;
 
-use super::Patience;
+use super::Timeouts;
 use crate::token::Role;
 
 /// The least number of descriptors kept back from viewers: a quarter for token holders, half for requests, and a quarter for the stores.
@@ -39,14 +39,14 @@ pub struct Limits {
     pub exempt_addresses: Vec<IpNet>,
     /// How long a client may take to send a request, or leave a connection idle.
     pub request_time: Duration,
-    pub patience: Patience,
+    pub timeouts: Timeouts,
 }
 
 impl Limits {
     pub const REQUEST_TIME: Duration = Duration::from_secs(10);
 
     /// How many streams may be open for one more of this kind to be let in. The last places are the overlays' alone.
-    pub fn room_for(&self, role: Option<Role>) -> usize {
+    pub fn stream_limit_for(&self, role: Option<Role>) -> usize {
         match role {
             None => self.viewers,
             Some(Role::Player) => self.streams - self.streams.saturating_sub(self.viewers) / 4,
@@ -77,7 +77,7 @@ impl Limits {
                 .map(|range| range.parse().expect("the range is valid"))
                 .into(),
             request_time: Self::REQUEST_TIME,
-            patience: Patience::default(),
+            timeouts: Timeouts::default(),
         }
     }
 }

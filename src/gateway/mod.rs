@@ -2,14 +2,14 @@
 //!
 //! A gateway keeps nothing that it cannot read again, so any gateway can serve any viewer.
 
+mod address_usage;
 mod admission;
 pub mod around;
 mod board;
-mod census;
 pub mod clock;
-mod entrance;
 mod fanout;
 mod feed;
+mod join;
 mod limits;
 pub mod platform;
 mod read_cache;
@@ -31,23 +31,23 @@ use std::{
     time::Duration,
 };
 
-pub use admission::{Admission, Caller, Conditions, Pass};
+pub use admission::{Admission, Caller, GatewayStatus, TokenSlot};
 use board::Board;
 use dashmap::{DashMap, Entry};
-use entrance::Censuses;
 use fanout::Fanout;
-pub use fanout::{Arrival, Patience, Seat};
+pub use fanout::{NewViewer, Subscription, Timeouts};
+use join::Evictor;
 pub use limits::Limits;
 use read_cache::ReadCache;
-pub use reads::{Excerpt, Nearby};
+pub use reads::{Excerpt, PlayerPosition};
 pub use refusal::{Busy, Refusal};
 use shed::Shed;
-pub use shed::{Automatic, HIGHEST_LEVEL, Levels, Load, SAMPLE_EVERY};
+pub use shed::{AutomaticLevel, HIGHEST_LEVEL, Levels, Load, SAMPLE_EVERY};
 use store_clock::StoreClock;
 pub use timeline::Moment;
 use tokio::{sync::Semaphore, time::sleep};
 use view::Views;
-pub use view::{Projection, SharedSteps, ViewOptions};
+pub use view::{Projection, SharedFrames, ViewOptions};
 
 use crate::{
     board::{BoardId, SeasonId},
@@ -81,9 +81,9 @@ pub struct Gateway {
     views: Arc<Views>,
     fanout: Fanout,
     admission: Admission,
-    censuses: Censuses,
+    evictor: Evictor,
     shed: Arc<Shed>,
-    around_budget: Arc<around::Budget>,
+    around_budget: Arc<around::ReadBudget>,
     read_cache: ReadCache,
     reads_in_flight: Arc<Semaphore>,
     is_draining: AtomicBool,
@@ -93,7 +93,7 @@ pub struct Gateway {
 impl Gateway {
     pub fn start(log: Arc<dyn FrameLog>, limits: Limits) -> io::Result<Arc<Self>> {
         // A counter that first appears with a burst has no rate, and would raise no alert.
-        for busy in Busy::OF_NEWCOMERS {
+        for busy in Busy::NEWCOMER_REASONS {
             drop(
                 METRICS
                     .turn_aways
@@ -108,21 +108,21 @@ impl Gateway {
             log,
             boards: DashMap::new(),
             views: Views::new(limits.custom_views, shed.clone()),
-            fanout: Fanout::start(cores(), limits.patience)?,
+            fanout: Fanout::start(cores(), limits.timeouts)?,
             reads_in_flight: admission.reads_in_flight(),
             admission,
-            censuses: Censuses::default(),
+            evictor: Evictor::default(),
             shed,
-            around_budget: Arc::new(around::Budget::new(limits.read_budget)),
+            around_budget: Arc::new(around::ReadBudget::new(limits.read_budget)),
             read_cache: ReadCache::default(),
             is_draining: AtomicBool::new(false),
             limits,
         });
-        tokio::spawn(Self::keep_house(Arc::downgrade(&gateway)));
+        tokio::spawn(Self::run_maintenance(Arc::downgrade(&gateway)));
         Ok(gateway)
     }
 
-    async fn keep_house(gateway: Weak<Self>) {
+    async fn run_maintenance(gateway: Weak<Self>) {
         for turn in (0..20).cycle() {
             sleep(SAMPLE_EVERY).await;
             let Some(gateway) = gateway.upgrade() else {
@@ -137,7 +137,7 @@ impl Gateway {
                 .shed
                 .sample(read_budget.get(), gateway.viewers() as f64 / viewers as f64);
             gateway.read_cache.forget_old();
-            gateway.censuses.forget_old();
+            gateway.evictor.forget_old();
             if turn == 0 {
                 gateway.admission.forget_idle();
             }
@@ -160,7 +160,7 @@ impl Gateway {
         let families = [&METRICS.board_age, &METRICS.board_unchanged];
         families.iter().for_each(|family| family.clear());
         for board in &self.boards {
-            let Some(feed) = board.followed() else {
+            let Some(feed) = board.feed_if_started() else {
                 continue;
             };
             for (family, age) in families.iter().zip(feed.ages()) {
@@ -234,7 +234,7 @@ impl Gateway {
     }
 
     /// Counts a newcomer as turned away, and says how long it should wait.
-    pub fn turn_away(&self, busy: Busy) -> u64 {
+    pub fn count_refusal(&self, busy: Busy) -> u64 {
         METRICS
             .turn_aways
             .get_or_create(&[("reason", busy.reason())])
@@ -249,14 +249,14 @@ impl Gateway {
     }
 
     /// Waits while many newcomers are still on their way to a shard.
-    pub async fn ready_for_more(&self) {
+    pub async fn wait_until_uncongested(&self) {
         while self.fanout.is_congested() {
             sleep(Duration::from_millis(1)).await;
         }
     }
 
-    pub fn park(&self, arrival: Arrival) {
+    pub fn park(&self, viewer: NewViewer) {
         METRICS.connects.inc();
-        self.fanout.park(arrival);
+        self.fanout.park(viewer);
     }
 }

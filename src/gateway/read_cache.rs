@@ -21,7 +21,7 @@ const MAX_ID_BYTES: usize = 512;
 const FRIENDS_PER_READ: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Question {
+pub enum Query {
     Page { offset: usize, count: usize },
     Around { player_id: String, radius: usize },
     Friends(Vec<String>),
@@ -29,7 +29,7 @@ pub enum Question {
     Certificate(Option<u32>),
 }
 
-impl Question {
+impl Query {
     /// How many reads of the budget it is worth.
     pub fn weight(&self) -> u32 {
         if let Self::Friends(ids) = self {
@@ -68,20 +68,20 @@ pub struct SharedRead {
 }
 
 /// The third part is when the board was last published, so that no answer is older than the stream.
-pub type Key = (BoardId, SeasonId, u64, Question);
+pub type Key = (BoardId, SeasonId, u64, Query);
 
 #[derive(Default)]
 pub struct ReadCache(DashMap<Key, (Millis, Arc<SharedRead>)>);
 
 impl ReadCache {
     /// The read to wait for, and whether nobody had asked yet.
-    pub fn join(&self, key: Key, tick_ms: u64, is_spared: bool) -> (Arc<SharedRead>, bool) {
+    pub fn join(&self, key: Key, tick_ms: u64, has_priority: bool) -> (Arc<SharedRead>, bool) {
         let is_too_long = key.3.id_bytes() > MAX_ID_BYTES;
         // Spared reads are bounded by their own rates, and a flood must not crowd them out.
-        let may_keep = !is_too_long && (is_spared || self.0.len() < MAX_READS);
+        let may_keep = !is_too_long && (has_priority || self.0.len() < MAX_READS);
         let now = clock::now();
         match self.0.entry(key) {
-            Entry::Occupied(held) if now < held.get().0 => (held.get().1.clone(), false),
+            Entry::Occupied(cached) if now < cached.get().0 => (cached.get().1.clone(), false),
             entry if may_keep => (
                 entry
                     .insert((now.saturating_add_unsigned(tick_ms), Arc::default()))

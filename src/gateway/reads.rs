@@ -9,7 +9,7 @@ use super::{
     Busy, Caller, Gateway, Moment, Refusal, Target,
     board::Board,
     clock,
-    read_cache::{Answer, Question},
+    read_cache::{Answer, Query},
 };
 use crate::{
     board::Season,
@@ -31,11 +31,11 @@ pub struct Excerpt {
 }
 
 /// Where a player was found.
-pub enum Nearby {
+pub enum PlayerPosition {
     /// At this index of the excerpt.
-    At(usize),
+    InExcerpt(usize),
     /// Without neighbours, as below an exact tier.
-    Alone(Placed),
+    WithoutNeighbours(Placed),
 }
 
 /// The board as if it ended with the moment's rows.
@@ -99,14 +99,14 @@ impl Gateway {
         count: usize,
     ) -> Result<Excerpt, Refusal> {
         let (board, moment) = self.current(target).await?;
-        let is_spared = self
+        let has_priority = self
             .admission
             .read(caller, None, 1)
             .inspect_err(|_| METRICS.count_read("limited"))?;
         Ok(Excerpt::from_store(
             &moment,
             &mut self
-                .ask(&board, &moment, Question::Page { offset, count }, is_spared)
+                .shared_query(&board, &moment, Query::Page { offset, count }, has_priority)
                 .await?,
         ))
     }
@@ -118,33 +118,33 @@ impl Gateway {
         caller: &Caller,
         player_id: &str,
         radius: usize,
-    ) -> Result<(Excerpt, Nearby), Refusal> {
+    ) -> Result<(Excerpt, PlayerPosition), Refusal> {
         let (board, moment) = self.current(target).await?;
-        let is_spared = self
+        let has_priority = self
             .admission
             .read(caller, Some(player_id), 1)
             .inspect_err(|_| METRICS.count_read("limited"))?;
         if let Some((excerpt, index)) = Excerpt::around_in(&moment, player_id, radius) {
-            self.check_not_shed(is_spared)?;
+            self.check_not_shed(has_priority)?;
             METRICS.count_read("memory");
-            return Ok((excerpt, Nearby::At(index)));
+            return Ok((excerpt, PlayerPosition::InExcerpt(index)));
         }
         let mut answer = self
-            .ask(
+            .shared_query(
                 &board,
                 &moment,
-                Question::Around {
+                Query::Around {
                     player_id: player_id.to_owned(),
                     radius,
                 },
-                is_spared,
+                has_priority,
             )
             .await?;
-        let nearby = answer
+        let position = answer
             .window
             .as_ref()
-            .map(|_| Nearby::At(answer.number))
-            .or_else(|| answer.placed.pop().map(Nearby::Alone));
+            .map(|_| PlayerPosition::InExcerpt(answer.number))
+            .or_else(|| answer.placed.pop().map(PlayerPosition::WithoutNeighbours));
         let unknown = if moment.snapshot.header.regions.is_empty() {
             Refusal::UnknownPlayer
         } else {
@@ -152,7 +152,7 @@ impl Gateway {
         };
         Ok((
             Excerpt::from_store(&moment, &mut answer),
-            nearby.ok_or_else(|| unknown(player_id.to_owned()))?,
+            position.ok_or_else(|| unknown(player_id.to_owned()))?,
         ))
     }
 
@@ -164,17 +164,19 @@ impl Gateway {
         ids: &[String],
     ) -> Result<(Excerpt, Vec<Placed>), Refusal> {
         let (board, moment) = self.current(target).await?;
-        let question = Question::Friends(ids.to_vec());
-        let own = caller
+        let query = Query::Friends(ids.to_vec());
+        let own_id = caller
             .holder
             .as_ref()
             .map(|holder| &holder.subject)
             .filter(|subject| ids.contains(subject));
-        let is_spared = self
+        let has_priority = self
             .admission
-            .read(caller, own.map(String::as_str), question.weight())
+            .read(caller, own_id.map(String::as_str), query.weight())
             .inspect_err(|_| METRICS.count_read("limited"))?;
-        let mut answer = self.ask(&board, &moment, question, is_spared).await?;
+        let mut answer = self
+            .shared_query(&board, &moment, query, has_priority)
+            .await?;
         Ok((Excerpt::from_store(&moment, &mut answer), answer.placed))
     }
 
@@ -182,7 +184,7 @@ impl Gateway {
     pub async fn total_players(&self, target: &Target) -> Result<Option<usize>, Refusal> {
         let (board, moment) = self.current(target).await?;
         let total = self
-            .ask(&board, &moment, Question::Total, true)
+            .shared_query(&board, &moment, Query::Total, true)
             .await?
             .number;
         Ok(moment.snapshot.header.regions.is_empty().then_some(total))
@@ -196,9 +198,9 @@ impl Gateway {
         revision: Option<u32>,
     ) -> Result<Option<(Excerpt, Arc<Certificate>)>, Refusal> {
         let (board, moment) = self.current(target).await?;
-        let is_spared = self.admission.read(caller, None, 1)? || revision.is_none();
+        let has_priority = self.admission.read(caller, None, 1)? || revision.is_none();
         let mut answer = self
-            .ask(&board, &moment, Question::Certificate(revision), is_spared)
+            .shared_query(&board, &moment, Query::Certificate(revision), has_priority)
             .await?;
         Ok(answer
             .certificate
@@ -209,43 +211,43 @@ impl Gateway {
     async fn current(&self, target: &Target) -> Result<(Arc<Board>, Moment), Refusal> {
         let board = self.board(&target.board)?;
         let moment = board.moment(target.season.as_ref(), Duration::ZERO).await?;
-        if board.is_held(&moment) {
-            Err(Busy::Held.into())
+        if board.has_only_frozen_top(&moment) {
+            Err(Busy::Frozen.into())
         } else {
             Ok((board, moment))
         }
     }
 
-    fn check_not_shed(&self, is_spared: bool) -> Result<(), Busy> {
-        if is_spared || self.shed.levels().level == 0 {
+    fn check_not_shed(&self, has_priority: bool) -> Result<(), Busy> {
+        if has_priority || self.shed.levels().level == 0 {
             return Ok(());
         }
         METRICS.count_read("shed");
         Err(Busy::ReadsShed)
     }
 
-    async fn ask(
+    async fn shared_query(
         &self,
         board: &Board,
         moment: &Moment,
-        question: Question,
-        is_spared: bool,
+        query: Query,
+        has_priority: bool,
     ) -> Result<Answer, Busy> {
         let key = (
             board.id.clone(),
             moment.snapshot.header.season.clone(),
             moment.as_of,
-            question.clone(),
+            query.clone(),
         );
-        let (read, is_new) = self.read_cache.join(key, moment.tick_ms, is_spared);
+        let (read, is_new) = self.read_cache.join(key, moment.tick_ms, has_priority);
         // Refused reads count too, or the level would drop while the flood goes on.
-        if is_new && !is_spared {
-            (0..question.weight()).for_each(|_| self.shed.note_wanted_read());
+        if is_new && !has_priority {
+            (0..query.weight()).for_each(|_| self.shed.record_requested_read());
         }
-        self.check_not_shed(is_spared)?;
-        if !is_spared
+        self.check_not_shed(has_priority)?;
+        if !has_priority
             && !read.is_started.load(Ordering::Relaxed)
-            && !self.admission.budget_allows_reads(question.weight())
+            && !self.admission.budget_allows_reads(query.weight())
         {
             METRICS.count_read("limited");
             return Err(Busy::TooManyReads);
@@ -256,16 +258,16 @@ impl Gateway {
             "store"
         });
         read.answer
-            .get_or_init(|| self.ask_store(board, moment, &question))
+            .get_or_init(|| self.query_store(board, moment, &query))
             .await
             .clone()
     }
 
-    async fn ask_store(
+    async fn query_store(
         &self,
         board: &Board,
         moment: &Moment,
-        question: &Question,
+        query: &Query,
     ) -> Result<Answer, Busy> {
         let source = board.source();
         let source = if source.rules.regions.is_empty() {
@@ -274,31 +276,27 @@ impl Gateway {
             top_only(&source, moment).into()
         };
         let season = board.season_of(moment).ok_or(Busy::NotPublished)?;
-        let _turn = self
+        let _permit = self
             .reads_in_flight
             .try_acquire()
             .map_err(|_| Busy::TooManyReads)?;
         let began = Instant::now();
-        let answer = answer(&source, &season, question).await;
-        self.shed.note_read(began.elapsed() / question.weight());
+        let answer = answer(&source, &season, query).await;
+        self.shed.record_read_time(began.elapsed() / query.weight());
         Ok(Answer {
             as_of: board.feed().store_time().unwrap_or(moment.as_of),
-            ..answer.map_err(|error| board.unreadable(error))?
+            ..answer.map_err(|error| board.report_read_error(error))?
         })
     }
 }
 
-async fn answer(
-    source: &Source,
-    season: &Season,
-    question: &Question,
-) -> Result<Answer, StoreError> {
+async fn answer(source: &Source, season: &Season, query: &Query) -> Result<Answer, StoreError> {
     let mut answer = Answer::default();
-    match question {
-        &Question::Page { offset, count } => {
+    match query {
+        &Query::Page { offset, count } => {
             answer.window = Some(source.page(season, offset, count).await?)
         }
-        Question::Around { player_id, radius } => {
+        Query::Around { player_id, radius } => {
             match source.around(season, player_id, *radius).await? {
                 Some((window, index)) => (answer.window, answer.number) = (Some(window), index),
                 None if source.rules.exact_top.is_some() => {
@@ -307,13 +305,13 @@ async fn answer(
                 None => {}
             }
         }
-        Question::Friends(ids) => {
+        Query::Friends(ids) => {
             answer.placed = source
                 .players(season, &ids.iter().map(String::as_str).collect::<Vec<_>>())
                 .await?
         }
-        Question::Total => answer.number = source.ranking.total(season).await?,
-        Question::Certificate(revision) => {
+        Query::Total => answer.number = source.ranking.total(season).await?,
+        Query::Certificate(revision) => {
             if let Some(records) = source.ranking.records() {
                 answer.certificate = records.certified(season, *revision).await?;
             }

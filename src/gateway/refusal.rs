@@ -32,9 +32,9 @@ pub enum Busy {
     #[error(
         "the organiser holds this board as it is, so ranks and pages below the top 100 are off"
     )]
-    Held,
+    Frozen,
     #[error("this season has changed within your delay; it shows again when that has passed")]
-    Spoiler,
+    ChangedWithinDelay,
     #[error("too many reads are waiting for the ranking")]
     TooManyReads,
     #[error(
@@ -57,7 +57,7 @@ pub enum Busy {
 
 impl Busy {
     /// One for each reason.
-    pub const OF_NEWCOMERS: [Self; 7] = [
+    pub const NEWCOMER_REASONS: [Self; 7] = [
         Self::NotPublished,
         Self::NewcomersShed,
         Self::TooManyViewers,
@@ -72,8 +72,8 @@ impl Busy {
         match self {
             Self::NotPublished
             | Self::Unreadable
-            | Self::Held
-            | Self::Spoiler
+            | Self::Frozen
+            | Self::ChangedWithinDelay
             | Self::TooManyReads => "unavailable",
             Self::ReadsShed | Self::NewcomersShed => "overloaded",
             Self::TooManyViewers => "full",

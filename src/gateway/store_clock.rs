@@ -10,7 +10,7 @@ use super::{
 };
 use crate::store::frame_log::FrameLog;
 
-const READING_LIFE: Millis = 1000;
+const MAX_READING_AGE: Millis = 1000;
 
 pub struct StoreClock {
     log: Arc<dyn FrameLog>,
@@ -28,7 +28,7 @@ impl StoreClock {
 
     pub async fn now_ms(&self) -> Option<Millis> {
         let mut reading = self.reading.lock().await;
-        if reading.is_none_or(|(at, _)| clock::now() - at > READING_LIFE) {
+        if reading.is_none_or(|(at, _)| clock::now() - at > MAX_READING_AGE) {
             let asked_at = clock::now();
             let store_ms = self.log.now_ms().await.ok();
             let answered_at = clock::now();
@@ -47,7 +47,7 @@ impl Gateway {
         let from_a_feed = self
             .boards
             .iter()
-            .find_map(|board| board.followed()?.store_time());
+            .find_map(|board| board.feed_if_started()?.store_time());
         from_a_feed.unwrap_or_else(clock::unix_ms)
     }
 }

@@ -40,8 +40,8 @@ use super::{
 use crate::{
     api::budget::KeptUntilSent,
     gateway::{
-        Arrival, Limits, Seat,
-        wire::{Encoding, Greeting, tls::Session},
+        Limits, NewViewer, Subscription,
+        wire::{Encoding, Preamble, tls::Session},
     },
 };
 
@@ -50,9 +50,9 @@ const FAREWELL_WAIT: Duration = Duration::from_secs(2);
 
 pub enum Handover {
     Park {
-        seat: Seat,
+        subscription: Subscription,
         encoding: Encoding,
-        greeting: Greeting,
+        preamble: Preamble,
     },
     Farewell(Vec<u8>),
 }
@@ -282,21 +282,21 @@ async fn converse(
     };
     match handover {
         Handover::Park {
-            seat,
+            subscription,
             encoding,
-            greeting,
+            preamble,
         } => {
             // A copy, so that a queued newcomer does not keep hyper's whole buffer alive.
             let mut early_input = read_buf.to_vec();
             timeout(patience, transport.flush()).await??;
             let (socket, tls) = transport.dismantle(&mut early_input)?;
             let gateway = site.gateway().expect("only a gateway gives seats");
-            gateway.park(Arrival {
+            gateway.park(NewViewer {
                 socket: socket.into_std()?,
                 tls,
-                seat,
+                subscription,
                 encoding,
-                greeting,
+                preamble,
                 early_input,
             });
             Ok(())

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     api::Shared,
     gateway::{
-        Gateway, Patience,
+        Gateway, Timeouts,
         platform::{self, Listener},
     },
 };
@@ -38,7 +38,7 @@ pub fn bind(address: SocketAddr, is_only_v6: bool) -> io::Result<std::net::TcpLi
     socket.set_reuse_address(cfg!(unix))?;
     socket.set_tcp_nodelay(true)?;
     socket.set_nonblocking(true)?;
-    platform::drop_stalled_peers(&socket, Patience::default().give_up_after)?;
+    platform::drop_stalled_peers(&socket, Timeouts::default().give_up_after)?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     Ok(socket.into())
@@ -84,7 +84,7 @@ impl Site {
                 // In a storm, connections wait in the kernel's backlog until those before them are parked.
                 tokio::task::yield_now().await;
                 if let Some(gateway) = self.gateway() {
-                    gateway.ready_for_more().await;
+                    gateway.wait_until_uncongested().await;
                 }
             }
             match listener.accept().await {

@@ -3,13 +3,13 @@
 //! Any number of publishers may run a board, with no leader. An append succeeds only onto the head that the
 //! publisher read, and only within the tick in which it read it, so one entry a tick wins and none is old.
 
-mod lanes;
 mod retention;
+mod season_logs;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-pub use lanes::publish;
 use retention::Retention;
+pub use season_logs::publish;
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
@@ -43,7 +43,7 @@ pub struct Publisher {
     /// The highest position ever seen, which outlives a flush of the log.
     floor_ms: u64,
     /// Whether the newest entry is ours.
-    is_leading: bool,
+    wrote_newest_entry: bool,
     /// Ticks in a row that were over before their entry reached the store.
     late_ticks: u32,
     retention: Retention,
@@ -63,7 +63,7 @@ impl Publisher {
             tick,
             head: None,
             floor_ms: 0,
-            is_leading: false,
+            wrote_newest_entry: false,
             late_ticks: 0,
             retention: Retention::default(),
             reported_regions: BTreeSet::new(),
@@ -72,9 +72,9 @@ impl Publisher {
     }
 
     /// Keeps to one season, in that season's lane.
-    fn of_season(self, season: Season) -> Self {
+    fn for_season(self, season: Season) -> Self {
         Self {
-            log_id: self.source.id.lane(&season.id),
+            log_id: self.source.id.season_log(&season.id),
             season: Some(season),
             ..self
         }
@@ -89,7 +89,7 @@ impl Publisher {
                         tracing::info!(board = %self.log_id, "publishing again");
                     }
                     // Coming a little later, the spare finds the tick done and leaves the ranking alone.
-                    if self.is_leading {
+                    if self.wrote_newest_entry {
                         next_tick
                     } else {
                         next_tick + self.tick / 40
@@ -206,14 +206,14 @@ impl Publisher {
             record: record.clone(),
             keep,
         };
-        self.is_leading = self.log.append(&self.log_id, append).await?;
-        if self.is_leading {
+        self.wrote_newest_entry = self.log.append(&self.log_id, append).await?;
+        if self.wrote_newest_entry {
             METRICS.publisher_wins.inc();
-            self.retention.note(&record);
+            self.retention.record_size(&record);
             self.floor_ms = head.position.ms;
             self.head = Some(head);
         }
-        self.late_ticks = if !self.is_leading && Instant::now() >= next_tick {
+        self.late_ticks = if !self.wrote_newest_entry && Instant::now() >= next_tick {
             self.late_ticks.saturating_add(1)
         } else {
             0
@@ -233,14 +233,14 @@ impl Publisher {
             let newest = tail.records.last().map(|record| record.position);
             reading = (tail.now_ms, newest);
 
-            let held = self.head.as_ref().map(|head| head.position);
-            if held == newest {
+            let known = self.head.as_ref().map(|head| head.position);
+            if known == newest {
                 return Ok(reading);
             }
-            self.is_leading = false;
+            self.wrote_newest_entry = false;
             let unseen = tail
                 .records
-                .rsplit(|record| Some(record.position) == held)
+                .rsplit(|record| Some(record.position) == known)
                 .next()
                 .unwrap_or_default();
             let head = Head::replay(self.head.clone(), unseen)
@@ -248,7 +248,9 @@ impl Publisher {
                 .filter(|head| Some(head.position) == newest);
             if let Some(Head { position, .. }) = &head {
                 self.floor_ms = self.floor_ms.max(position.ms);
-                unseen.iter().for_each(|record| self.retention.note(record));
+                unseen
+                    .iter()
+                    .for_each(|record| self.retention.record_size(record));
                 self.head = head;
                 return Ok(reading);
             }

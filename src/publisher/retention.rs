@@ -13,7 +13,7 @@ pub struct Retention {
 }
 
 impl Retention {
-    pub fn note(&mut self, record: &Record) {
+    pub fn record_size(&mut self, record: &Record) {
         self.sizes.push_back(record.bytes.len());
     }
 
@@ -43,7 +43,7 @@ mod tests {
             bytes: vec![0; size].into(),
         };
         let mut retention = Retention::default();
-        (0..1000).for_each(|_| retention.note(&record));
+        (0..1000).for_each(|_| retention.record_size(&record));
         retention.keep(
             &record,
             Tick {

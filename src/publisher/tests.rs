@@ -15,14 +15,14 @@ use crate::{
 const TICK: Duration = Duration::from_secs(1);
 
 /// A board whose one score is the number of seconds since it began. An answer takes `latency` to arrive.
-struct Stopwatch {
+struct SecondsRanking {
     start: Instant,
     latency: Duration,
     reads: AtomicU32,
 }
 
 #[async_trait]
-impl Ranking for Stopwatch {
+impl Ranking for SecondsRanking {
     async fn rows(&self, _: &Season, _: usize, _: usize) -> Result<Rows, StoreError> {
         self.reads.fetch_add(1, Ordering::Relaxed);
         let board = rows(&format!("a{}", self.start.elapsed().as_secs()));
@@ -43,13 +43,13 @@ impl Ranking for Stopwatch {
     }
 }
 
-struct Stage {
+struct Fixture {
     log: Arc<MemoryLog>,
     start: Instant,
     id: BoardId,
 }
 
-impl Stage {
+impl Fixture {
     fn new() -> Self {
         Self {
             log: Arc::new(MemoryLog::starting_at(100 * TICK)),
@@ -58,8 +58,8 @@ impl Stage {
         }
     }
 
-    fn publisher(&self, latency_ms: u64) -> (JoinHandle<()>, Arc<Stopwatch>) {
-        let ranking = Arc::new(Stopwatch {
+    fn publisher(&self, latency_ms: u64) -> (JoinHandle<()>, Arc<SecondsRanking>) {
+        let ranking = Arc::new(SecondsRanking {
             start: self.start,
             latency: Duration::from_millis(latency_ms),
             reads: 0.into(),
@@ -96,29 +96,29 @@ fn every_second(seconds: std::ops::RangeInclusive<u64>) -> Vec<(u64, u64)> {
 async fn stopping_either_publisher_at_any_point_loses_no_tick() {
     for stopped in 0..2 {
         for stop_ms in [4999, 5002, 5026, 5500] {
-            let stage = Stage::new();
-            let pair = [stage.publisher(5).0, stage.publisher(5).0];
+            let fixture = Fixture::new();
+            let pair = [fixture.publisher(5).0, fixture.publisher(5).0];
             sleep(Duration::from_millis(stop_ms)).await;
             pair[stopped].abort();
-            sleep_until(stage.start + TICK * 40 + TICK / 2).await;
-            assert_eq!(stage.published().await, every_second(0..=40));
+            sleep_until(fixture.start + TICK * 40 + TICK / 2).await;
+            assert_eq!(fixture.published().await, every_second(0..=40));
         }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_snapshot_that_outlives_its_tick_is_not_published() {
-    let stage = Stage::new();
-    let (_, ranking) = stage.publisher(1500);
+    let fixture = Fixture::new();
+    let (_, ranking) = fixture.publisher(1500);
     sleep(TICK * 10).await;
     assert!(ranking.reads.load(Ordering::Relaxed) > 3);
-    assert_eq!(stage.published().await, []);
+    assert_eq!(fixture.published().await, []);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_pair_reads_the_ranking_about_once_a_tick() {
-    let stage = Stage::new();
-    let rankings = [stage.publisher(5).1, stage.publisher(5).1];
+    let fixture = Fixture::new();
+    let rankings = [fixture.publisher(5).1, fixture.publisher(5).1];
     sleep(TICK * 99 + TICK / 2).await;
     assert_eq!(
         rankings
@@ -131,12 +131,12 @@ async fn a_pair_reads_the_ranking_about_once_a_tick() {
 
 #[tokio::test(start_paused = true)]
 async fn a_damaged_log_is_mended_with_a_whole_board() {
-    let stage = Stage::new();
-    stage.publisher(0);
+    let fixture = Fixture::new();
+    fixture.publisher(0);
     sleep(TICK * 2 + TICK / 2).await;
-    let after = stage
+    let after = fixture
         .log
-        .tail(&stage.id, 1)
+        .tail(&fixture.id, 1)
         .await
         .unwrap()
         .records
@@ -150,10 +150,10 @@ async fn a_damaged_log_is_mended_with_a_whole_board() {
         bytes: "?".into(),
     };
     assert!(
-        stage
+        fixture
             .log
             .append(
-                &stage.id,
+                &fixture.id,
                 Append {
                     after,
                     during_ms: 0..u64::MAX,
@@ -165,24 +165,24 @@ async fn a_damaged_log_is_mended_with_a_whole_board() {
             .unwrap()
     );
     sleep(TICK * 2).await;
-    assert_eq!(stage.published().await, every_second(0..=4));
+    assert_eq!(fixture.published().await, every_second(0..=4));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_log_is_trimmed_but_still_covers_the_longest_delay() {
-    let stage = Stage::new();
-    stage.publisher(0);
+    let fixture = Fixture::new();
+    fixture.publisher(0);
     sleep(TICK * 400 + TICK / 2).await;
-    assert_eq!(stage.published().await, every_second(90..=400));
+    assert_eq!(fixture.published().await, every_second(90..=400));
 }
 
 /// A merged board whose one region is lost, with a score of 0, until `back_at`. A read first waits its turn.
-struct Returning {
+struct RecoveringRegion {
     back_at: Instant,
 }
 
 #[async_trait]
-impl Ranking for Returning {
+impl Ranking for RecoveringRegion {
     async fn prepare(&self, season: &Season) -> Result<State, StoreError> {
         sleep(TICK / 20).await;
         Ok(if self.stale_regions(season).is_empty() {
@@ -213,19 +213,24 @@ impl Ranking for Returning {
 #[tokio::test(start_paused = true)]
 async fn whenever_a_region_returns_its_rows_and_its_staleness_change_in_the_same_frame() {
     for back_ms in (1000..2000).step_by(10) {
-        let stage = Stage::new();
-        let ranking = Arc::new(Returning {
-            back_at: stage.start + Duration::from_millis(back_ms),
+        let fixture = Fixture::new();
+        let ranking = Arc::new(RecoveringRegion {
+            back_at: fixture.start + Duration::from_millis(back_ms),
         });
         let source = Source {
-            id: stage.id.clone(),
+            id: fixture.id.clone(),
             rules: Rules::default(),
             ranking,
         };
-        let publisher = tokio::spawn(Publisher::new(source, stage.log.clone(), TICK).run());
+        let publisher = tokio::spawn(Publisher::new(source, fixture.log.clone(), TICK).run());
         sleep(TICK * 2 + TICK / 2).await;
         publisher.abort();
-        let records = stage.log.tail(&stage.id, usize::MAX).await.unwrap().records;
+        let records = fixture
+            .log
+            .tail(&fixture.id, usize::MAX)
+            .await
+            .unwrap()
+            .records;
         assert_eq!(records.len(), 3, "back at {back_ms} ms");
         for Head { snapshot, .. } in Head::replay(None, &records) {
             let is_old = snapshot.rows == rows("a0");

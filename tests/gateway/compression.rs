@@ -5,19 +5,19 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use grandstand::{
     frame::{Frame, State},
-    gateway::{Limits, Patience},
+    gateway::{Limits, Timeouts},
 };
 
 use crate::support::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn any_mix_of_frames_pings_and_skips_decodes() {
-    let patience = Patience {
+    let timeouts = Timeouts {
         ping_every: Duration::from_millis(100),
-        ..Patience::default()
+        ..Timeouts::default()
     };
     let mut stage = Stage::with_limits(Limits {
-        patience,
+        timeouts,
         ..limits()
     });
     let mut viewers = Vec::new();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use grandstand::{
     frame::Frame,
-    gateway::{Limits, Patience},
+    gateway::{Limits, Timeouts},
 };
 
 use crate::support::*;
@@ -48,13 +48,13 @@ async fn a_slow_viewer_gets_a_small_backlog_and_then_the_newest_board() {
 
 #[tokio::test]
 async fn lag_that_only_a_missing_pong_reveals_stops_the_frames_until_it_comes() {
-    let patience = Patience {
+    let timeouts = Timeouts {
         ping_every: ms(100),
         pong_within: ms(200),
-        ..Patience::default()
+        ..Timeouts::default()
     };
     let stage = Stage::with_limits(Limits {
-        patience,
+        timeouts,
         ..limits()
     });
     stage.churn(1, 4);
@@ -78,13 +78,13 @@ async fn lag_that_only_a_missing_pong_reveals_stops_the_frames_until_it_comes() 
 
 #[tokio::test]
 async fn viewers_that_take_or_answer_nothing_are_closed_and_others_stay() {
-    let patience = Patience {
+    let timeouts = Timeouts {
         ping_every: ms(100),
         pong_within: ms(1000),
         give_up_after: ms(2000),
     };
     let stage = Stage::with_limits(Limits {
-        patience,
+        timeouts,
         ..limits()
     });
     stage.churn(3, 60);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::{SinkExt, StreamExt, future::join_all};
 use grandstand::{
     board::Rules,
-    client::Follower,
+    client::BoardFollower,
     frame::{Frame, FullFrame, State, Version},
     gateway::{Limits, clock::unix_ms},
 };
@@ -258,11 +258,11 @@ async fn tokio_tungstenite_follows_the_board_and_closes_cleanly() {
         tokio_tungstenite::connect_async(format!("ws://{}{STREAM}", stage.node.address))
             .await
             .unwrap();
-    let mut follower = Follower::default();
+    let mut follower = BoardFollower::default();
     for _ in 0..30 {
         if let Message::Text(json) = socket.next().await.unwrap().unwrap() {
             follower
-                .take(&serde_json::from_str(&json).unwrap())
+                .apply(&serde_json::from_str(&json).unwrap())
                 .unwrap();
         }
     }

@@ -12,14 +12,14 @@ use async_trait::async_trait;
 use fastrand::Rng;
 use grandstand::{
     board::{Rules, Season, SeasonId, Ties},
-    client::{FollowedPlayers, Follower, Surroundings},
+    client::{BoardFollower, PinnedPlayers, Surroundings},
     frame::{
         Absence, Frame, Header, MAX_RADIUS, Row, Rows, Score, Snapshot, Standing, State, TOP,
         Version, mark_ties, neighbours, ranked,
     },
     gateway::{
         Moment, Projection, ViewOptions,
-        around::{Budget, Followed, Round, Scene, Tracker, Whom, Wish},
+        around::{PinRequest, Pins, ReadBudget, ReadRound, ReadScope, SweepContext, Tracker},
         clock::{self, millis},
         wire::{FrameKind, Variant},
     },
@@ -133,10 +133,10 @@ struct Viewer {
     radius: usize,
     joins_at: usize,
     projection: Option<Projection>,
-    followed: Option<Followed>,
+    followed: Option<Pins>,
     /// The number of the last update that it was sent.
     holds: Option<u32>,
-    client: (Follower, FollowedPlayers),
+    client: (BoardFollower, PinnedPlayers),
     steps: Vec<Value>,
 }
 
@@ -183,18 +183,18 @@ impl Viewer {
             .projection
             .get_or_insert_with(|| Projection::new(self.options, moment, !is_shed, now));
         let followed = self.followed.get_or_insert_with(|| {
-            let wishes: Vec<_> = self
+            let requests: Vec<_> = self
                 .players
                 .iter()
-                .map(|id| Wish {
+                .map(|id| PinRequest {
                     id,
                     asked: id,
-                    is_spared: false,
+                    has_priority: false,
                 })
                 .collect();
-            Followed::new(
+            Pins::new(
                 tracker.clone(),
-                &wishes,
+                &requests,
                 self.radius,
                 millis(self.options.delay),
             )
@@ -220,12 +220,12 @@ impl Viewer {
             }
         }
         if !is_blocked {
-            let scene = Scene::new(
+            let context = SweepContext::new(
                 moment.clone(),
                 self.options,
                 is_shed.then_some(Absence::Shed),
             );
-            followed.catch_up(&scene, now, &mut Vec::new(), |json| {
+            followed.catch_up(&context, now, &mut Vec::new(), |json| {
                 frames.push(serde_json::from_slice(json).unwrap())
             });
         }
@@ -235,8 +235,8 @@ impl Viewer {
     fn take_and_check(&mut self, frames: Vec<Value>, past: &[Past], ties: Ties) {
         for frame in &frames {
             let frame: Frame = serde_json::from_value(frame.clone()).unwrap();
-            self.client.0.take(&frame).unwrap();
-            self.client.1.take(&frame).unwrap();
+            self.client.0.apply(&frame).unwrap();
+            self.client.1.apply(&frame).unwrap();
         }
         let (board, tick) = (self.client.0.board().unwrap(), past.len() - 1);
         let shown = tick - self.delay_ticks();
@@ -362,7 +362,7 @@ async fn play(seed: u64, limits: &[usize], viewers: usize) -> Vec<Value> {
         SeasonId::all(),
         &source.rules,
     ));
-    let tracker = Arc::new(Tracker::new(Arc::new(Budget::new(
+    let tracker = Arc::new(Tracker::new(Arc::new(ReadBudget::new(
         NonZeroU32::new(2000).unwrap(),
     ))));
     let mut viewers: Vec<_> = (0..viewers)
@@ -422,10 +422,10 @@ async fn play(seed: u64, limits: &[usize], viewers: usize) -> Vec<Value> {
         let (season, as_of) = (&source.rules.calendar.current(0), &|| as_of + 500);
         let report = &|outcome: Result<Duration, StoreError>| assert!(outcome.is_ok());
         tracker
-            .read(&Round {
+            .read(&ReadRound {
                 source: &source,
                 season,
-                whom: Whom::Everyone,
+                scope: ReadScope::Everyone,
                 tick_ms: 1000,
                 as_of,
                 report,

@@ -12,7 +12,9 @@ use std::{
 
 use grandstand::{
     client::{Backoff, FIRST_FRAME_WAIT},
-    gateway::{Admission, Automatic, Caller, Conditions, Load, SAMPLE_EVERY, clock::millis},
+    gateway::{
+        Admission, AutomaticLevel, Caller, GatewayStatus, Load, SAMPLE_EVERY, clock::millis,
+    },
 };
 
 use super::Fleet;
@@ -59,7 +61,7 @@ pub struct Gateway {
     /// Connections that wait to be accepted, with the time at which each was dialled.
     pub backlog: VecDeque<(Duration, Backoff)>,
     admission: Admission<VirtualClock>,
-    automatic: Automatic,
+    automatic: AutomaticLevel,
     /// When the sweep under way began, and how many viewers it has left.
     sweep: Option<(Duration, f64)>,
     owes_diff: bool,
@@ -77,7 +79,7 @@ impl Gateway {
             level: 0,
             backlog: VecDeque::new(),
             admission: Admission::new(fleet.limits.clone(), clock),
-            automatic: Automatic::default(),
+            automatic: AutomaticLevel::default(),
             sweep: None,
             owes_diff: false,
             owes_status: false,
@@ -153,7 +155,7 @@ impl Gateway {
             self.connect_credit_us -= fleet.costs.cpu_us_per_connect;
             match self.admission.enter(
                 &VIEWER,
-                Conditions {
+                GatewayStatus {
                     viewers: self.viewers,
                     shed_level: self.level,
                     is_draining: false,

@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, ensure};
 use flate2::{Decompress, FlushDecompress, Status};
 use grandstand::{
-    client::Follower,
+    client::BoardFollower,
     frame::{CompactFrame, DiffFrame, Frame, FullFrame, RankedRow, State, Version},
     gateway::wire::{FLUSH_MARK, WINDOW},
 };
@@ -30,7 +30,7 @@ const HISTORIES_KEPT: usize = 512;
 pub struct History {
     /// The end of all that has been decompressed.
     window: Vec<u8>,
-    follower: Follower,
+    follower: BoardFollower,
     steps: RefCell<Vec<Rc<Step>>>,
     /// The same board with an empty window.
     without_window: RefCell<Weak<History>>,
@@ -163,7 +163,7 @@ impl Histories {
                 });
             }
             next.follower
-                .take(&frame)
+                .apply(&frame)
                 .ok()
                 .context("a frame does not follow from the one before")?;
             if let (Frame::Full(_) | Frame::Diff(_), Some(board)) = (&frame, next.board()) {

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use grandstand::{
-    client::{Backoff, FIRST_FRAME_WAIT, FollowedPlayers},
+    client::{Backoff, FIRST_FRAME_WAIT, PinnedPlayers},
     frame::{Frame, FullFrame},
 };
 
@@ -56,7 +56,7 @@ pub struct Viewer {
 
 struct Progress {
     history: Rc<History>,
-    followed: FollowedPlayers,
+    followed: PinnedPlayers,
     dialled_at: Instant,
     /// Since the first frame.
     held_since: Option<Instant>,
@@ -92,7 +92,7 @@ impl Viewer {
         let history = stream.histories.root.clone();
         let progress = Progress {
             history,
-            followed: FollowedPlayers::default(),
+            followed: PinnedPlayers::default(),
             dialled_at: now,
             held_since: None,
             seat: None,
@@ -293,7 +293,7 @@ fn take_personal(json: &[u8], progress: &mut Progress) -> anyhow::Result<()> {
     );
     progress
         .followed
-        .take(&frame)
+        .apply(&frame)
         .ok()
         .context("a frame about a player does not follow from the one before")
 }

@@ -19,7 +19,7 @@ use crate::{
     },
     board::Ties,
     frame::{MAX_RADIUS, Standing},
-    gateway::{Caller, Excerpt, Nearby, Target},
+    gateway::{Caller, Excerpt, PlayerPosition, Target},
     ingest::parse_json,
     net::connection::Peer,
     source::Placed,
@@ -52,9 +52,9 @@ pub struct Player {
     pub player: String,
 }
 
-fn standing_of(excerpt: &Excerpt, nearby: &Nearby) -> Standing {
-    match nearby {
-        Nearby::At(index) => {
+fn standing_of(excerpt: &Excerpt, position: &PlayerPosition) -> Standing {
+    match position {
+        PlayerPosition::InExcerpt(index) => {
             let Entry { rank, place, .. } = entries(excerpt)[*index];
             Standing {
                 rank: Some(rank),
@@ -63,7 +63,7 @@ fn standing_of(excerpt: &Excerpt, nearby: &Nearby) -> Standing {
                 row: excerpt.window.rows[*index].clone(),
             }
         }
-        Nearby::Alone(placed) => placed.into(),
+        PlayerPosition::WithoutNeighbours(placed) => placed.into(),
     }
 }
 
@@ -125,13 +125,13 @@ pub async fn rank(
     let caller = shared
         .policy
         .caller(&request, &Query::parse(&request.uri, RANK_QUERY)?, false)?;
-    let (excerpt, nearby) = shared
+    let (excerpt, position) = shared
         .gateway
         .around(&target, &caller, &path?.player, 0)
         .await?;
-    let me = standing_of(&excerpt, &nearby);
-    let (precision, total_players) = match nearby {
-        Nearby::Alone(Placed {
+    let me = standing_of(&excerpt, &position);
+    let (precision, total_players) = match position {
+        PlayerPosition::WithoutNeighbours(Placed {
             estimate: Some(estimate),
             ..
         }) => ("approximate", Some(estimate.players)),
@@ -164,13 +164,13 @@ pub async fn around(
         query.number(&RADIUS),
         shared.policy.caller(&request, &query, false)?,
     );
-    let (excerpt, nearby) = shared
+    let (excerpt, position) = shared
         .gateway
         .around(&target, &caller, &path?.player, radius)
         .await?;
     Ok(personal(Around {
         label: Label::of(&excerpt),
-        me: standing_of(&excerpt, &nearby),
+        me: standing_of(&excerpt, &position),
         entries: entries(&excerpt),
     }))
 }

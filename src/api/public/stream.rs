@@ -90,13 +90,13 @@ pub async fn open(
         .admit(&target, &caller, options, (&players, query.number(&RADIUS)))
         .await
     {
-        Ok(seat) => Handover::Park {
-            seat,
+        Ok(subscription) => Handover::Park {
+            subscription,
             encoding: handshake.encoding,
-            greeting: handshake.greeting(fastrand::u64(RETRY_MS)),
+            preamble: handshake.preamble(fastrand::u64(RETRY_MS)),
         },
         Err(Refusal::Busy(busy)) => {
-            Handover::Farewell(handshake.farewell(busy, gateway.turn_away(busy)))
+            Handover::Farewell(handshake.refusal_response(busy, gateway.count_refusal(busy)))
         }
         Err(refusal) => return Err(refusal.into()),
     };

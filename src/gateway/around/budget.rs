@@ -24,7 +24,7 @@ const MOST_STORED_ROWS: usize = 400_000;
 
 type Limiter = RateLimiter<NotKeyed, InMemoryState, Monotonic, NoOpMiddleware<std::time::Duration>>;
 
-pub struct Budget {
+pub struct ReadBudget {
     per_second: NonZeroU32,
     for_viewers: Limiter,
     /// Token holders have as much again, so that no crowd slows them down.
@@ -32,7 +32,7 @@ pub struct Budget {
     pub(super) stored_rows: AtomicUsize,
 }
 
-impl Budget {
+impl ReadBudget {
     /// It is half of the gateway's `read_budget`, and apart from that: using it up never brings on shedding.
     pub fn new(read_budget: NonZeroU32) -> Self {
         // The largest page must fit.
@@ -65,13 +65,13 @@ impl Budget {
         self.stored_rows.load(Ordering::Relaxed) >= MOST_STORED_ROWS
     }
 
-    pub(super) fn allows(&self, reads: u32, is_spared: bool) -> bool {
-        let limiter = if is_spared {
+    pub(super) fn allows(&self, reads: u32, has_priority: bool) -> bool {
+        let limiter = if has_priority {
             &self.for_token_holders
         } else {
             &self.for_viewers
         };
-        let has_room = is_spared || !self.is_full();
+        let has_room = has_priority || !self.is_full();
         has_room
             && NonZeroU32::new(reads)
                 .is_none_or(|reads| limiter.check_n(reads).is_ok_and(|allowed| allowed.is_ok()))

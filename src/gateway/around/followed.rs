@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 
 use super::{
     STRAINED_EVERY, Tracker,
+    context::{SweepContext, Top},
     page::{Reading, Window},
     rows::RowStore,
-    scene::{Scene, Top},
     tracked::{Place, Player, Tracked},
 };
 use crate::{
@@ -43,41 +43,46 @@ enum Told {
 
 struct Pin {
     player: u32,
-    is_spared: bool,
+    has_priority: bool,
     told: Told,
 }
 
 /// Dropping it tells the tracker that these players have one viewer less.
-pub struct Followed {
+pub struct Pins {
     tracker: Arc<Tracker>,
     radius: u8,
     pins: SmallVec<[Pin; 1]>,
 }
 
 /// A player whom a viewer asks to follow.
-pub struct Wish<'a> {
+pub struct PinRequest<'a> {
     /// The id that the player's row has, and the text that the viewer gave.
     pub id: &'a str,
     pub asked: &'a str,
-    pub is_spared: bool,
+    pub has_priority: bool,
 }
 
-impl Followed {
-    pub fn new(tracker: Arc<Tracker>, wishes: &[Wish], radius: usize, delay: Millis) -> Self {
+impl Pins {
+    pub fn new(
+        tracker: Arc<Tracker>,
+        requests: &[PinRequest],
+        radius: usize,
+        delay: Millis,
+    ) -> Self {
         let mut tracked = tracker.tracked.write();
-        let pin = |&Wish {
+        let pin = |&PinRequest {
                        id,
                        asked,
-                       is_spared,
-                   }: &Wish| {
-            let player = tracked.follow(id, asked, radius, delay, is_spared) as u32;
+                       has_priority,
+                   }: &PinRequest| {
+            let player = tracked.follow(id, asked, radius, delay, has_priority) as u32;
             Pin {
                 player,
-                is_spared,
+                has_priority,
                 told: Told::Nothing,
             }
         };
-        let pins = wishes.iter().map(pin).collect();
+        let pins = requests.iter().map(pin).collect();
         drop(tracked);
         Self {
             tracker,
@@ -89,26 +94,26 @@ impl Followed {
     /// Calls `send` with the JSON of each frame that is due. The viewer must get them all, after the scene's board.
     pub fn catch_up(
         &mut self,
-        scene: &Scene,
+        context: &SweepContext,
         now: Millis,
         json: &mut Vec<u8>,
         mut send: impl FnMut(&[u8]),
     ) {
         let tracked = self.tracker.tracked.read();
-        let time = now - clock::millis(scene.options.delay);
-        scene.with_top(|top| {
+        let time = now - clock::millis(context.options.delay);
+        context.with_top(|top| {
             for (number, pin) in self.pins.iter_mut().enumerate() {
                 json.clear();
                 let player = &tracked.players[pin.player as usize];
-                let (radius, is_spared) = (self.radius.into(), pin.is_spared);
+                let (radius, has_priority) = (self.radius.into(), pin.has_priority);
                 Telling {
                     tracked: &tracked,
-                    scene,
+                    context,
                     top,
                     player,
                     number,
                     radius,
-                    is_spared,
+                    has_priority,
                     told: &mut pin.told,
                     json,
                 }
@@ -121,43 +126,43 @@ impl Followed {
     }
 }
 
-impl Drop for Followed {
+impl Drop for Pins {
     fn drop(&mut self) {
         let (mut tracked, now) = (self.tracker.tracked.write(), clock::now());
         self.pins
             .iter()
-            .for_each(|pin| tracked.unfollow(pin.player as usize, pin.is_spared, now));
+            .for_each(|pin| tracked.unfollow(pin.player as usize, pin.has_priority, now));
     }
 }
 
 /// Writes at most one frame, about one player for one viewer.
 struct Telling<'a> {
     tracked: &'a Tracked,
-    scene: &'a Scene,
+    context: &'a SweepContext,
     top: &'a Top,
     player: &'a Player,
     /// The player's position among those that the viewer follows.
     number: usize,
     radius: usize,
-    is_spared: bool,
+    has_priority: bool,
     told: &'a mut Told,
     json: &'a mut Vec<u8>,
 }
 
 impl Telling<'_> {
     fn tell(mut self, time: Millis) {
-        let snapshot = &self.scene.moment.snapshot;
-        if let Some(reason) = self.scene.off {
+        let snapshot = &self.context.moment.snapshot;
+        if let Some(reason) = self.context.off {
             return self.absent(reason);
         }
-        if self.scene.moment.is_before_the_first_board() {
+        if self.context.moment.is_before_the_first_board() {
             return self.absent(Absence::Waiting);
         }
         let place = || {
             let is_same_season = self.tracked.season_at(time) == Some(&snapshot.header.season);
-            let patience = ((STRAINED_EVERY + 1) * self.scene.moment.tick_ms).cast_signed();
+            let timeouts = ((STRAINED_EVERY + 1) * self.context.moment.tick_ms).cast_signed();
             if is_same_season {
-                self.tracked.place_at(self.player, time, patience)
+                self.tracked.place_at(self.player, time, timeouts)
             } else {
                 None
             }
@@ -190,7 +195,9 @@ impl Telling<'_> {
                 self.whole(Some(estimate.1), estimate.0.clone(), Vec::new())
             }
             // That was before this token holder came, and the player is about to be read.
-            Some(Place::Absent(Absence::Shed)) if self.is_spared => self.absent(Absence::Waiting),
+            Some(Place::Absent(Absence::Shed)) if self.has_priority => {
+                self.absent(Absence::Waiting)
+            }
             Some(&Place::Absent(reason)) => self.absent(reason),
             // The player has moved off the page, and will be found again in a moment.
             Some(Place::Page(_)) if self.holds_a_recent_window(time) => {}
@@ -212,7 +219,7 @@ impl Telling<'_> {
         let Some(page) = self.tracked.pages.get(&page) else {
             return false;
         };
-        let then = page.at(time - 2 * self.scene.moment.tick_ms.cast_signed());
+        let then = page.at(time - 2 * self.context.moment.tick_ms.cast_signed());
         let is_recent = |held: &Reading| then.is_none_or(|then| then.since <= held.since);
         redactions == self.tracked.redactions as u16
             && page.numbered(reading).is_some_and(is_recent)
@@ -271,13 +278,13 @@ impl Telling<'_> {
     }
 
     fn tell_from_the_top(&mut self, rows: &Rows, at: usize) {
-        let Scene {
+        let SweepContext {
             moment: Moment {
                 snapshot, as_of, ..
             },
             options,
             ..
-        } = self.scene;
+        } = self.context;
         let is_on_its_board = rows.len().min(at + self.radius + 1) <= options.limit;
         if options.frames != FrameKind::Compact || !is_on_its_board {
             let entries = neighbours(rows, at, self.radius, snapshot.header.ties == Ties::Shared);
@@ -333,7 +340,7 @@ impl Telling<'_> {
         }
         // A page is a little older than the board, and must not put a player into a top that has just lost them.
         let contradicts_the_board =
-            reading.rows.offset + at < self.scene.moment.snapshot.rows.len();
+            reading.rows.offset + at < self.context.moment.snapshot.rows.len();
         if contradicts_the_board {
             return false;
         }
@@ -349,7 +356,7 @@ impl Telling<'_> {
         };
         match held.and_then(|(rows, at)| rows.window(at, self.radius, store, has_hidden)) {
             Some(before) if before == window => {}
-            Some(before) if self.scene.options.frames == FrameKind::Compact => {
+            Some(before) if self.context.options.frames == FrameKind::Compact => {
                 self.write_change(&before, &window, store)
             }
             _ => self.write_window(

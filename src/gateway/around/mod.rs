@@ -5,10 +5,10 @@
 //! frames are made from those pages, as they were as long ago as its delay.
 
 mod budget;
+mod context;
 mod followed;
 mod page;
 mod rows;
-mod scene;
 #[cfg(test)]
 mod tests;
 mod tracked;
@@ -18,13 +18,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use budget::Budget;
 use budget::READS_PER_LOOKUP;
-pub use followed::{Followed, Wish};
+pub use budget::ReadBudget;
+pub use context::SweepContext;
+pub use followed::{PinRequest, Pins};
 use futures_util::{StreamExt, future::ready, stream};
 use parking_lot::{Mutex, RwLock};
-pub use scene::Scene;
-pub use tracked::Whom;
+pub use tracked::ReadScope;
 use tracked::{LookedUp, Lookup, PageRead, Tracked};
 
 use super::{
@@ -50,16 +50,16 @@ const FORGET_EVERY: Millis = 5000;
 /// Follows the players of one board, in its current season or in a named one.
 pub struct Tracker {
     tracked: RwLock<Tracked>,
-    budget: Arc<Budget>,
+    budget: Arc<ReadBudget>,
     /// When old history was last forgotten, and how many rows the budget has been told of.
     upkeep: Mutex<(Millis, usize)>,
 }
 
 /// One tick's reads.
-pub struct Round<'a> {
+pub struct ReadRound<'a> {
     pub source: &'a Source,
     pub season: &'a Season,
-    pub whom: Whom,
+    pub scope: ReadScope,
     pub tick_ms: u64,
     /// The store's clock.
     pub as_of: &'a (dyn Fn() -> u64 + Sync),
@@ -68,7 +68,7 @@ pub struct Round<'a> {
 }
 
 impl Tracker {
-    pub fn new(budget: Arc<Budget>) -> Self {
+    pub fn new(budget: Arc<ReadBudget>) -> Self {
         Self {
             tracked: RwLock::default(),
             budget,
@@ -136,7 +136,7 @@ impl Tracker {
         let (Some(season), true) = (board.season_of(&moment), header.regions.is_empty()) else {
             return;
         };
-        if board.is_held(&moment) {
+        if board.has_only_frozen_top(&moment) {
             return self
                 .tracked
                 .write()
@@ -148,21 +148,21 @@ impl Tracker {
                 .write()
                 .stop_reading(Absence::Shed, clock::now());
         }
-        let whom = if is_shed {
-            Whom::TokenHolders
+        let scope = if is_shed {
+            ReadScope::TokenHolders
         } else if shed.is_strained() && !turn.is_multiple_of(STRAINED_EVERY) {
-            Whom::TokenHoldersPages
+            ReadScope::TokenHoldersPages
         } else {
-            Whom::Everyone
+            ReadScope::Everyone
         };
         let report = |outcome: Result<Duration, StoreError>| match outcome {
-            Ok(took) => shed.note_read(took),
-            Err(error) => drop(board.unreadable(error)),
+            Ok(took) => shed.record_read_time(took),
+            Err(error) => drop(board.report_read_error(error)),
         };
-        self.read(&Round {
+        self.read(&ReadRound {
             source,
             season: &season,
-            whom,
+            scope,
             tick_ms: moment.tick_ms,
             as_of: &|| board.feed().store_time().unwrap_or(moment.as_of),
             report: &report,
@@ -171,7 +171,7 @@ impl Tracker {
     }
 
     /// Reads as much as the budget allows and a tick has time for. What is left has waited longest in the next round.
-    pub async fn read(&self, round: &Round<'_>) {
+    pub async fn read(&self, round: &ReadRound<'_>) {
         let (began, tick) = (clock::now(), round.tick_ms.cast_signed());
         self.tracked.write().set_season(&round.season.id, began);
         if self.budget.is_full() {
@@ -179,8 +179,8 @@ impl Tracker {
                 .write()
                 .give_up_places(began - TICKS_TO_KEEP_WHEN_FULL * tick, began);
         }
-        let may_read = |reads: u32, is_spared: bool, deadline: Millis| {
-            let is_allowed = clock::now() < deadline && self.budget.allows(reads, is_spared);
+        let may_read = |reads: u32, has_priority: bool, deadline: Millis| {
+            let is_allowed = clock::now() < deadline && self.budget.allows(reads, has_priority);
             if is_allowed {
                 METRICS.count_read("followed");
             }
@@ -191,22 +191,22 @@ impl Tracker {
         let lookups = self
             .tracked
             .read()
-            .due_lookups(round.whom, tick * 3 / 2, most, began);
+            .due_lookups(round.scope, tick * 3 / 2, most, began);
         // Pages have time of their own, since players who are missing can keep a slow ranking busy for ever.
         let time_for_each = tick.max(1000) / 2;
         let deadline = began + time_for_each;
         let lookups = stream::iter(&lookups)
-            .filter(|lookup| may_read(READS_PER_LOOKUP, lookup.is_spared, deadline));
+            .filter(|lookup| may_read(READS_PER_LOOKUP, lookup.has_priority, deadline));
         lookups
             .for_each_concurrent(READS_AT_ONCE, |lookup| self.look_up(round, lookup))
             .await;
 
-        let reads = self.tracked.read().due_reads(round.whom, clock::now());
+        let reads = self.tracked.read().due_reads(round.scope, clock::now());
         let deadline = (began + 2 * time_for_each).max(clock::now() + time_for_each);
         let reads = stream::iter(&reads).filter(|read| {
             may_read(
-                Budget::reads_for(read.indexes.len()),
-                read.is_spared,
+                ReadBudget::reads_for(read.indexes.len()),
+                read.has_priority,
                 deadline,
             )
         });
@@ -216,8 +216,8 @@ impl Tracker {
         self.count_stored_rows();
     }
 
-    async fn look_up(&self, round: &Round<'_>, lookup: &Lookup) {
-        let (Round { source, season, .. }, began) = (round, Instant::now());
+    async fn look_up(&self, round: &ReadRound<'_>, lookup: &Lookup) {
+        let (ReadRound { source, season, .. }, began) = (round, Instant::now());
         let found = async {
             if let Some(located) = source.ranking.locate(season, &lookup.text).await? {
                 return Ok(LookedUp::At(located.index));
@@ -242,13 +242,13 @@ impl Tracker {
         if outcome.is_err() {
             self.tracked
                 .write()
-                .record_failed_lookup(lookup, round.patience(), clock::now());
+                .record_failed_lookup(lookup, round.timeouts(), clock::now());
         }
         (round.report)(outcome);
     }
 
-    async fn read_page(&self, round: &Round<'_>, read: &PageRead) {
-        let (Round { source, season, .. }, began) = (round, Instant::now());
+    async fn read_page(&self, round: &ReadRound<'_>, read: &PageRead) {
+        let (ReadRound { source, season, .. }, began) = (round, Instant::now());
         let (offset, count) = (read.indexes.start, read.indexes.len());
         let outcome = async {
             let stretch = source.ranking.stretch(season, offset, count).await?;
@@ -257,9 +257,9 @@ impl Tracker {
                 let first = stretch.row(0)?;
                 first_place = Some(source.place_of(season, offset, &first).await?);
             }
-            let took = began.elapsed() / Budget::reads_for(count);
+            let took = began.elapsed() / ReadBudget::reads_for(count);
             self.tracked.write().record_read(
-                (read, round.whom),
+                (read, round.scope),
                 &*stretch,
                 first_place,
                 (round.as_of)(),
@@ -271,7 +271,7 @@ impl Tracker {
         if outcome.is_err() {
             self.tracked
                 .write()
-                .record_failed_read(read, round.patience(), clock::now());
+                .record_failed_read(read, round.timeouts(), clock::now());
         }
         (round.report)(outcome);
         // A ranking in memory never makes this task wait, and others need the thread too.
@@ -298,9 +298,9 @@ impl Tracker {
     }
 }
 
-impl Round<'_> {
+impl ReadRound<'_> {
     /// A place that cannot be confirmed stands for as long as a board that is not heard of stays live.
-    fn patience(&self) -> Millis {
+    fn timeouts(&self) -> Millis {
         (Tick::UNTIL_STALE * self.tick_ms).cast_signed()
     }
 }

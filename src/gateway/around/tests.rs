@@ -55,7 +55,7 @@ struct Rig {
 }
 
 struct Viewer {
-    followed: Followed,
+    followed: Pins,
     delay: Duration,
     rank: Option<Result<usize, Absence>>,
 }
@@ -69,7 +69,7 @@ impl Rig {
             rules: Rules::default(),
             ranking: ladder.clone(),
         };
-        let tracker = Arc::new(Tracker::new(Arc::new(Budget::new(
+        let tracker = Arc::new(Tracker::new(Arc::new(ReadBudget::new(
             NonZeroU32::new(8000).unwrap(),
         ))));
         Self {
@@ -80,20 +80,20 @@ impl Rig {
         }
     }
 
-    fn follow(&self, id: &str, is_spared: bool, delay: Duration) -> Viewer {
-        let wish = Wish {
+    fn follow(&self, id: &str, has_priority: bool, delay: Duration) -> Viewer {
+        let request = PinRequest {
             id,
             asked: id,
-            is_spared,
+            has_priority,
         };
         Viewer {
-            followed: Followed::new(self.tracker.clone(), &[wish], 2, clock::millis(delay)),
+            followed: Pins::new(self.tracker.clone(), &[request], 2, clock::millis(delay)),
             delay,
             rank: None,
         }
     }
 
-    async fn read(&self, whom: Whom) {
+    async fn read(&self, scope: ReadScope) {
         let (source, tick_ms, season) = (
             &self.source,
             self.tick_ms,
@@ -101,10 +101,10 @@ impl Rig {
         );
         let report = &|outcome: Result<Duration, StoreError>| assert!(outcome.is_ok());
         self.tracker
-            .read(&Round {
+            .read(&ReadRound {
                 source,
                 season,
-                whom,
+                scope,
                 tick_ms,
                 as_of: &|| 1,
                 report,
@@ -131,7 +131,7 @@ impl Rig {
             tick_ms: self.tick_ms,
             until: None,
         };
-        let scene = Scene::new(
+        let context = SweepContext::new(
             moment,
             ViewOptions {
                 delay: viewer.delay,
@@ -141,7 +141,7 @@ impl Rig {
         );
         viewer
             .followed
-            .catch_up(&scene, now, &mut Vec::new(), |json| {
+            .catch_up(&context, now, &mut Vec::new(), |json| {
                 let Ok(Frame::Around(frame)) = serde_json::from_slice(json) else {
                     panic!("it is not a whole frame")
                 };
@@ -164,14 +164,14 @@ impl Rig {
 async fn slow_lookups_leave_time_to_read_those_who_have_been_found() {
     let rig = Rig::new(1000);
     let mut player = rig.follow("p500", true, Duration::ZERO);
-    rig.read(Whom::Everyone).await;
+    rig.read(ReadScope::Everyone).await;
     assert_eq!(rig.rank(&mut player), Ok(500));
 
     let _crowd: Vec<_> = (0..200)
         .map(|number| rig.follow(&format!("absent{number}"), false, Duration::ZERO))
         .collect();
     rig.ladder.0.lock().swap(498, 499);
-    rig.read(Whom::Everyone).await;
+    rig.read(ReadScope::Everyone).await;
     assert_eq!(rig.rank(&mut player), Ok(499));
 }
 
@@ -180,7 +180,7 @@ async fn under_strain_a_viewer_keeps_its_place_on_the_page_of_a_token_holder() {
     let rig = Rig::new(1000);
     let _player = rig.follow("p2010", true, Duration::ZERO);
     let [mut near, mut far] = ["p2150", "p2500"].map(|id| rig.follow(id, false, Duration::ZERO));
-    rig.read(Whom::Everyone).await;
+    rig.read(ReadScope::Everyone).await;
     assert_eq!(
         [rig.rank(&mut near), rig.rank(&mut far)],
         [Ok(2150), Ok(2500)]
@@ -188,7 +188,7 @@ async fn under_strain_a_viewer_keeps_its_place_on_the_page_of_a_token_holder() {
 
     tokio::time::sleep(Duration::from_millis(2)).await;
     rig.ladder.0.lock().swap(2498, 2499);
-    rig.read(Whom::TokenHoldersPages).await;
+    rig.read(ReadScope::TokenHoldersPages).await;
     let before_the_next_whole_round = clock::now() + 3000;
     assert_eq!(
         rig.rank_at(&mut near, before_the_next_whole_round),
@@ -205,7 +205,7 @@ async fn under_strain_a_viewer_keeps_its_place_on_the_page_of_a_token_holder() {
 async fn a_store_that_stays_full_says_so_and_lets_its_rows_go() {
     let rig = Rig::new(10);
     let mut viewer = rig.follow("p2500", false, Duration::ZERO);
-    rig.read(Whom::Everyone).await;
+    rig.read(ReadScope::Everyone).await;
     assert_eq!(rig.rank(&mut viewer), Ok(2500));
 
     let rows_of_other_boards = 1_000_000;
@@ -215,7 +215,7 @@ async fn a_store_that_stays_full_says_so_and_lets_its_rows_go() {
         .fetch_add(rows_of_other_boards, Ordering::Relaxed);
     rig.ladder.0.lock().swap(2498, 2499);
     tokio::time::sleep(Duration::from_millis(350)).await;
-    rig.read(Whom::Everyone).await;
+    rig.read(ReadScope::Everyone).await;
     assert_eq!(rig.rank(&mut viewer), Err(Absence::Shed));
     rig.tracker.tracked.write().forget_old(
         clock::now() + 5000,
@@ -227,7 +227,7 @@ async fn a_store_that_stays_full_says_so_and_lets_its_rows_go() {
         .budget
         .stored_rows
         .fetch_sub(rows_of_other_boards, Ordering::Relaxed);
-    rig.read(Whom::Everyone).await;
+    rig.read(ReadScope::Everyone).await;
     assert_eq!(rig.rank(&mut viewer), Ok(2499));
 }
 
@@ -235,9 +235,9 @@ async fn a_store_that_stays_full_says_so_and_lets_its_rows_go() {
 async fn a_delayed_newcomer_gets_the_past_of_a_page_only_from_while_it_was_read() {
     let (rig, delay) = (Rig::new(10), Duration::from_mins(1));
     let _first = rig.follow("p500", false, delay);
-    rig.read(Whom::Everyone).await;
+    rig.read(ReadScope::Everyone).await;
     let read_at = clock::now();
-    rig.read(Whom::Everyone).await;
+    rig.read(ReadScope::Everyone).await;
 
     // Nobody reads the page for twenty ticks, early in which a player of it moves.
     rig.ladder.0.lock().swap(548, 549);
@@ -245,7 +245,7 @@ async fn a_delayed_newcomer_gets_the_past_of_a_page_only_from_while_it_was_read(
     let unread_at = clock::now();
     tokio::time::sleep(Duration::from_millis(2)).await;
     let mut newcomer = rig.follow("p550", false, delay);
-    rig.read(Whom::Everyone).await;
+    rig.read(ReadScope::Everyone).await;
 
     let mut rank_as_of = |time: Millis| rig.rank_at(&mut newcomer, time + clock::millis(delay));
     assert_eq!(rank_as_of(read_at), Ok(550));
@@ -257,13 +257,13 @@ async fn a_delayed_newcomer_gets_the_past_of_a_page_only_from_while_it_was_read(
 async fn a_player_who_connects_during_shedding_is_never_told_of_it() {
     let rig = Rig::new(1000);
     let _fan = rig.follow("p500", false, Duration::ZERO);
-    rig.read(Whom::Everyone).await;
+    rig.read(ReadScope::Everyone).await;
     rig.tracker
         .tracked
         .write()
         .stop_reading(Absence::Shed, clock::now());
     let mut player = rig.follow("p500", true, Duration::ZERO);
     assert_eq!(rig.rank(&mut player), Err(Absence::Waiting));
-    rig.read(Whom::TokenHolders).await;
+    rig.read(ReadScope::TokenHolders).await;
     assert_eq!(rig.rank(&mut player), Ok(500));
 }

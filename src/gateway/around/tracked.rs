@@ -75,14 +75,14 @@ impl Player {
         }
     }
 
-    fn is_among(&self, whom: Whom) -> bool {
-        whom != Whom::TokenHolders || self.spared_viewers > 0
+    fn is_among(&self, scope: ReadScope) -> bool {
+        scope != ReadScope::TokenHolders || self.spared_viewers > 0
     }
 }
 
 /// Whose players a round of reads is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Whom {
+pub enum ReadScope {
     Everyone,
     /// Token holders, and whoever is on their pages. A reading replaces the one before, so it must have those too.
     TokenHoldersPages,
@@ -94,7 +94,7 @@ pub struct Lookup {
     pub player: usize,
     pub key: PlayerKey,
     pub text: Box<str>,
-    pub is_spared: bool,
+    pub has_priority: bool,
 }
 
 pub enum LookedUp {
@@ -107,7 +107,7 @@ pub enum LookedUp {
 pub struct PageRead {
     page: u32,
     pub indexes: Range<usize>,
-    pub is_spared: bool,
+    pub has_priority: bool,
     players: Vec<usize>,
     viewers: u32,
     /// A player of it has been looked up since its last read, and is still waiting or may soon move on.
@@ -136,7 +136,7 @@ impl Tracked {
         asked: &str,
         radius: usize,
         delay: Millis,
-        is_spared: bool,
+        has_priority: bool,
     ) -> usize {
         let key = PlayerKey::of(id);
         let number = *self.by_key.entry(key).or_insert_with(|| {
@@ -159,16 +159,16 @@ impl Tracked {
             player.asked = Some(asked.into());
         }
         player.viewers += 1;
-        player.spared_viewers += u32::from(is_spared);
+        player.spared_viewers += u32::from(has_priority);
         player.radius = player.radius.max(radius.min(MAX_RADIUS) as u8);
         self.longest_delay = self.longest_delay.max(delay);
         number
     }
 
-    pub fn unfollow(&mut self, number: usize, is_spared: bool, now: Millis) {
+    pub fn unfollow(&mut self, number: usize, has_priority: bool, now: Millis) {
         let player = &mut self.players[number];
         player.viewers -= 1;
-        player.spared_viewers -= u32::from(is_spared);
+        player.spared_viewers -= u32::from(has_priority);
         player.left_at = now;
         if player.viewers == 0 && self.players.len() > MOST_PLAYERS_TO_LINGER {
             self.by_key.remove(&self.players.remove(number).key);
@@ -182,12 +182,12 @@ impl Tracked {
             .map(|(_, season)| season)
     }
 
-    /// Before a player was followed, others may have had the same page read. That counts if it was within `patience`.
+    /// Before a player was followed, others may have had the same page read. That counts if it was within `timeouts`.
     pub fn place_at<'a>(
         &self,
         player: &'a Player,
         time: Millis,
-        patience: Millis,
+        timeouts: Millis,
     ) -> Option<&'a Place> {
         if let Some((_, place)) = player.places.iter().rfind(|(since, _)| *since <= time) {
             return Some(place);
@@ -196,7 +196,7 @@ impl Tracked {
             return None;
         };
         let read_at = self.pages.get(page)?.at(time)?.confirmed_at.min(time);
-        (time - read_at <= patience && self.season_at(read_at) == self.season_at(time))
+        (time - read_at <= timeouts && self.season_at(read_at) == self.season_at(time))
             .then_some(first)
     }
 
@@ -218,7 +218,7 @@ impl Tracked {
     /// Says why players are no longer read (shedding spares those of token holders), so that no viewer takes an old place for a current one.
     pub fn stop_reading(&mut self, reason: Absence, now: Millis) {
         for (_, player) in &mut self.players {
-            if reason != Absence::Shed || !player.is_among(Whom::TokenHolders) {
+            if reason != Absence::Shed || !player.is_among(ReadScope::TokenHolders) {
                 player.set_place(Place::Absent(reason), now);
             }
         }
@@ -237,14 +237,14 @@ impl Tracked {
     /// Token holders and viewers have `most` each, as they have a budget each.
     pub fn due_lookups(
         &self,
-        whom: Whom,
+        scope: ReadScope,
         again_after: Millis,
         most: usize,
         now: Millis,
     ) -> Vec<Lookup> {
         let is_due = |player: &Player| {
             player.index.is_none()
-                && (whom == Whom::Everyone || player.spared_viewers > 0)
+                && (scope == ReadScope::Everyone || player.spared_viewers > 0)
                 && player.looked_up_at.is_none_or(|at| now - at >= again_after)
         };
         let mut due: Vec<_> = self
@@ -263,7 +263,7 @@ impl Tracked {
             player: number,
             key: player.key,
             text: player.asked.clone().unwrap_or_else(|| player.id.clone()),
-            is_spared: player.spared_viewers > 0,
+            has_priority: player.spared_viewers > 0,
         };
         let (of_holders, of_viewers) =
             due.split_at(due.partition_point(|(_, player)| player.spared_viewers > 0));
@@ -294,7 +294,7 @@ impl Tracked {
         player.set_place(place, now);
     }
 
-    pub fn record_failed_lookup(&mut self, lookup: &Lookup, patience: Millis, now: Millis) {
+    pub fn record_failed_lookup(&mut self, lookup: &Lookup, timeouts: Millis, now: Millis) {
         if let Some(player) = self
             .players
             .get_mut(lookup.player)
@@ -302,17 +302,17 @@ impl Tracked {
         {
             // Otherwise an id that always fails would stay first in the queue.
             player.looked_up_at = Some(now);
-            self.record_failure(&[lookup.player], patience, now);
+            self.record_failure(&[lookup.player], timeouts, now);
         }
     }
 
-    /// After a read has failed. A place stands for `patience`, so that one failure makes nothing flicker.
-    fn record_failure(&mut self, players: &[usize], patience: Millis, now: Millis) {
+    /// After a read has failed. A place stands for `timeouts`, so that one failure makes nothing flicker.
+    fn record_failure(&mut self, players: &[usize], timeouts: Millis, now: Millis) {
         for &number in players {
             if let Some(player) = self
                 .players
                 .get_mut(number)
-                .filter(|player| player.confirmed_at < now - patience)
+                .filter(|player| player.confirmed_at < now - timeouts)
             {
                 player.set_place(Place::Absent(Absence::Unavailable), now);
             }
@@ -320,12 +320,12 @@ impl Tracked {
     }
 
     /// The most pressing first: the more viewers a page has and the longer it has waited, the sooner it is read.
-    pub fn due_reads(&self, whom: Whom, now: Millis) -> Vec<PageRead> {
+    pub fn due_reads(&self, scope: ReadScope, now: Millis) -> Vec<PageRead> {
         let mut reads = BTreeMap::<u32, PageRead>::new();
         for (number, player) in self
             .players
             .iter()
-            .filter(|(_, player)| player.is_among(whom))
+            .filter(|(_, player)| player.is_among(scope))
         {
             let Some(index) = player.index else { continue };
             let (page, reach) = (index / ROWS_PER_PAGE, usize::from(player.radius) + DRIFT);
@@ -338,13 +338,13 @@ impl Tracked {
             let read = reads.entry(page as u32).or_insert_with(|| PageRead {
                 page: page as u32,
                 indexes: indexes.clone(),
-                is_spared: false,
+                has_priority: false,
                 players: Vec::new(),
                 viewers: 0,
                 is_urgent: false,
             });
             read.indexes = read.indexes.start.min(indexes.start)..read.indexes.end.max(indexes.end);
-            read.is_spared |= player.spared_viewers > 0;
+            read.has_priority |= player.spared_viewers > 0;
             read.is_urgent |= player.looked_up_at > Some(player.confirmed_at);
             read.viewers += player.viewers;
             read.players.push(number);
@@ -357,23 +357,23 @@ impl Tracked {
         };
         let mut reads: Vec<PageRead> = reads
             .into_values()
-            .filter(|read| whom == Whom::Everyone || read.is_spared)
+            .filter(|read| scope == ReadScope::Everyone || read.has_priority)
             .collect();
         reads.sort_by_cached_key(|read| {
-            std::cmp::Reverse((read.is_spared, read.is_urgent, need(read)))
+            std::cmp::Reverse((read.has_priority, read.is_urgent, need(read)))
         });
         reads
     }
 
-    pub fn record_failed_read(&mut self, read: &PageRead, patience: Millis, now: Millis) {
+    pub fn record_failed_read(&mut self, read: &PageRead, timeouts: Millis, now: Millis) {
         self.pages.entry(read.page).or_default().tried_at = Some(now);
-        self.record_failure(&read.players, patience, now);
+        self.record_failure(&read.players, timeouts, now);
     }
 
     /// `first_place` is given on a board with shared places.
     pub fn record_read(
         &mut self,
-        (read, whom): (&PageRead, Whom),
+        (read, scope): (&PageRead, ReadScope),
         stretch: &dyn Stretch,
         first_place: Option<usize>,
         as_of: u64,
@@ -408,7 +408,7 @@ impl Tracked {
                 continue;
             };
             let player = &self.players[number];
-            if player.is_among(whom) {
+            if player.is_among(scope) {
                 let span = rows.span(at, player.radius.into());
                 span.iter()
                     .for_each(|span| is_needed[span.clone()].fill(true));

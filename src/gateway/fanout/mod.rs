@@ -1,8 +1,8 @@
 //! Parked sockets, sharded over threads. A viewer has no task and no buffer, and costs one `send` per update.
 
-mod conduit;
 mod pace;
 mod shard;
+mod socket;
 mod viewer;
 
 use std::{
@@ -17,7 +17,7 @@ use std::{
     time::Duration,
 };
 
-pub use pace::Patience;
+pub use pace::Timeouts;
 use parking_lot::Mutex;
 use shard::{Command, Mailbox, Shard};
 use tokio::{
@@ -26,10 +26,10 @@ use tokio::{
 };
 
 use super::{
-    Pass,
-    around::{Followed, Scene},
-    census::AddressKey,
-    wire::{Encoding, Greeting, Update, tls::Session},
+    TokenSlot,
+    address_usage::AddressKey,
+    around::{Pins, SweepContext},
+    wire::{Encoding, Preamble, Update, tls::Session},
 };
 
 const DRAIN_STEP: Duration = Duration::from_millis(50);
@@ -37,44 +37,44 @@ const DRAIN_STEP: Duration = Duration::from_millis(50);
 const DRAIN_GRACE: Duration = Duration::from_secs(2);
 
 /// A newcomer's place.
-pub struct Seat {
+pub struct Subscription {
     pub(super) audience: Arc<Audience>,
-    pub(super) pass: Option<Pass>,
+    pub(super) token_slot: Option<TokenSlot>,
     /// `None` for a token holder, who never gives way.
     pub(super) address: Option<AddressKey>,
-    pub(super) followed: Option<Followed>,
+    pub(super) pins: Option<Pins>,
 }
 
 /// What a view has for its viewers at one time.
 #[derive(Clone)]
-pub struct News {
+pub struct Broadcast {
     pub update: Arc<Update>,
     /// For those who follow players.
-    pub scene: Arc<Scene>,
+    pub context: Arc<SweepContext>,
 }
 
 /// A parked viewer without a token, and where it was found.
 #[derive(Clone, Copy)]
-pub struct Occupant {
+pub struct ViewerHandle {
     pub address: AddressKey,
     shard: u32,
-    room: u32,
+    group: u32,
     viewer: u32,
 }
 
 /// The occupants of one view on one shard.
-pub struct RoomRoll {
+pub struct ViewerList {
     pub audience: u64,
-    pub occupants: Vec<Occupant>,
+    pub viewers: Vec<ViewerHandle>,
 }
 
 /// A connection whose request has been read and not yet answered.
-pub struct Arrival {
+pub struct NewViewer {
     pub socket: TcpStream,
     pub tls: Option<Session>,
-    pub seat: Seat,
+    pub subscription: Subscription,
     pub encoding: Encoding,
-    pub greeting: Greeting,
+    pub preamble: Preamble,
     /// What the client sent right behind its request.
     pub early_input: Vec<u8>,
 }
@@ -85,9 +85,9 @@ pub struct Fanout {
 }
 
 impl Fanout {
-    pub fn start(shards: NonZeroUsize, patience: Patience) -> io::Result<Self> {
+    pub fn start(shards: NonZeroUsize, timeouts: Timeouts) -> io::Result<Self> {
         let shards =
-            (0..shards.get()).map(|number| Shard::spawn(format!("fanout-{number}"), patience));
+            (0..shards.get()).map(|number| Shard::spawn(format!("fanout-{number}"), timeouts));
         Ok(Self {
             shards: shards.collect::<io::Result<_>>()?,
         })
@@ -104,35 +104,35 @@ impl Fanout {
         self.shards.iter().any(|shard| shard.is_congested())
     }
 
-    pub fn park(&self, arrival: Arrival) {
+    pub fn park(&self, viewer: NewViewer) {
         let emptiest = self
             .shards
             .iter()
             .min_by_key(|shard| shard.viewers.load(Ordering::Relaxed));
         let shard = emptiest.expect("there is at least one shard");
         shard.viewers.fetch_add(1, Ordering::Relaxed);
-        shard.post(Command::Park(Box::new(arrival)));
+        shard.post(Command::Park(Box::new(viewer)));
     }
 
     /// Lists the viewers of these audiences, or else of all.
-    pub async fn roll_call(&self, audiences: Option<Arc<HashSet<u64>>>) -> Vec<RoomRoll> {
-        let mut rolls = Vec::new();
+    pub async fn list_viewers(&self, audiences: Option<Arc<HashSet<u64>>>) -> Vec<ViewerList> {
+        let mut lists = Vec::new();
         for (mailbox, shard) in self.shards.iter().zip(0..) {
             let (reply, answer) = oneshot::channel();
-            mailbox.post(Command::RollCall {
+            mailbox.post(Command::ListViewers {
                 shard,
                 audiences: audiences.clone(),
                 reply,
             });
-            rolls.extend(answer.await.unwrap_or_default());
+            lists.extend(answer.await.unwrap_or_default());
         }
-        rolls
+        lists
     }
 
     /// Returns true if the viewer was still there, and has now been sent away.
-    pub async fn evict(&self, occupant: Occupant) -> bool {
+    pub async fn evict(&self, handle: ViewerHandle) -> bool {
         let (reply, answer) = oneshot::channel();
-        self.shards[occupant.shard as usize].post(Command::Evict { occupant, reply });
+        self.shards[handle.shard as usize].post(Command::Evict { handle, reply });
         answer.await.unwrap_or(false)
     }
 
@@ -185,21 +185,21 @@ impl Drop for Fanout {
 pub struct Audience {
     id: u64,
     /// Swept before all others.
-    goes_first: bool,
+    is_overlay: bool,
     /// How many of its viewers follow players.
-    followers: AtomicUsize,
+    viewers_with_pins: AtomicUsize,
     /// One lock for both, so that a shard gets every update after the one that it subscribed at.
-    latest_and_shards: Mutex<(News, Vec<Arc<Mailbox>>)>,
+    latest_and_shards: Mutex<(Broadcast, Vec<Arc<Mailbox>>)>,
 }
 
 impl Audience {
-    pub fn new(first: News, goes_first: bool) -> Arc<Self> {
+    pub fn new(first: Broadcast, is_overlay: bool) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         Arc::new(Self {
             id,
-            goes_first,
-            followers: AtomicUsize::new(0),
+            is_overlay,
+            viewers_with_pins: AtomicUsize::new(0),
             latest_and_shards: Mutex::new((first, Vec::new())),
         })
     }
@@ -209,19 +209,19 @@ impl Audience {
     }
 
     /// Returns true once every viewer has been offered the news, or false if there was nothing in it for any of them.
-    pub async fn deliver(&self, news: News) -> bool {
+    pub async fn deliver(&self, broadcast: Broadcast) -> bool {
         let (done, all_done) = flume::bounded(0);
         {
             let (latest, shards) = &mut *self.latest_and_shards.lock();
-            let has_update = !Arc::ptr_eq(&latest.update, &news.update);
-            *latest = news;
-            if !has_update && self.followers.load(Ordering::Relaxed) == 0 {
+            let has_update = !Arc::ptr_eq(&latest.update, &broadcast.update);
+            *latest = broadcast;
+            if !has_update && self.viewers_with_pins.load(Ordering::Relaxed) == 0 {
                 return false;
             }
             for shard in shards {
                 shard.post(Command::Sweep {
                     audience: self.id,
-                    news: latest.clone(),
+                    broadcast: latest.clone(),
                     done: done.clone(),
                 });
             }
@@ -232,12 +232,12 @@ impl Audience {
     }
 
     /// The newest scene, unless it belongs to a later update than this one.
-    fn scene_for(&self, update: &Arc<Update>) -> Option<Arc<Scene>> {
+    fn context_for(&self, update: &Arc<Update>) -> Option<Arc<SweepContext>> {
         let (latest, _) = &*self.latest_and_shards.lock();
-        Arc::ptr_eq(&latest.update, update).then(|| latest.scene.clone())
+        Arc::ptr_eq(&latest.update, update).then(|| latest.context.clone())
     }
 
-    fn subscribe(&self, shard: Arc<Mailbox>) -> News {
+    fn subscribe(&self, shard: Arc<Mailbox>) -> Broadcast {
         let (latest, shards) = &mut *self.latest_and_shards.lock();
         shards.push(shard);
         latest.clone()

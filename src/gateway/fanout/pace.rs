@@ -23,7 +23,7 @@ const CLOSE_WAIT: Tenths = 20;
 const INPUT_BURST: Tenths = 100;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct Timeouts {
     pub ping_every: Duration,
     /// An unanswered ping this old means that the viewer lags.
     pub pong_within: Duration,
@@ -31,7 +31,7 @@ pub struct Patience {
     pub give_up_after: Duration,
 }
 
-impl Default for Patience {
+impl Default for Timeouts {
     fn default() -> Self {
         let seconds = Duration::from_secs;
         Self {
@@ -53,14 +53,14 @@ pub struct Now {
 }
 
 impl Now {
-    pub fn new(now: Millis, patience: &Patience) -> Self {
+    pub fn new(now: Millis, timeouts: &Timeouts) -> Self {
         let span = |duration| tenths(millis(duration));
         Self {
             millis: now,
             time: tenths(now),
-            ping_every: span(patience.ping_every),
-            pong_within: span(patience.pong_within),
-            give_up_after: span(patience.give_up_after),
+            ping_every: span(timeouts.ping_every),
+            pong_within: span(timeouts.pong_within),
+            give_up_after: span(timeouts.give_up_after),
         }
     }
 }
@@ -83,7 +83,7 @@ pub struct Delivery {
 #[derive(Debug)]
 pub struct Pace {
     /// The number of the last update taken.
-    held: u32,
+    last_update: u32,
     /// How many steps in a row have gone through the viewer's decoder.
     streak: u8,
     is_blocked: bool,
@@ -93,12 +93,12 @@ pub struct Pace {
     /// When the ping is due, when it was sent, or when closing began. Inside `Phase` it would take four bytes more.
     phase_at: Tenths,
     /// When the input so far would have finished arriving at the allowed rate.
-    input_paid_at: Tenths,
+    input_caught_up_at: Tenths,
 }
 
 impl Pace {
-    /// A viewer that has just been sent update `held` in full. `stagger` (0 to 1) spreads a crowd's pings.
-    pub fn new(held: u32, can_ping: bool, stagger: f32, now: Now) -> Self {
+    /// A viewer that has just been sent update `last_update` in full. `stagger` (0 to 1) spreads a crowd's pings.
+    pub fn new(last_update: u32, can_ping: bool, stagger: f32, now: Now) -> Self {
         let first_ping = now.time + (now.ping_every as f32 * stagger) as Tenths;
         let phase = if can_ping {
             Phase::PingDue
@@ -106,13 +106,13 @@ impl Pace {
             Phase::Unpinged
         };
         Self {
-            held,
+            last_update,
             streak: 0,
             is_blocked: false,
             progress_at: now.time,
             phase,
             phase_at: first_ping,
-            input_paid_at: 0,
+            input_caught_up_at: 0,
         }
     }
 
@@ -136,7 +136,7 @@ impl Pace {
             return None;
         }
         let with_ping = self.phase == Phase::PingDue && now.time >= self.phase_at;
-        match current.wrapping_sub(self.held) {
+        match current.wrapping_sub(self.last_update) {
             0 => None,
             1 => Some(Delivery {
                 variant: Variant::Next {
@@ -153,7 +153,7 @@ impl Pace {
 
     /// The socket took at least the start of a delivery, so the rest will follow before anything else.
     pub fn delivered(&mut self, current: u32, delivery: Delivery, now: Now) {
-        self.held = current;
+        self.last_update = current;
         self.streak = if let Variant::Next { .. } = delivery.variant {
             self.streak.saturating_add(1)
         } else {
@@ -186,8 +186,8 @@ impl Pace {
 
     /// Counts one piece of input, and says whether the client is within its allowance.
     pub fn allows_input(&mut self, now: Now) -> bool {
-        self.input_paid_at = self.input_paid_at.max(now.time) + 1;
-        self.input_paid_at - now.time <= INPUT_BURST
+        self.input_caught_up_at = self.input_caught_up_at.max(now.time) + 1;
+        self.input_caught_up_at - now.time <= INPUT_BURST
     }
 
     pub fn close(&mut self, now: Now) {
@@ -214,7 +214,7 @@ mod tests {
     use super::*;
 
     fn second(number: u32) -> Now {
-        Now::new(Millis::from(number) * 1000, &Patience::default())
+        Now::new(Millis::from(number) * 1000, &Timeouts::default())
     }
 
     /// Offers update `number` at that second, and has the socket take it.

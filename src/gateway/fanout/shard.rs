@@ -17,50 +17,50 @@ use slab::Slab;
 use tokio::sync::oneshot;
 
 use super::{
-    Arrival, Audience, News, Occupant, RoomRoll, Seat,
-    conduit::Conduit,
-    pace::{Now, Patience},
-    viewer::{self, Gone, Viewer},
+    Audience, Broadcast, NewViewer, Subscription, ViewerHandle, ViewerList,
+    pace::{Now, Timeouts},
+    socket::ViewerSocket,
+    viewer::{self, Disconnected, Viewer},
 };
 use crate::gateway::{
-    Busy, Pass,
-    around::Followed,
+    Busy, TokenSlot,
+    around::Pins,
     clock::{self, Millis},
     platform,
 };
 
 /// Viewers per turn of a sweep, and commands per turn of the inbox: a millisecond or two.
-const SLICE: usize = 256;
+const BATCH_SIZE: usize = 256;
 /// Sending to this many costs more than encoding for them.
-const CROWD: usize = 32;
+const LARGE_GROUP: usize = 32;
 /// While newcomers keep coming they are taken in this often. Waking the shard for each took a seventh of a connect's CPU.
-const NAP: Duration = Duration::from_millis(2);
+const NEW_VIEWER_BATCH_TIME: Duration = Duration::from_millis(2);
 /// Newcomers' full frames are made on this thread and freed on another, and only this one can give their pages back.
 const RETURN_MEMORY_EVERY: Millis = 2000;
-const FIRST: usize = 0;
+const OVERLAY_QUEUE: usize = 0;
 const WAKER: Token = Token(usize::MAX);
 /// A token is a room's key above a viewer's.
 const VIEWER_BITS: u32 = usize::BITS * 5 / 8;
 
 pub enum Command {
-    Park(Box<Arrival>),
+    Park(Box<NewViewer>),
     /// Dropping `done` tells the view that this shard has finished.
     Sweep {
         audience: u64,
-        news: News,
+        broadcast: Broadcast,
         done: flume::Sender<()>,
     },
     /// Says `bye` to this many viewers, overlays excepted.
     Dismiss(usize),
     DismissAll,
     /// `shard` is this shard's own number.
-    RollCall {
+    ListViewers {
         shard: u32,
         audiences: Option<Arc<HashSet<u64>>>,
-        reply: oneshot::Sender<Vec<RoomRoll>>,
+        reply: oneshot::Sender<Vec<ViewerList>>,
     },
     Evict {
-        occupant: Occupant,
+        handle: ViewerHandle,
         reply: oneshot::Sender<bool>,
     },
     EvictAll {
@@ -74,20 +74,21 @@ pub enum Command {
 pub struct Mailbox {
     inbox: flume::Sender<Command>,
     waker: Waker,
-    /// The shard will look at its inbox within a `NAP` by itself.
-    is_napping: AtomicBool,
+    /// The shard will look at its inbox within a `NEW_VIEWER_BATCH_TIME` by itself.
+    is_batching_new_viewers: AtomicBool,
     /// Parked, or on the way in.
     pub viewers: AtomicUsize,
 }
 
 impl Mailbox {
     pub fn is_congested(&self) -> bool {
-        self.inbox.len() > SLICE
+        self.inbox.len() > BATCH_SIZE
     }
 
     pub fn post(&self, command: Command) {
         let can_wait = matches!(command, Command::Park(_));
-        if self.inbox.send(command).is_ok() && !(can_wait && self.is_napping.load(Ordering::SeqCst))
+        if self.inbox.send(command).is_ok()
+            && !(can_wait && self.is_batching_new_viewers.load(Ordering::SeqCst))
         {
             self.waker.wake().expect("a live shard can be woken");
         }
@@ -95,59 +96,59 @@ impl Mailbox {
 }
 
 /// The viewers of one view on this shard.
-struct Room {
+struct ViewerGroup {
     audience: Arc<Audience>,
-    news: News,
+    broadcast: Broadcast,
     viewers: Slab<Viewer>,
     /// By viewer, and no longer than it has to be.
-    followed: Vec<Option<Followed>>,
+    pins: Vec<Option<Pins>>,
     /// By viewer. Kept here so that the many without a token do not pay for a field.
-    passes: HashMap<usize, Pass>,
+    token_slots: HashMap<usize, TokenSlot>,
     /// The next viewer to visit, and the view's receipt, while a sweep is under way.
     sweep: Option<(usize, flume::Sender<()>)>,
 }
 
-impl Room {
+impl ViewerGroup {
     fn queue(&self) -> usize {
-        if self.audience.goes_first {
-            FIRST
+        if self.audience.is_overlay {
+            OVERLAY_QUEUE
         } else {
-            1 + usize::from(self.viewers.len() < CROWD)
+            1 + usize::from(self.viewers.len() < LARGE_GROUP)
         }
     }
 }
 
-fn followed_by(followed: &mut [Option<Followed>], viewer_key: usize) -> Option<&mut Followed> {
-    followed.get_mut(viewer_key)?.as_mut()
+fn pins_of(pins: &mut [Option<Pins>], viewer_key: usize) -> Option<&mut Pins> {
+    pins.get_mut(viewer_key)?.as_mut()
 }
 
 pub struct Shard {
     poll: Poll,
     inbox: flume::Receiver<Command>,
     mailbox: Arc<Mailbox>,
-    patience: Patience,
-    rooms: Slab<Room>,
-    room_of_audience: HashMap<u64, usize>,
+    timeouts: Timeouts,
+    groups: Slab<ViewerGroup>,
+    group_of_audience: HashMap<u64, usize>,
     /// Exactly the rooms that have a sweep, in turn order: overlays, crowds, and small rooms. Overlays go before all
     /// others. Crowds take turns with the small rooms, of which there may be thousands.
     sweeping: [VecDeque<usize>; 3],
     read_buffer: Box<[u8]>,
-    last_arrival_at: Millis,
+    last_new_viewer_at: Millis,
     returned_memory_at: Millis,
 }
 
 impl Shard {
-    pub fn spawn(name: String, patience: Patience) -> io::Result<Arc<Mailbox>> {
-        let mut shard = Self::new(patience)?;
+    pub fn spawn(name: String, timeouts: Timeouts) -> io::Result<Arc<Mailbox>> {
+        let mut shard = Self::new(timeouts)?;
         let mailbox = shard.mailbox.clone();
         std::thread::Builder::new().name(name).spawn(move || {
             let mut events = Events::with_capacity(1024);
-            while shard.take_turn(&mut events).is_continue() {}
+            while shard.run_once(&mut events).is_continue() {}
         })?;
         Ok(mailbox)
     }
 
-    fn new(patience: Patience) -> io::Result<Self> {
+    fn new(timeouts: Timeouts) -> io::Result<Self> {
         let poll = Poll::new()?;
         let (sender, inbox) = flume::unbounded();
         let waker = Waker::new(poll.registry(), WAKER)?;
@@ -157,30 +158,33 @@ impl Shard {
             mailbox: Arc::new(Mailbox {
                 inbox: sender,
                 waker,
-                is_napping: false.into(),
+                is_batching_new_viewers: false.into(),
                 viewers: AtomicUsize::new(0),
             }),
-            patience,
-            rooms: Slab::new(),
-            room_of_audience: HashMap::new(),
+            timeouts,
+            groups: Slab::new(),
+            group_of_audience: HashMap::new(),
             sweeping: Default::default(),
             read_buffer: vec![0; 8192].into(),
-            last_arrival_at: Millis::MIN,
+            last_new_viewer_at: Millis::MIN,
             returned_memory_at: 0,
         })
     }
 
-    fn take_turn(&mut self, events: &mut Events) -> ControlFlow<()> {
-        let is_napping = clock::now() <= self.last_arrival_at + clock::millis(NAP);
+    fn run_once(&mut self, events: &mut Events) -> ControlFlow<()> {
+        let is_batching_new_viewers =
+            clock::now() <= self.last_new_viewer_at + clock::millis(NEW_VIEWER_BATCH_TIME);
         // Before the look at the inbox, so that a newcomer is either seen there or wakes the shard.
-        self.mailbox.is_napping.store(is_napping, Ordering::SeqCst);
+        self.mailbox
+            .is_batching_new_viewers
+            .store(is_batching_new_viewers, Ordering::SeqCst);
         let has_work =
             self.sweeping.iter().any(|queue| !queue.is_empty()) || !self.inbox.is_empty();
         if let Err(error) = self.poll.poll(
             events,
             has_work
                 .then_some(Duration::ZERO)
-                .or(is_napping.then_some(NAP)),
+                .or(is_batching_new_viewers.then_some(NEW_VIEWER_BATCH_TIME)),
         ) {
             assert_eq!(
                 error.kind(),
@@ -189,32 +193,34 @@ impl Shard {
             );
         }
         let time = clock::now();
-        let now = Now::new(time, &self.patience);
+        let now = Now::new(time, &self.timeouts);
         for event in events.iter().filter(|event| event.token() != WAKER) {
-            self.attend(event, now);
+            self.handle_event(event, now);
         }
-        for _ in 0..SLICE {
+        for _ in 0..BATCH_SIZE {
             match self.inbox.try_recv() {
-                Ok(Command::Park(arrival)) => {
-                    self.last_arrival_at = time;
-                    self.park(*arrival, now);
+                Ok(Command::Park(viewer)) => {
+                    self.last_new_viewer_at = time;
+                    self.park(*viewer, now);
                 }
                 Ok(Command::Sweep {
                     audience,
-                    news,
+                    broadcast,
                     done,
-                }) => self.begin_sweep(audience, news, done),
+                }) => self.begin_sweep(audience, broadcast, done),
                 Ok(Command::Dismiss(count)) => self.dismiss(count, false, now),
                 Ok(Command::DismissAll) => self.dismiss(usize::MAX, true, now),
-                Ok(Command::RollCall {
+                Ok(Command::ListViewers {
                     shard,
                     audiences,
                     reply,
                 }) => {
-                    reply.send(self.roll_call(shard, audiences.as_deref())).ok();
+                    reply
+                        .send(self.list_viewers(shard, audiences.as_deref()))
+                        .ok();
                 }
-                Ok(Command::Evict { occupant, reply }) => {
-                    reply.send(self.evict_occupant(occupant, now)).ok();
+                Ok(Command::Evict { handle, reply }) => {
+                    reply.send(self.evict_viewer(handle, now)).ok();
                 }
                 Ok(Command::EvictAll { audience, reply }) => {
                     reply.send(self.evict_audience(audience, now)).ok();
@@ -223,14 +229,14 @@ impl Shard {
                 Err(_) => break,
             }
         }
-        let queues = if self.sweeping[FIRST].is_empty() {
+        let queues = if self.sweeping[OVERLAY_QUEUE].is_empty() {
             self.sweeping.len()
         } else {
             1
         };
         for queue in 0..queues {
-            if let Some(room_key) = self.sweeping[queue].pop_front() {
-                self.sweep_slice(room_key, now);
+            if let Some(group_key) = self.sweeping[queue].pop_front() {
+                self.sweep_batch(group_key, now);
             }
         }
         viewer::report_traffic();
@@ -241,13 +247,13 @@ impl Shard {
         ControlFlow::Continue(())
     }
 
-    fn attend(&mut self, event: &Event, now: Now) {
+    fn handle_event(&mut self, event: &Event, now: Now) {
         let Token(token) = event.token();
-        let (room_key, viewer_key) = (token >> VIEWER_BITS, token & ((1 << VIEWER_BITS) - 1));
-        let Some(room) = self.rooms.get_mut(room_key) else {
+        let (group_key, viewer_key) = (token >> VIEWER_BITS, token & ((1 << VIEWER_BITS) - 1));
+        let Some(group) = self.groups.get_mut(group_key) else {
             return;
         };
-        let Some(viewer) = room.viewers.get_mut(viewer_key) else {
+        let Some(viewer) = group.viewers.get_mut(viewer_key) else {
             return;
         };
         let was_blocked = viewer.is_blocked();
@@ -258,64 +264,73 @@ impl Shard {
             Ok(())
         };
         // Followed players wait for the tick's one send, unless that was refused.
-        let followed = if was_blocked {
-            followed_by(&mut room.followed, viewer_key)
+        let pins = if was_blocked {
+            pins_of(&mut group.pins, viewer_key)
         } else {
             None
         };
         if read
-            .and_then(|()| viewer.write(&room.news, followed, now))
+            .and_then(|()| viewer.write(&group.broadcast, pins, now))
             .is_err()
         {
-            self.remove(room_key, viewer_key);
+            self.remove(group_key, viewer_key);
         }
     }
 
-    fn park(&mut self, arrival: Arrival, now: Now) {
-        let Arrival {
+    fn park(&mut self, viewer: NewViewer, now: Now) {
+        let NewViewer {
             socket,
             tls,
-            seat:
-                Seat {
+            subscription:
+                Subscription {
                     audience,
-                    pass,
+                    token_slot,
                     address,
-                    followed,
+                    pins,
                 },
             encoding,
-            greeting,
+            preamble,
             early_input,
-        } = arrival;
-        let room_key = *self.room_of_audience.entry(audience.id).or_insert_with(|| {
-            let news = audience.subscribe(self.mailbox.clone());
-            let (viewers, followed, passes) = Default::default();
-            self.rooms.insert(Room {
-                audience,
-                news,
-                viewers,
-                followed,
-                passes,
-                sweep: None,
-            })
-        });
-        let room = &mut self.rooms[room_key];
-        let viewer_key = room.viewers.vacant_key();
-        room.passes.extend(pass.map(|pass| (viewer_key, pass)));
-        if followed.is_some() {
-            room.followed
-                .resize_with(room.followed.len().max(viewer_key + 1), || None);
-            room.followed[viewer_key] = followed;
-            room.audience.followers.fetch_add(1, Ordering::Relaxed);
+        } = viewer;
+        let group_key = *self
+            .group_of_audience
+            .entry(audience.id)
+            .or_insert_with(|| {
+                let broadcast = audience.subscribe(self.mailbox.clone());
+                let (viewers, pins, token_slots) = Default::default();
+                self.groups.insert(ViewerGroup {
+                    audience,
+                    broadcast,
+                    viewers,
+                    pins,
+                    token_slots,
+                    sweep: None,
+                })
+            });
+        let group = &mut self.groups[group_key];
+        let viewer_key = group.viewers.vacant_key();
+        group
+            .token_slots
+            .extend(token_slot.map(|token_slot| (viewer_key, token_slot)));
+        if pins.is_some() {
+            group
+                .pins
+                .resize_with(group.pins.len().max(viewer_key + 1), || None);
+            group.pins[viewer_key] = pins;
+            group
+                .audience
+                .viewers_with_pins
+                .fetch_add(1, Ordering::Relaxed);
             // A room without such viewers has not been told of ticks that left its board as it was.
-            if let Some(scene) = room.audience.scene_for(&room.news.update) {
-                room.news.scene = scene;
+            if let Some(context) = group.audience.context_for(&group.broadcast.update) {
+                group.broadcast.context = context;
             }
         }
 
         // Readiness is edge-triggered, so a socket that never fills never reports that it is writable again.
         let (mut socket, token) = (
             TcpStream::from_std(socket),
-            Token(room_key << VIEWER_BITS | viewer_key),
+            Token(group_key << VIEWER_BITS | viewer_key),
         );
         let registered = platform::expose_lag(&socket).and_then(|()| {
             self.poll.registry().register(
@@ -324,174 +339,172 @@ impl Shard {
                 Interest::READABLE | Interest::WRITABLE,
             )
         });
-        room.viewers.insert(Viewer::new(
-            Conduit::new(socket, tls, encoding),
+        group.viewers.insert(Viewer::new(
+            ViewerSocket::new(socket, tls, encoding),
             address,
-            &greeting,
-            &room.news.update,
+            &preamble,
+            &group.broadcast.update,
             now,
         ));
-        let viewer = &mut room.viewers[viewer_key];
+        let viewer = &mut group.viewers[viewer_key];
         let started = registered
-            .map_err(|_| Gone)
+            .map_err(|_| Disconnected)
             .and_then(|()| {
-                viewer.write(&room.news, followed_by(&mut room.followed, viewer_key), now)
+                viewer.write(&group.broadcast, pins_of(&mut group.pins, viewer_key), now)
             })
             .and_then(|()| viewer.take_input(&early_input, now));
         if started.is_err() {
-            self.remove(room_key, viewer_key);
+            self.remove(group_key, viewer_key);
         }
     }
 
     fn dismiss(&mut self, count: usize, overlays_too: bool, now: Now) {
-        let rooms = self
-            .rooms
+        let groups = self
+            .groups
             .iter_mut()
-            .filter(|(_, room)| overlays_too || !room.audience.goes_first);
-        let viewers = rooms.flat_map(|(room_key, room)| {
-            room.viewers
+            .filter(|(_, group)| overlays_too || !group.audience.is_overlay);
+        let viewers = groups.flat_map(|(group_key, group)| {
+            group
+                .viewers
                 .iter_mut()
-                .map(move |viewer| (room_key, viewer))
+                .map(move |viewer| (group_key, viewer))
         });
         let staying = viewers.filter(|(_, (_, viewer))| !viewer.is_closing());
-        let gone: Vec<_> = staying
+        let disconnected: Vec<_> = staying
             .take(count)
-            .filter_map(|(room_key, (key, viewer))| {
+            .filter_map(|(group_key, (key, viewer))| {
                 viewer
                     .dismiss(Busy::Draining, now)
                     .err()
-                    .map(|Gone| (room_key, key))
+                    .map(|Disconnected| (group_key, key))
             })
             .collect();
-        gone.into_iter()
-            .for_each(|(room_key, viewer_key)| self.remove(room_key, viewer_key));
+        disconnected
+            .into_iter()
+            .for_each(|(group_key, viewer_key)| self.remove(group_key, viewer_key));
     }
 
-    fn roll_call(&self, shard: u32, audiences: Option<&HashSet<u64>>) -> Vec<RoomRoll> {
+    fn list_viewers(&self, shard: u32, audiences: Option<&HashSet<u64>>) -> Vec<ViewerList> {
         let wanted = self
-            .rooms
+            .groups
             .iter()
-            .filter(|(_, room)| audiences.is_none_or(|ids| ids.contains(&room.audience.id)));
-        let roll = |(room_key, room): (usize, &Room)| {
-            let occupants = room.viewers.iter().filter_map(|(viewer_key, viewer)| {
-                Some(Occupant {
+            .filter(|(_, group)| audiences.is_none_or(|ids| ids.contains(&group.audience.id)));
+        let list = |(group_key, group): (usize, &ViewerGroup)| {
+            let viewers = group.viewers.iter().filter_map(|(viewer_key, viewer)| {
+                Some(ViewerHandle {
                     address: viewer.address?,
                     shard,
-                    room: room_key as u32,
+                    group: group_key as u32,
                     viewer: viewer_key as u32,
                 })
             });
-            RoomRoll {
-                audience: room.audience.id,
-                occupants: occupants.collect(),
+            ViewerList {
+                audience: group.audience.id,
+                viewers: viewers.collect(),
             }
         };
-        wanted.map(roll).collect()
+        wanted.map(list).collect()
     }
 
-    fn evict_occupant(&mut self, occupant: Occupant, now: Now) -> bool {
-        let (room_key, viewer_key) = (occupant.room as usize, occupant.viewer as usize);
+    fn evict_viewer(&mut self, handle: ViewerHandle, now: Now) -> bool {
+        let (group_key, viewer_key) = (handle.group as usize, handle.viewer as usize);
         let viewer = self
-            .rooms
-            .get(room_key)
-            .and_then(|room| room.viewers.get(viewer_key));
-        let is_there = viewer.is_some_and(|viewer| viewer.address == Some(occupant.address));
+            .groups
+            .get(group_key)
+            .and_then(|group| group.viewers.get(viewer_key));
+        let is_there = viewer.is_some_and(|viewer| viewer.address == Some(handle.address));
         if is_there {
-            self.evict(room_key, viewer_key, Busy::TooManyViewers, now);
+            self.evict(group_key, viewer_key, Busy::TooManyViewers, now);
         }
         is_there
     }
 
     fn evict_audience(&mut self, audience: u64, now: Now) -> usize {
-        let Some(&room_key) = self.room_of_audience.get(&audience) else {
+        let Some(&group_key) = self.group_of_audience.get(&audience) else {
             return 0;
         };
-        let viewer_keys: Vec<usize> = self.rooms[room_key]
+        let viewer_keys: Vec<usize> = self.groups[group_key]
             .viewers
             .iter()
             .map(|(key, _)| key)
             .collect();
         for &viewer_key in &viewer_keys {
-            self.evict(room_key, viewer_key, Busy::TooManyViews, now);
+            self.evict(group_key, viewer_key, Busy::TooManyViews, now);
         }
         viewer_keys.len()
     }
 
     /// Says `bye` and closes without waiting for the viewer to hang up, since a newcomer needs the descriptor now.
-    fn evict(&mut self, room_key: usize, viewer_key: usize, busy: Busy, now: Now) {
-        let viewer = &mut self.rooms[room_key].viewers[viewer_key];
+    fn evict(&mut self, group_key: usize, viewer_key: usize, busy: Busy, now: Now) {
+        let viewer = &mut self.groups[group_key].viewers[viewer_key];
         if !viewer.is_closing() {
             viewer.dismiss(busy, now).ok();
         }
-        self.remove(room_key, viewer_key);
+        self.remove(group_key, viewer_key);
     }
 
-    fn begin_sweep(&mut self, audience: u64, news: News, done: flume::Sender<()>) {
-        let Some(&room_key) = self.room_of_audience.get(&audience) else {
+    fn begin_sweep(&mut self, audience: u64, broadcast: Broadcast, done: flume::Sender<()>) {
+        let Some(&group_key) = self.group_of_audience.get(&audience) else {
             return;
         };
-        let room = &mut self.rooms[room_key];
-        room.news = news;
-        if room.sweep.replace((0, done)).is_none() {
-            self.sweeping[room.queue()].push_back(room_key);
+        let group = &mut self.groups[group_key];
+        group.broadcast = broadcast;
+        if group.sweep.replace((0, done)).is_none() {
+            self.sweeping[group.queue()].push_back(group_key);
         }
     }
 
-    fn sweep_slice(&mut self, room_key: usize, now: Now) {
-        let room = &mut self.rooms[room_key];
-        let (start, done) = room
+    fn sweep_batch(&mut self, group_key: usize, now: Now) {
+        let group = &mut self.groups[group_key];
+        let (start, done) = group
             .sweep
             .take()
             .expect("only rooms with a sweep take turns");
-        let mut gone = Vec::new();
+        let mut disconnected = Vec::new();
         let (mut next, mut visited) = (start, 0);
-        while visited < SLICE && next < room.viewers.capacity() {
-            if let Some(viewer) = room.viewers.get_mut(next) {
+        while visited < BATCH_SIZE && next < group.viewers.capacity() {
+            if let Some(viewer) = group.viewers.get_mut(next) {
                 visited += 1;
                 if viewer
-                    .visit(&room.news, followed_by(&mut room.followed, next), now)
+                    .visit(&group.broadcast, pins_of(&mut group.pins, next), now)
                     .is_err()
                 {
-                    gone.push(next);
+                    disconnected.push(next);
                 }
             }
             next += 1;
         }
-        if next < room.viewers.capacity() {
-            room.sweep = Some((next, done));
-            self.sweeping[room.queue()].push_back(room_key);
+        if next < group.viewers.capacity() {
+            group.sweep = Some((next, done));
+            self.sweeping[group.queue()].push_back(group_key);
         }
-        for viewer_key in gone {
-            self.remove(room_key, viewer_key);
+        for viewer_key in disconnected {
+            self.remove(group_key, viewer_key);
         }
     }
 
     /// Dropping the socket also takes it out of the poll.
-    fn remove(&mut self, room_key: usize, viewer_key: usize) {
-        let Room {
+    fn remove(&mut self, group_key: usize, viewer_key: usize) {
+        let ViewerGroup {
             audience,
             viewers,
-            followed,
-            passes,
+            pins,
+            token_slots,
             ..
-        } = &mut self.rooms[room_key];
+        } = &mut self.groups[group_key];
         viewers.remove(viewer_key);
-        passes.remove(&viewer_key);
-        if followed
-            .get_mut(viewer_key)
-            .and_then(Option::take)
-            .is_some()
-        {
-            audience.followers.fetch_sub(1, Ordering::Relaxed);
+        token_slots.remove(&viewer_key);
+        if pins.get_mut(viewer_key).and_then(Option::take).is_some() {
+            audience.viewers_with_pins.fetch_sub(1, Ordering::Relaxed);
         }
         self.mailbox.viewers.fetch_sub(1, Ordering::Relaxed);
         if viewers.is_empty() {
-            let room = self.rooms.remove(room_key);
-            self.room_of_audience.remove(&room.audience.id);
+            let group = self.groups.remove(group_key);
+            self.group_of_audience.remove(&group.audience.id);
             self.sweeping
                 .iter_mut()
-                .for_each(|queue| queue.retain(|&key| key != room_key));
-            room.audience.unsubscribe(&self.mailbox);
+                .for_each(|queue| queue.retain(|&key| key != group_key));
+            group.audience.unsubscribe(&self.mailbox);
         }
     }
 }
@@ -503,7 +516,7 @@ mod tests {
     use super::*;
     use crate::{
         frame::State,
-        gateway::{Moment, Projection, ViewOptions, around::Scene, wire::Encoding},
+        gateway::{Moment, Projection, ViewOptions, around::SweepContext, wire::Encoding},
         testing::head,
     };
 
@@ -517,27 +530,31 @@ mod tests {
             until: None,
         };
         let mut projection = Projection::new(ViewOptions::default(), &moment(1000, "a1"), true, 0);
-        let scene = Arc::new(Scene::new(moment(1000, "a1"), ViewOptions::default(), None));
-        let news = |update: &Arc<crate::gateway::wire::Update>| News {
+        let context = Arc::new(SweepContext::new(
+            moment(1000, "a1"),
+            ViewOptions::default(),
+            None,
+        ));
+        let broadcast = |update: &Arc<crate::gateway::wire::Update>| Broadcast {
             update: update.clone(),
-            scene: scene.clone(),
+            context: context.clone(),
         };
         let audiences = [false, true, true]
-            .map(|goes_first| Audience::new(news(projection.latest()), goes_first));
+            .map(|is_overlay| Audience::new(broadcast(projection.latest()), is_overlay));
         let (mut shard, mut events) = (
-            Shard::new(Patience::default()).unwrap(),
+            Shard::new(Timeouts::default()).unwrap(),
             Events::with_capacity(8),
         );
         let listener = net::TcpListener::bind("127.0.0.1:0").unwrap();
         let _clients = audiences.clone().map(|audience| {
             let client = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-            let (socket, seat) = (
+            let (socket, subscription) = (
                 listener.accept().unwrap().0,
-                Seat {
+                Subscription {
                     audience,
-                    pass: None,
+                    token_slot: None,
                     address: None,
-                    followed: None,
+                    pins: None,
                 },
             );
             socket.set_nonblocking(true).unwrap();
@@ -545,12 +562,12 @@ mod tests {
                 gzip: false,
                 chunked: false,
             };
-            shard.mailbox.post(Command::Park(Box::new(Arrival {
+            shard.mailbox.post(Command::Park(Box::new(NewViewer {
                 socket,
                 tls: None,
-                seat,
+                subscription,
                 encoding,
-                greeting: Default::default(),
+                preamble: Default::default(),
                 early_input: vec![],
             })));
             client
@@ -561,13 +578,13 @@ mod tests {
             let (done, receipt) = flume::bounded(0);
             shard.mailbox.post(Command::Sweep {
                 audience: audience.id,
-                news: news(&update),
+                broadcast: broadcast(&update),
                 done,
             });
             receipt
         });
         let swept_after_each_turn = [(); 3].map(|()| {
-            assert!(shard.take_turn(&mut events).is_continue());
+            assert!(shard.run_once(&mut events).is_continue());
             receipts.each_ref().map(flume::Receiver::is_disconnected)
         });
         assert_eq!(

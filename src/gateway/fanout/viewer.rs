@@ -10,17 +10,17 @@ use bytes::{Buf, Bytes};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::{
-    News,
-    conduit::Conduit,
+    Broadcast,
     pace::{Delivery, Now, Pace},
+    socket::ViewerSocket,
 };
 use crate::{
     gateway::{
         Busy,
-        around::Followed,
-        census::AddressKey,
+        address_usage::AddressKey,
+        around::Pins,
         wire::{
-            self, Checksum, Compression, Encoding, Greeting, Inbound, Received, Update, Variant,
+            self, Checksum, Compression, Encoding, Inbound, Preamble, Received, Update, Variant,
         },
     },
     metrics::METRICS,
@@ -45,10 +45,10 @@ pub fn report_traffic() {
 }
 
 /// The connection is over and its viewer should be dropped.
-pub struct Gone;
+pub struct Disconnected;
 
 pub struct Viewer {
-    conduit: Conduit,
+    socket: ViewerSocket,
     pace: Pace,
     /// `None` for a token holder.
     pub address: Option<AddressKey>,
@@ -58,7 +58,7 @@ pub struct Viewer {
 }
 
 const _: () = assert!(
-    size_of::<Viewer>() - size_of::<Conduit>() <= 40,
+    size_of::<Viewer>() - size_of::<ViewerSocket>() <= 40,
     "a million viewers pay for each byte"
 );
 
@@ -78,22 +78,22 @@ struct Unsent {
 }
 
 impl Viewer {
-    /// A viewer whose first write is `greeting` and then the whole board.
+    /// A viewer whose first write is `preamble` and then the whole board.
     pub fn new(
-        conduit: Conduit,
+        socket: ViewerSocket,
         address: Option<AddressKey>,
-        greeting: &Greeting,
+        preamble: &Preamble,
         update: &Update,
         now: Now,
     ) -> Self {
-        let encoding = conduit.encoding;
+        let encoding = socket.encoding;
         let rest = [
-            &greeting.bytes[..],
+            &preamble.bytes[..],
             update.bytes(encoding, Variant::Full, false),
         ]
         .concat()
         .into();
-        let mut checksum = greeting.checksum;
+        let mut checksum = preamble.checksum;
         update.add_to_checksum(&mut checksum, encoding, Variant::Full);
         let pace = Pace::new(
             update.number,
@@ -109,7 +109,7 @@ impl Viewer {
             inbound: None,
         };
         Self {
-            conduit,
+            socket,
             pace,
             address,
             checksum,
@@ -137,47 +137,47 @@ impl Viewer {
     /// The viewer's turn in a sweep, which is also its only timer. A stalled viewer costs no system call.
     pub fn visit(
         &mut self,
-        news: &News,
-        followed: Option<&mut Followed>,
+        broadcast: &Broadcast,
+        pins: Option<&mut Pins>,
         now: Now,
-    ) -> Result<(), Gone> {
+    ) -> Result<(), Disconnected> {
         if self.pace.has_timed_out(now) {
-            self.conduit.reset_when_dropped();
-            return Err(Gone);
+            self.socket.reset_when_dropped();
+            return Err(Disconnected);
         }
         if self.pace.is_blocked() {
             Ok(())
         } else {
-            self.write(news, followed, now)
+            self.write(broadcast, pins, now)
         }
     }
 
-    /// Writes what is owed, and then whatever brings the viewer up to `news`.
+    /// Writes what is owed, and then whatever brings the viewer up to `broadcast`.
     pub fn write(
         &mut self,
-        news: &News,
-        followed: Option<&mut Followed>,
+        broadcast: &Broadcast,
+        pins: Option<&mut Pins>,
         now: Now,
-    ) -> Result<(), Gone> {
+    ) -> Result<(), Disconnected> {
         if !self.finish_unsent(now)? {
             return Ok(());
         }
-        let update = &news.update;
+        let update = &broadcast.update;
         let delivery = self.pace.due(update.number, now);
-        if let Some(followed) = followed
+        if let Some(pins) = pins
             && self.pace.takes_frames(now)
         {
             return SCRATCH.with_borrow_mut(|scratch| {
-                self.write_with_followed(news, delivery, followed, scratch, now)
+                self.write_with_pins(broadcast, delivery, pins, scratch, now)
             });
         }
         let Some(delivery) = delivery else {
             return Ok(());
         };
-        let bytes = update.bytes(self.conduit.encoding, delivery.variant, delivery.with_ping);
+        let bytes = update.bytes(self.socket.encoding, delivery.variant, delivery.with_ping);
         let sent = self.send(bytes, now)?;
         if sent > 0 {
-            self.note_delivered(update, delivery, now);
+            self.record_delivery(update, delivery, now);
             if sent < bytes.len() {
                 self.buffers().unsent.get_or_insert_default().rest = bytes.slice(sent..);
             }
@@ -187,27 +187,27 @@ impl Viewer {
 
     /// The shared frame and the viewer's own go out in one `send`. Making the latter cannot be undone, so what the
     /// socket refuses is kept. That is at most one tick's frames, since none are made while any are owed.
-    fn write_with_followed(
+    fn write_with_pins(
         &mut self,
-        news: &News,
+        broadcast: &Broadcast,
         delivery: Option<Delivery>,
-        followed: &mut Followed,
+        pins: &mut Pins,
         [json, bytes]: &mut [Vec<u8>; 2],
         now: Now,
-    ) -> Result<(), Gone> {
-        let encoding = self.conduit.encoding;
+    ) -> Result<(), Disconnected> {
+        let encoding = self.socket.encoding;
         bytes.clear();
         if let Some(delivery) = delivery {
-            bytes.extend_from_slice(news.update.bytes(
+            bytes.extend_from_slice(broadcast.update.bytes(
                 encoding,
                 delivery.variant,
                 delivery.with_ping,
             ));
-            self.note_delivered(&news.update, delivery, now);
+            self.record_delivery(&broadcast.update, delivery, now);
         }
-        followed.catch_up(&news.scene, now.millis, json, |json| {
+        pins.catch_up(&broadcast.context, now.millis, json, |json| {
             wire::append_personal(bytes, json, encoding, &mut self.checksum);
-            if wire::personal_frames_break_the_chain(encoding) {
+            if wire::personal_frames_reset_the_dictionary(encoding) {
                 self.pace.break_streak();
             }
         });
@@ -223,9 +223,9 @@ impl Viewer {
         Ok(())
     }
 
-    fn note_delivered(&mut self, update: &Update, delivery: Delivery, now: Now) {
+    fn record_delivery(&mut self, update: &Update, delivery: Delivery, now: Now) {
         self.pace.delivered(update.number, delivery, now);
-        update.add_to_checksum(&mut self.checksum, self.conduit.encoding, delivery.variant);
+        update.add_to_checksum(&mut self.checksum, self.socket.encoding, delivery.variant);
         FRAMES.set(FRAMES.get() + 1);
         if let Variant::After { missed } = delivery.variant {
             METRICS.lag_skips.inc_by(missed.into());
@@ -233,12 +233,12 @@ impl Viewer {
     }
 
     /// Says whether the way is clear for a new frame.
-    fn finish_unsent(&mut self, now: Now) -> Result<bool, Gone> {
+    fn finish_unsent(&mut self, now: Now) -> Result<bool, Disconnected> {
         if self
             .buffers
             .as_ref()
             .is_none_or(|buffers| buffers.unsent.is_none())
-            && !self.conduit.has_unsent()
+            && !self.socket.has_unsent()
         {
             return Ok(true);
         }
@@ -257,48 +257,53 @@ impl Viewer {
         self.free_empty_buffers();
         if self.pace.is_closing() {
             // Closing outright with input unread would reset the connection, and could destroy the last frame.
-            self.conduit.finish().map_err(|_| Gone)?;
+            self.socket.finish().map_err(|_| Disconnected)?;
         }
         Ok(true)
     }
 
     /// Sends until done or refused, and returns how much was taken.
-    fn send(&mut self, bytes: &[u8], now: Now) -> Result<usize, Gone> {
-        let (taken, written) = self.conduit.send(bytes).map_err(|_| Gone)?;
+    fn send(&mut self, bytes: &[u8], now: Now) -> Result<usize, Disconnected> {
+        let (taken, written) = self.socket.send(bytes).map_err(|_| Disconnected)?;
         BYTES.set(BYTES.get() + written as u64);
         self.pace.wrote(
             written > 0,
-            taken < bytes.len() || self.conduit.has_unsent(),
+            taken < bytes.len() || self.socket.has_unsent(),
             now,
         );
         Ok(taken)
     }
 
     /// Reads what has arrived. Call `write` afterwards: there may be something to answer.
-    pub fn read(&mut self, buffer: &mut [u8], has_hung_up: bool, now: Now) -> Result<(), Gone> {
+    pub fn read(
+        &mut self,
+        buffer: &mut [u8],
+        has_hung_up: bool,
+        now: Now,
+    ) -> Result<(), Disconnected> {
         // Once closing, input is left in the kernel, where it soon stops a flood. After a hang-up it is finite.
         while has_hung_up || !self.pace.is_closing() {
-            let input = match self.conduit.read(buffer) {
+            let input = match self.socket.read(buffer) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-                read => read.map_err(|_| Gone)?,
+                read => read.map_err(|_| Disconnected)?,
             };
             self.take_input(&input.bytes, now)?;
-            if input.is_last {
-                return Err(Gone);
+            if input.is_end_of_stream {
+                return Err(Disconnected);
             }
-            if input.is_all && !has_hung_up {
+            if input.is_drained && !has_hung_up {
                 break;
             }
         }
         Ok(())
     }
 
-    pub fn take_input(&mut self, bytes: &[u8], now: Now) -> Result<(), Gone> {
-        let Encoding::WebSocket(compression) = self.conduit.encoding else {
+    pub fn take_input(&mut self, bytes: &[u8], now: Now) -> Result<(), Disconnected> {
+        let Encoding::WebSocket(compression) = self.socket.encoding else {
             return if self.pace.allows_input(now) {
                 Ok(())
             } else {
-                Err(Gone)
+                Err(Disconnected)
             };
         };
         let unfinished = self
@@ -328,7 +333,7 @@ impl Viewer {
     }
 
     /// Tells the viewer to go to another gateway.
-    pub fn dismiss(&mut self, busy: Busy, now: Now) -> Result<(), Gone> {
+    pub fn dismiss(&mut self, busy: Busy, now: Now) -> Result<(), Disconnected> {
         self.pace.close(now);
         let retry_ms = fastrand::u64(if busy == Busy::Draining {
             DISMISSED_RETRY_MS
@@ -336,17 +341,22 @@ impl Viewer {
             EVICTED_RETRY_MS
         });
         self.send_control(
-            wire::goodbye(self.conduit.encoding, self.checksum, busy, retry_ms),
+            wire::bye_and_close(self.socket.encoding, self.checksum, busy, retry_ms),
             now,
         )
     }
 
-    fn close(&mut self, code: Option<CloseCode>, reason: &str, now: Now) -> Result<(), Gone> {
+    fn close(
+        &mut self,
+        code: Option<CloseCode>,
+        reason: &str,
+        now: Now,
+    ) -> Result<(), Disconnected> {
         self.pace.close(now);
         self.send_control(wire::close_frame(code, reason), now)
     }
 
-    fn send_control(&mut self, frame: Vec<u8>, now: Now) -> Result<(), Gone> {
+    fn send_control(&mut self, frame: Vec<u8>, now: Now) -> Result<(), Disconnected> {
         self.buffers().unsent.get_or_insert_default().control = frame.into();
         self.finish_unsent(now).map(drop)
     }

@@ -13,9 +13,9 @@ const CALM_SWEEP_FOR_NEWCOMERS: f64 = 0.8 / 0.9;
 /// The share of a tick that sweeps may take.
 const SWEEP_FOR_LEVEL_1: f64 = 0.7;
 const CALM_OCCUPANCY: f64 = 0.99;
-const FIRST_HOLD: Millis = 10_000;
-const LONGEST_HOLD: Millis = 160_000;
-const SOON: Millis = 60_000;
+const FIRST_CALM_TIME: Millis = 10_000;
+const LONGEST_CALM_TIME: Millis = 160_000;
+const RELAPSE_WITHIN: Millis = 60_000;
 
 /// One sample. Each figure is a share of its limit.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,9 +44,9 @@ struct Switch {
     cause: Option<&'static str>,
     was_over: bool,
     /// When it was last not calm.
-    pressed_at: Millis,
+    last_loaded_at: Millis,
     off_at: Option<Millis>,
-    hold: Millis,
+    calm_time_needed: Millis,
 }
 
 impl Switch {
@@ -57,18 +57,20 @@ impl Switch {
             .find(|(_, share, _)| *share >= 1.0)
             .map(|(name, ..)| *name);
         if signals.iter().any(|(_, share, calm)| share >= calm) {
-            self.pressed_at = now;
+            self.last_loaded_at = now;
         }
         // Two samples in a row, so that one hiccup sheds nothing.
         if self.cause.is_none() && over.is_some() && self.was_over {
-            let is_relapse = self.off_at.is_some_and(|off_at| now - off_at < SOON);
-            self.hold = if is_relapse {
-                LONGEST_HOLD.min(2 * self.hold)
+            let is_relapse = self
+                .off_at
+                .is_some_and(|off_at| now - off_at < RELAPSE_WITHIN);
+            self.calm_time_needed = if is_relapse {
+                LONGEST_CALM_TIME.min(2 * self.calm_time_needed)
             } else {
-                FIRST_HOLD
+                FIRST_CALM_TIME
             };
             self.cause = over;
-        } else if self.cause.is_some() && now - self.pressed_at >= self.hold {
+        } else if self.cause.is_some() && now - self.last_loaded_at >= self.calm_time_needed {
             (self.cause, self.off_at) = (None, Some(now));
         }
         self.was_over = over.is_some();
@@ -78,9 +80,9 @@ impl Switch {
 const VIEWER_COUNT: &str = "viewer count";
 
 #[derive(Default)]
-pub struct Automatic([Switch; 2]);
+pub struct AutomaticLevel([Switch; 2]);
 
-impl Automatic {
+impl AutomaticLevel {
     /// Returns true if level 2 came on because the gateway was full, and there is now room and time for newcomers.
     pub fn has_room_again(&self, load: Load) -> bool {
         let is_calm =
@@ -124,7 +126,7 @@ mod tests {
 
     /// Each change of level, as its second and the new level. `load` is given the second and the level in force.
     fn changes(seconds: i64, mut load: impl FnMut(f64, u8) -> Load) -> Vec<(f64, u8)> {
-        let (mut automatic, mut level, mut changes) = (Automatic::default(), 0, Vec::new());
+        let (mut automatic, mut level, mut changes) = (AutomaticLevel::default(), 0, Vec::new());
         for now in (1..=seconds * 2).map(|sample| sample * 500) {
             let second = now as f64 / 1000.0;
             let next = automatic.observe(load(second, level), now).0;

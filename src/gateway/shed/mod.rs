@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-pub use automatic::{Automatic, Load};
+pub use automatic::{AutomaticLevel, Load};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -23,7 +23,7 @@ pub const HIGHEST_LEVEL: u8 = 2;
 pub const SAMPLE_EVERY: Duration = Duration::from_millis(500);
 const SLOW_STORE: Duration = Duration::from_millis(250);
 /// Fewer reads than this say nothing about the store, and shedding them would not help it.
-const READS_TO_JUDGE: u32 = 5;
+const MIN_READS_FOR_LATENCY: u32 = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Levels {
@@ -37,9 +37,9 @@ pub struct Levels {
 
 /// Since the last sample.
 #[derive(Default)]
-struct Meters {
+struct Counters {
     since: Millis,
-    wanted_reads: u32,
+    requested_reads: u32,
     reads: u32,
     read_time: Duration,
 }
@@ -47,10 +47,10 @@ struct Meters {
 #[derive(Default)]
 pub struct Shed {
     levels: watch::Sender<Levels>,
-    automatic: Mutex<Automatic>,
+    automatic: Mutex<AutomaticLevel>,
     has_room_again: AtomicBool,
     is_strained: AtomicBool,
-    meters: Mutex<Meters>,
+    counters: Mutex<Counters>,
     /// The heaviest recent sweep's share of its tick, and until when it counts.
     sweep: Mutex<(f64, Millis)>,
 }
@@ -79,18 +79,18 @@ impl Shed {
         self.levels.subscribe()
     }
 
-    pub fn note_wanted_read(&self) {
-        self.meters.lock().wanted_reads += 1;
+    pub fn record_requested_read(&self) {
+        self.counters.lock().requested_reads += 1;
     }
 
-    pub fn note_read(&self, took: Duration) {
+    pub fn record_read_time(&self, took: Duration) {
         METRICS.read_time.observe(took.as_secs_f64());
-        let mut meters = self.meters.lock();
-        meters.reads += 1;
-        meters.read_time += took;
+        let mut counters = self.counters.lock();
+        counters.reads += 1;
+        counters.read_time += took;
     }
 
-    pub fn note_sweep(&self, took: Millis, tick_ms: u64) {
+    pub fn record_sweep_time(&self, took: Millis, tick_ms: u64) {
         // With a short tick, merging a few diffs harms nobody.
         let tick = tick_ms.max(1000).cast_signed();
         let (share, now, mut heaviest) =
@@ -102,22 +102,22 @@ impl Shed {
 
     pub fn sample(&self, read_budget: u32, occupancy: f64) {
         let now = clock::now();
-        let meters = std::mem::replace(
-            &mut *self.meters.lock(),
-            Meters {
+        let counters = std::mem::replace(
+            &mut *self.counters.lock(),
+            Counters {
                 since: now,
-                ..Meters::default()
+                ..Counters::default()
             },
         );
-        let seconds = (now - meters.since).max(1) as f64 / 1000.0;
-        let mean_read_time = if meters.reads < READS_TO_JUDGE {
+        let seconds = (now - counters.since).max(1) as f64 / 1000.0;
+        let mean_read_time = if counters.reads < MIN_READS_FOR_LATENCY {
             Duration::ZERO
         } else {
-            meters.read_time / meters.reads
+            counters.read_time / counters.reads
         };
         let (sweep, counts_until) = *self.sweep.lock();
         let load = Load {
-            reads: f64::from(meters.wanted_reads) / seconds / f64::from(read_budget),
+            reads: f64::from(counters.requested_reads) / seconds / f64::from(read_budget),
             store_latency: mean_read_time.div_duration_f64(SLOW_STORE),
             sweep: if now < counts_until { sweep } else { 0.0 },
             occupancy,

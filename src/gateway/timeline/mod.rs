@@ -30,7 +30,7 @@ pub struct Moment {
 
 impl Moment {
     /// For a delay that reaches back to before a board began: even its oldest rows would be a spoiler.
-    pub fn nothing_yet(header: Arc<Header>, tick_ms: u64, until: Option<Millis>) -> Self {
+    pub fn before_first_board(header: Arc<Header>, tick_ms: u64, until: Option<Millis>) -> Self {
         let snapshot = Arc::new(Snapshot {
             header,
             version: Version(0),
@@ -156,17 +156,17 @@ impl Timeline {
 
     /// Takes in a fresh reading of the log, whose newest entry becomes the head even if the log has gone back.
     pub fn merge(&mut self, heads: Vec<Head>, store_now_ms: u64, now: Millis) {
-        let held = self.head().map(|head| head.position);
+        let known = self.head().map(|head| head.position);
         let Some(newest) = heads
             .last()
-            .filter(|newest| Some(newest.position) != held)
+            .filter(|newest| Some(newest.position) != known)
             .map(|head| head.position)
         else {
             return;
         };
         for head in heads
             .into_iter()
-            .filter(|head| Some(head.position) > held || head.position == newest)
+            .filter(|head| Some(head.position) > known || head.position == newest)
         {
             let age = store_now_ms.saturating_sub(head.tick.now_ms);
             self.push(head, now.saturating_sub_unsigned(age));
@@ -197,7 +197,7 @@ impl Timeline {
             later.checked_sub(1).map(|index| &self.points[index])
         else {
             let nothing = |first: &Point| {
-                Moment::nothing_yet(
+                Moment::before_first_board(
                     first.head.snapshot.header.clone(),
                     first.head.tick.length_ms,
                     Some(first.since),

@@ -4,21 +4,21 @@
 //! merged diffs and never builds a backlog.
 
 mod projection;
-mod shared_steps;
+mod shared_frames;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use dashmap::{DashMap, Entry};
 use futures_util::future::OptionFuture;
 pub use projection::Projection;
-pub use shared_steps::SharedSteps;
+pub use shared_frames::SharedFrames;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    around::Scene,
+    around::SweepContext,
     board::Board,
     clock::{self, Millis},
-    fanout::{Audience, News},
+    fanout::{Audience, Broadcast},
     feed::Feed,
     shed::Shed,
     timeline::Moment,
@@ -118,17 +118,17 @@ impl Views {
         })
     }
 
-    fn free_place(&self, pool: Pool) -> Option<OwnedSemaphorePermit> {
-        let places = match pool {
+    fn free_slot(&self, pool: Pool) -> Option<OwnedSemaphorePermit> {
+        let slots = match pool {
             Pool::Delayed => &self.delayed,
             Pool::Custom(role) => &self.custom[role.map_or(0, |role| 1 + role as usize)],
         };
-        places.clone().try_acquire_owned().ok()
+        slots.clone().try_acquire_owned().ok()
     }
 
     /// Returns why "around me" is off for a view, if it is.
     fn around_me_off(&self, key: &ViewKey, board: &Board, moment: &Moment) -> Option<Absence> {
-        if board.is_held(moment) {
+        if board.has_only_frozen_top(moment) {
             return Some(Absence::Frozen);
         }
         (key.role.is_none() && self.shed.levels().level > 0).then_some(Absence::Shed)
@@ -146,20 +146,20 @@ impl Views {
             Entry::Occupied(view) => return Some(view.get().0.clone()),
             Entry::Vacant(vacancy) => vacancy,
         };
-        let place = match key.pool() {
-            Some(pool) => Some(freed.or_else(|| self.free_place(pool))?),
+        let slot = match key.pool() {
+            Some(pool) => Some(freed.or_else(|| self.free_slot(pool))?),
             None => None,
         };
         let off = self.around_me_off(key, board, moment);
         let mut projection = Projection::new(key.options, moment, off.is_none(), clock::now());
         if key.options.has_default_rows() && !key.options.delay.is_zero() {
-            projection = projection.sharing(board.shared_steps(&key.season, key.options.frames));
+            projection = projection.sharing(board.shared_frames(&key.season, key.options.frames));
         }
-        let news = News {
+        let broadcast = Broadcast {
             update: projection.latest().clone(),
-            scene: Scene::new(moment.clone(), key.options, off).into(),
+            context: SweepContext::new(moment.clone(), key.options, off).into(),
         };
-        let audience = Audience::new(news, key.role == Some(Role::Overlay));
+        let audience = Audience::new(broadcast, key.role == Some(Role::Overlay));
         tokio::spawn(self.clone().run(
             key.clone(),
             board.clone(),
@@ -167,7 +167,7 @@ impl Views {
             moment.clone(),
             audience.clone(),
         ));
-        vacancy.insert((audience.clone(), place));
+        vacancy.insert((audience.clone(), slot));
         Some(audience)
     }
 
@@ -200,7 +200,7 @@ impl Views {
     ) {
         let (mut feed, mut levels, mut last_sweep) =
             (board.feed().clone(), self.shed.subscribe(), 0);
-        let mut lane = None;
+        let mut season_log = None;
         while !self.close_if_unwatched(&key, &audience) {
             let fresh = board.moment(key.season.as_ref(), key.options.delay).await;
             let fresh = fresh.unwrap_or_else(|_| Moment {
@@ -209,24 +209,24 @@ impl Views {
                 ..moment.clone()
             });
             let is_new_tick = !std::mem::replace(&mut moment, fresh).shows_the_same_as(&moment);
-            lane = lane.or_else(|| board.followed_lane(key.season.as_ref()?));
+            season_log = season_log.or_else(|| board.followed_season_log(key.season.as_ref()?));
             let now = clock::now();
             let off = self.around_me_off(&key, &board, &moment);
             let has_update = projection.advance(&moment, off.is_none(), now).is_some();
             // Followed players can move while the top stands still.
             if has_update || is_new_tick {
-                let scene = Scene::new(moment.clone(), key.options, off).into();
+                let context = SweepContext::new(moment.clone(), key.options, off).into();
                 if audience
-                    .deliver(News {
+                    .deliver(Broadcast {
                         update: projection.latest().clone(),
-                        scene,
+                        context,
                     })
                     .await
                 {
                     let took = clock::now() - now;
                     METRICS.sweep.observe(took as f64 / 1000.0);
                     // One slow sweep may be a hiccup of the machine; two in a row are load.
-                    self.shed.note_sweep(
+                    self.shed.record_sweep_time(
                         took.min(std::mem::replace(&mut last_sweep, took)),
                         moment.tick_ms,
                     );
@@ -241,7 +241,7 @@ impl Views {
             });
             tokio::select! {
                 () = feed.changed() => {}
-                Some(()) = OptionFuture::from(lane.as_mut().map(Feed::changed)) => {}
+                Some(()) = OptionFuture::from(season_log.as_mut().map(Feed::changed)) => {}
                 _ = levels.changed() => {}
                 () = clock::sleep_until(next_moment_at.min(projection.heartbeat_at())) => {}
             }

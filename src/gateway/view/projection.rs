@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::{
     ViewOptions,
-    shared_steps::{Cause, SharedSteps},
+    shared_frames::{FrameInputs, SharedFrames},
 };
 use crate::{
     frame::{Frame, StatusFrame, Version},
     gateway::{
         clock::Millis,
         timeline::Moment,
-        wire::{FrameKind, Shown, Step, Update},
+        wire::{EncodedFrame, FrameKind, Update, ViewState},
     },
 };
 
@@ -23,15 +23,15 @@ pub struct Projection {
     latest: Arc<Update>,
     latest_at: Millis,
     /// The last diff went out ahead of a change of status, which must not wait behind another.
-    owes_status: bool,
-    shared: Option<Arc<SharedSteps>>,
+    is_status_pending: bool,
+    shared: Option<Arc<SharedFrames>>,
     /// The latest step was made by another view.
-    is_borrowing: bool,
+    is_reusing_frames: bool,
 }
 
 impl Projection {
     pub fn new(options: ViewOptions, moment: &Moment, around_me: bool, now: Millis) -> Self {
-        let latest = Arc::new(Update::first(shown(
+        let latest = Arc::new(Update::first(view_state(
             moment,
             options,
             around_me,
@@ -41,14 +41,14 @@ impl Projection {
             options,
             latest,
             latest_at: now,
-            owes_status: false,
+            is_status_pending: false,
             shared: None,
-            is_borrowing: false,
+            is_reusing_frames: false,
         }
     }
 
     /// All views that are given the same `steps` must differ only in their delay.
-    pub fn sharing(self, steps: Arc<SharedSteps>) -> Self {
+    pub fn sharing(self, steps: Arc<SharedFrames>) -> Self {
         steps.keep_for(self.options.delay);
         Self {
             shared: Some(steps),
@@ -72,38 +72,38 @@ impl Projection {
         around_me: bool,
         now: Millis,
     ) -> Option<Arc<Update>> {
-        let held = self.latest.board();
-        let is_reshaped = moment.snapshot.header != held.snapshot.header
-            || heartbeat_of(moment) != held.heartbeat_ms;
-        let has_moved = !Arc::ptr_eq(&moment.snapshot, &held.snapshot)
-            && moment.snapshot.top(held.limit) != held.rows();
-        let has_new_status = (moment.state, around_me) != (held.state, held.around_me);
+        let sent = self.latest.board();
+        let needs_full_frame = moment.snapshot.header != sent.snapshot.header
+            || heartbeat_of(moment) != sent.heartbeat_ms;
+        let has_moved = !Arc::ptr_eq(&moment.snapshot, &sent.snapshot)
+            && moment.snapshot.top(sent.limit) != sent.rows();
+        let has_new_status = (moment.state, around_me) != (sent.state, sent.around_me);
 
-        let (board, cause) = if is_reshaped || (has_moved && !(has_new_status && self.owes_status))
-        {
-            self.next_board(moment, around_me, is_reshaped)
-        } else if has_new_status || now >= self.heartbeat_at() {
-            let status = StatusFrame {
-                version: held.version,
-                as_of: moment.as_of,
-                state: moment.state,
-                around_me,
-            };
-            (
-                Shown {
+        let (board, inputs) =
+            if needs_full_frame || (has_moved && !(has_new_status && self.is_status_pending)) {
+                self.next_board(moment, around_me, needs_full_frame)
+            } else if has_new_status || now >= self.heartbeat_at() {
+                let status = StatusFrame {
+                    version: sent.version,
+                    as_of: moment.as_of,
                     state: moment.state,
                     around_me,
-                    ..held.clone()
-                },
-                Some(Cause::Status(status)),
-            )
-        } else {
-            return None;
-        };
-        self.owes_status = (moment.state, around_me) != (board.state, board.around_me);
-        let is_full = cause.is_none();
-        let step = self.step_to(&board, cause, now);
-        self.latest = Arc::new(self.latest.followed_by(step, is_full, board));
+                };
+                (
+                    ViewState {
+                        state: moment.state,
+                        around_me,
+                        ..sent.clone()
+                    },
+                    Some(FrameInputs::Status(status)),
+                )
+            } else {
+                return None;
+            };
+        self.is_status_pending = (moment.state, around_me) != (board.state, board.around_me);
+        let is_full = inputs.is_none();
+        let encoded = self.frame_for(&board, inputs, now);
+        self.latest = Arc::new(self.latest.followed_by(encoded, is_full, board));
         self.latest_at = now;
         Some(self.latest.clone())
     }
@@ -113,69 +113,74 @@ impl Projection {
         &self,
         moment: &Moment,
         around_me: bool,
-        is_reshaped: bool,
-    ) -> (Shown, Option<Cause>) {
-        let (held, new) = (self.latest.board(), &moment.snapshot);
+        needs_full_frame: bool,
+    ) -> (ViewState, Option<FrameInputs>) {
+        let (sent, new) = (self.latest.board(), &moment.snapshot);
         // A log that was rolled back can offer an old version; a connection must never see one.
-        let version = new.version.max(Version(held.version.0 + 1));
-        let is_continuous = version == new.version && held.version != Version(0);
-        if is_continuous && !is_reshaped && self.options.frames != FrameKind::Full {
-            let cause = Cause::Change {
-                base: held.version,
-                old: held.snapshot.clone(),
+        let version = new.version.max(Version(sent.version.0 + 1));
+        let is_continuous = version == new.version && sent.version != Version(0);
+        if is_continuous && !needs_full_frame && self.options.frames != FrameKind::Full {
+            let inputs = FrameInputs::Change {
+                base: sent.version,
+                old: sent.snapshot.clone(),
                 new: new.clone(),
             };
             return (
-                Shown {
+                ViewState {
                     snapshot: new.clone(),
                     version,
-                    ..held.clone()
+                    ..sent.clone()
                 },
-                Some(cause),
+                Some(inputs),
             );
         }
-        (shown(moment, self.options, around_me, version), None)
+        (view_state(moment, self.options, around_me, version), None)
     }
 
-    fn step_to(&mut self, board: &Shown, cause: Option<Cause>, now: Millis) -> Arc<Step> {
-        let borrowed = self
+    fn frame_for(
+        &mut self,
+        board: &ViewState,
+        inputs: Option<FrameInputs>,
+        now: Millis,
+    ) -> Arc<EncodedFrame> {
+        let reused = self
             .shared
             .as_ref()
-            .zip(cause.as_ref())
-            .and_then(|(shared, cause)| shared.find(cause));
-        let was_borrowing = std::mem::replace(&mut self.is_borrowing, borrowed.is_some());
-        if let Some(step) = borrowed {
-            return step;
+            .zip(inputs.as_ref())
+            .and_then(|(shared, inputs)| shared.find(inputs));
+        let was_reusing_frames = std::mem::replace(&mut self.is_reusing_frames, reused.is_some());
+        if let Some(encoded) = reused {
+            return encoded;
         }
-        let frame = match &cause {
-            Some(Cause::Change { base, old, .. }) => board.frame_since(*base, old),
-            Some(Cause::Status(status)) => Frame::Status(status.clone()),
+        let frame = match &inputs {
+            Some(FrameInputs::Change { base, old, .. }) => board.frame_since(*base, old),
+            Some(FrameInputs::Status(status)) => Frame::Status(status.clone()),
             None => board.full_frame(),
         };
         // Hundreds of views can each need a step of their own at once, and a dictionary is most of a step's cost.
-        let step = Arc::new(Step::new(
+        let encoded = Arc::new(EncodedFrame::new(
             &frame,
-            if was_borrowing {
+            if was_reusing_frames {
                 None
             } else {
-                self.latest.step()
+                self.latest.encoded()
             },
         ));
-        if let Some((shared, cause)) = self.shared.as_ref().zip(cause) {
-            shared.offer(cause, &step, self.options.delay, now);
+        if let Some((shared, inputs)) = self.shared.as_ref().zip(inputs) {
+            shared.offer(inputs, &encoded, self.options.delay, now);
         }
-        step
+        encoded
     }
 }
 
-fn shown(
+fn view_state(
     moment: &Moment,
     ViewOptions { limit, frames, .. }: ViewOptions,
     around_me: bool,
     version: Version,
-) -> Shown {
+) -> ViewState {
     let (snapshot, heartbeat_ms) = (moment.snapshot.clone(), heartbeat_of(moment));
-    Shown {
+    ViewState {
         snapshot,
         version,
         limit,
@@ -196,7 +201,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        client::Follower,
+        client::BoardFollower,
         frame::{FullFrame, Rows, Snapshot, State, ranked},
         gateway::wire::Variant,
         testing::{any_rows, header, rows, seeded},
@@ -309,7 +314,7 @@ mod tests {
     #[test]
     fn a_more_delayed_view_reuses_the_bytes_unless_a_ruling_has_changed_the_past() {
         let (steps, boards) = (
-            Arc::new(SharedSteps::default()),
+            Arc::new(SharedFrames::default()),
             [live(1, "a1 b1"), live(2, "a2 b1"), live(3, "a3 b2")],
         );
         let [mut ahead, mut behind] = [1, 2].map(|seconds| {
@@ -321,7 +326,10 @@ mod tests {
         });
         let sent = [&boards[1], &boards[2]].map(|board| ahead.advance(board, true, 0).unwrap());
         let again = behind.advance(&boards[1], true, 1000).unwrap();
-        assert!(std::ptr::eq(again.step().unwrap(), sent[0].step().unwrap()));
+        assert!(std::ptr::eq(
+            again.encoded().unwrap(),
+            sent[0].encoded().unwrap()
+        ));
         let Some(Frame::Diff(redacted)) = next(&mut behind, &live(3, "a3"), 2000) else {
             panic!("no diff")
         };
@@ -339,22 +347,22 @@ mod tests {
         ) {
             let options = ViewOptions { limit, frames, ..ViewOptions::default() };
             let mut projection = Projection::new(options, &live(1, ""), true, 0);
-            let mut follower = Follower::default();
-            follower.take(&parsed(projection.latest(), Variant::Full)).unwrap();
+            let mut follower = BoardFollower::default();
+            follower.apply(&parsed(projection.latest(), Variant::Full)).unwrap();
             let mut boards_so_far = Vec::new();
             for (version, rows, is_live) in steps {
                 let moment = moment(version, rows, if is_live { State::Live } else { State::Stale });
                 while let Some(frame) = next(&mut projection, &moment, 0) {
-                    follower.take(&frame).unwrap();
-                    let held = Frame::Full(follower.board().unwrap().clone());
-                    prop_assert_eq!(&held, &parsed(projection.latest(), Variant::Full));
+                    follower.apply(&frame).unwrap();
+                    let sent = Frame::Full(follower.board().unwrap().clone());
+                    prop_assert_eq!(&sent, &parsed(projection.latest(), Variant::Full));
                     for (missed, old) in (0..).zip(boards_so_far.iter().rev()).skip(1) {
-                        let (mut laggard, recovery) = (Follower::default(), parsed(projection.latest(), Variant::After { missed }));
-                        laggard.take(old).and_then(|()| laggard.take(&recovery)).unwrap();
+                        let (mut laggard, recovery) = (BoardFollower::default(), parsed(projection.latest(), Variant::After { missed }));
+                        laggard.apply(old).and_then(|()| laggard.apply(&recovery)).unwrap();
                         prop_assert_eq!(laggard.board(), follower.board());
                         prop_assert!(frames != FrameKind::Full || matches!(recovery, Frame::Full(_)));
                     }
-                    boards_so_far.push(held);
+                    boards_so_far.push(sent);
                 }
                 let board = follower.board().unwrap();
                 prop_assert_eq!(&board.entries, &ranked(moment.snapshot.top(limit)).collect::<Vec<_>>());

@@ -55,7 +55,7 @@ fn accept(offer: &str) -> Option<Agreement> {
 }
 
 /// Safari 15, and every browser on iOS 15, offers compression and then fails on it.
-pub fn is_broken_in(user_agent: &str) -> bool {
+pub fn has_broken_compression(user_agent: &str) -> bool {
     user_agent.contains(" Safari/")
         && (user_agent.contains(" Version/15.") || user_agent.contains(" OS 15_"))
 }

@@ -19,13 +19,13 @@ pub struct Checksum {
 
 /// What a text adds to the checksum of any stream that it is appended to.
 #[derive(Clone, Copy)]
-pub struct Addition {
+pub struct ChecksumPart {
     own: Checksum,
     /// Multiplying a CRC by this moves it past the text.
     shift: u32,
 }
 
-impl Addition {
+impl ChecksumPart {
     pub fn of(text: &[u8]) -> Self {
         let mut shift = crc32fast::Hasher::new_with_initial(POLYNOMIAL_ONE);
         shift.combine(&crc32fast::Hasher::new_with_initial_len(
@@ -47,9 +47,9 @@ impl Checksum {
         }
     }
 
-    pub fn append(&mut self, addition: Addition) {
-        self.crc = multiply(self.crc, addition.shift) ^ addition.own.crc;
-        self.length = self.length.wrapping_add(addition.own.length);
+    pub fn append(&mut self, checksum_part: ChecksumPart) {
+        self.crc = multiply(self.crc, checksum_part.shift) ^ checksum_part.own.crc;
+        self.length = self.length.wrapping_add(checksum_part.own.length);
     }
 
     /// For a text that only this stream gets.
@@ -98,7 +98,7 @@ mod tests {
             texts in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..600), 0..6),
         ) {
             let mut checksum = Checksum::default();
-            texts.iter().for_each(|text| checksum.append(Addition::of(text)));
+            texts.iter().for_each(|text| checksum.append(ChecksumPart::of(text)));
             prop_assert_eq!(checksum, Checksum::of(&texts.concat()));
         }
     }

@@ -10,7 +10,7 @@ use tokio_tungstenite::tungstenite::{
 
 use super::{
     Compression, Encoding, deflate, extensions,
-    gzip::{self, Addition, Checksum},
+    gzip::{self, Checksum, ChecksumPart},
     sse, websocket,
 };
 use crate::{
@@ -35,7 +35,7 @@ pub enum HandshakeError {
 
 /// The response up to the first frame.
 #[derive(Default)]
-pub struct Greeting {
+pub struct Preamble {
     pub bytes: Vec<u8>,
     /// Covers the text of an event stream so far.
     pub checksum: Checksum,
@@ -93,7 +93,7 @@ impl Handshake {
             .and_then(|value| value.to_str().ok())
             .unwrap_or_default();
         let agreement = extensions::negotiate(items(headers, header::SEC_WEBSOCKET_EXTENSIONS))
-            .filter(|_| may_compress && !extensions::is_broken_in(user_agent));
+            .filter(|_| may_compress && !extensions::has_broken_compression(user_agent));
         let mut upgrade_headers = format!("sec-websocket-accept: {}\r\n", derive_accept_key(key));
         if let Some(agreement) = &agreement {
             upgrade_headers.extend(["sec-websocket-extensions: ", &agreement.answer, "\r\n"]);
@@ -106,9 +106,9 @@ impl Handshake {
     }
 
     /// A plain `EventSource` that loses the stream returns after `retry_ms`.
-    pub fn greeting(&self, retry_ms: u64) -> Greeting {
+    pub fn preamble(&self, retry_ms: u64) -> Preamble {
         match self.encoding {
-            Encoding::WebSocket(_) => Greeting {
+            Encoding::WebSocket(_) => Preamble {
                 bytes: self.switching_protocols(),
                 checksum: Checksum::default(),
             },
@@ -120,7 +120,7 @@ impl Handshake {
                 } else {
                     text
                 };
-                Greeting {
+                Preamble {
                     bytes: event_stream(gzip, chunked, &body),
                     checksum,
                 }
@@ -130,11 +130,11 @@ impl Handshake {
 
     /// A whole response that says when to come back. A page cannot see why a handshake was refused, and an
     /// `EventSource` never retries one, so the connection is accepted first.
-    pub fn farewell(&self, busy: Busy, retry_ms: u64) -> Vec<u8> {
-        let greeting = self.greeting(retry_ms);
+    pub fn refusal_response(&self, busy: Busy, retry_ms: u64) -> Vec<u8> {
+        let preamble = self.preamble(retry_ms);
         [
-            greeting.bytes,
-            goodbye(self.encoding, greeting.checksum, busy, retry_ms),
+            preamble.bytes,
+            bye_and_close(self.encoding, preamble.checksum, busy, retry_ms),
         ]
         .concat()
     }
@@ -150,7 +150,12 @@ impl Handshake {
 
 /// `bye` and the end of the stream. It refers to no earlier frame, so it may follow any. A gzip stream needs the
 /// `checksum` of all that came before.
-pub fn goodbye(encoding: Encoding, mut checksum: Checksum, busy: Busy, retry_ms: u64) -> Vec<u8> {
+pub fn bye_and_close(
+    encoding: Encoding,
+    mut checksum: Checksum,
+    busy: Busy,
+    retry_ms: u64,
+) -> Vec<u8> {
     let json = Frame::Bye(Bye {
         reason: busy.reason().to_owned(),
         retry_ms,
@@ -171,7 +176,7 @@ pub fn goodbye(encoding: Encoding, mut checksum: Checksum, busy: Busy, retry_ms:
         }
         Encoding::Sse { gzip, chunked } => {
             let text = [sse::retry(retry_ms), sse::event(&json).concat()].concat();
-            checksum.append(Addition::of(&text));
+            checksum.append(ChecksumPart::of(&text));
             let body = if gzip {
                 [deflate::stored(&text), checksum.trailer()].concat()
             } else {

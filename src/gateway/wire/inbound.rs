@@ -43,8 +43,8 @@ type Violation = (CloseCode, &'static str);
 const TOO_BIG: Violation = (CloseCode::Size, "messages are limited to 4096 bytes");
 const NOT_UTF8: Violation = (CloseCode::Invalid, "text must be UTF-8");
 
-fn require(holds: bool, rule: &'static str) -> Result<(), Violation> {
-    if holds {
+fn require(condition: bool, rule: &'static str) -> Result<(), Violation> {
+    if condition {
         Ok(())
     } else {
         Err((CloseCode::Protocol, rule))

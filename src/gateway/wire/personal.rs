@@ -33,6 +33,6 @@ pub fn append_personal(
 
 /// On a gzip stream a personal frame comes between the shared ones in the viewer's dictionary. On a WebSocket an
 /// uncompressed message passes the decoder by.
-pub fn personal_frames_break_the_chain(encoding: Encoding) -> bool {
+pub fn personal_frames_reset_the_dictionary(encoding: Encoding) -> bool {
     matches!(encoding, Encoding::Sse { gzip: true, .. })
 }

@@ -17,7 +17,7 @@ const HEADER: usize = 5;
 /// RFC 5246, section 6.2.3.
 const MAX_CIPHERTEXT: usize = MAX_PLAINTEXT + 2048;
 /// They cost work and count against no rate, since they carry no frame.
-const MOST_EMPTY_RECORDS: u8 = 32;
+const MAX_EMPTY_RECORDS: u8 = 32;
 const CLOSE_NOTIFY: [u8; 2] = [1, 0];
 
 pub struct Session {
@@ -26,7 +26,7 @@ pub struct Session {
     sent: u64,
     received: u64,
     /// How many records one key may protect.
-    most_sent: u64,
+    max_records: u64,
     empty_records: u8,
     /// The start of a record whose end has not arrived.
     unread: Vec<u8>,
@@ -98,7 +98,7 @@ impl Session {
             decrypter,
             sent,
             received,
-            most_sent: common.confidentiality_limit,
+            max_records: common.confidentiality_limit,
             empty_records: 0,
             unread,
         })
@@ -114,7 +114,7 @@ impl Session {
     }
 
     fn seal_as(&mut self, typ: ContentType, text: &[u8]) -> io::Result<Vec<u8>> {
-        if self.sent >= self.most_sent {
+        if self.sent >= self.max_records {
             return Err(io::Error::other("the key is worn out"));
         }
         let number = self.sent;
@@ -167,7 +167,7 @@ impl Session {
         };
         (is_data
             && message.typ == ContentType::ApplicationData
-            && self.empty_records <= MOST_EMPTY_RECORDS)
+            && self.empty_records <= MAX_EMPTY_RECORDS)
             .then_some(message.payload)
     }
 }
@@ -288,16 +288,16 @@ mod tests {
 
     #[test]
     fn a_changed_replayed_or_oversized_record_ends_the_session() {
-        let spoilers: [fn(&mut Session, &mut Vec<u8>); 4] = [
+        let corruptions: [fn(&mut Session, &mut Vec<u8>); 4] = [
             |_, record| *record.last_mut().unwrap() ^= 1,
             |_, record| record[0] = 22,
             |_, record| record[3] = 0xFF,
             |session, record| assert!(session.open(record).1),
         ];
-        for spoil in spoilers {
+        for corrupt in corruptions {
             for (mut client, mut session) in pairs() {
                 let mut record = said(&mut client, b"text");
-                spoil(&mut session, &mut record);
+                corrupt(&mut session, &mut record);
                 assert_eq!(session.open(&record), (Vec::new(), false));
             }
         }

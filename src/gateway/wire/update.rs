@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use super::{Checksum, Encoding, Shown, Step};
+use super::{Checksum, EncodedFrame, Encoding, ViewState};
 use crate::frame::{Snapshot, Version};
 
 /// How many updates a viewer may have missed and still get a diff. Without such diffs, a link too slow to take a
@@ -25,30 +25,30 @@ pub struct Update {
     /// Counts a view's updates, wrapping around.
     pub number: u32,
     /// Nobody is in step with a view's first update, so that has none.
-    step: Option<Arc<Step>>,
+    encoded: Option<Arc<EncodedFrame>>,
     /// How many of the steps before it in its chain this view has sent. A step that another view made may follow others.
     chained: u8,
-    board: Shown,
+    board: ViewState,
     /// The boards before this one that only diffs separate from it, newest first.
     earlier_boards: Vec<(Version, Arc<Snapshot>)>,
     /// The whole board, and then a merged diff for each distance.
-    recoveries: [OnceLock<Box<Step>>; 1 + MERGED],
+    catch_up_frames: [OnceLock<Box<EncodedFrame>>; 1 + MERGED],
 }
 
 impl Update {
-    pub fn first(board: Shown) -> Self {
+    pub fn first(board: ViewState) -> Self {
         Self {
             number: 0,
-            step: None,
+            encoded: None,
             chained: 0,
             board,
             earlier_boards: Vec::new(),
-            recoveries: Default::default(),
+            catch_up_frames: Default::default(),
         }
     }
 
-    /// `step` leads to `board`, and `is_full` says whether it does so by replacing the viewer's.
-    pub fn followed_by(&self, step: Arc<Step>, is_full: bool, board: Shown) -> Self {
+    /// `encoded` leads to `board`, and `is_full` says whether it does so by replacing the viewer's.
+    pub fn followed_by(&self, encoded: Arc<EncodedFrame>, is_full: bool, board: ViewState) -> Self {
         let is_same_status =
             (board.state, board.around_me) == (self.board.state, self.board.around_me);
         let mergeable = if is_same_status && !is_full {
@@ -62,7 +62,10 @@ impl Update {
             .chain(self.earlier_boards.iter().cloned())
             .take(mergeable)
             .collect();
-        let continues_the_chain = self.step.as_ref().is_some_and(|last| step.follows(last));
+        let continues_the_chain = self
+            .encoded
+            .as_ref()
+            .is_some_and(|last| encoded.follows(last));
         let chained = if continues_the_chain {
             self.chained.saturating_add(1)
         } else {
@@ -70,40 +73,42 @@ impl Update {
         };
         Self {
             number: self.number.wrapping_add(1),
-            step: Some(step),
+            encoded: Some(encoded),
             chained,
             earlier_boards,
             ..Self::first(board)
         }
     }
 
-    pub fn board(&self) -> &Shown {
+    pub fn board(&self) -> &ViewState {
         &self.board
     }
 
-    pub fn step(&self) -> Option<&Step> {
-        self.step.as_deref()
+    pub fn encoded(&self) -> Option<&EncodedFrame> {
+        self.encoded.as_deref()
     }
 
     /// The frame for a viewer, and how many of the frames before it that viewer has.
-    fn frame(&self, variant: Variant) -> (&Step, u8) {
-        let missed = match (variant, &self.step) {
-            (Variant::Next { streak }, Some(step)) => return (step, streak.min(self.chained)),
+    fn frame(&self, variant: Variant) -> (&EncodedFrame, u8) {
+        let missed = match (variant, &self.encoded) {
+            (Variant::Next { streak }, Some(encoded)) => {
+                return (encoded, streak.min(self.chained));
+            }
             (Variant::After { missed }, _) => missed as usize,
             (Variant::Full | Variant::Next { .. }, _) => usize::MAX,
         };
-        let held = self
+        let base_board = self
             .earlier_boards
             .get(missed)
             .filter(|(version, _)| missed > 0 && *version < self.board.version);
-        let recovery = self.recoveries[held.map_or(0, |_| missed)].get_or_init(|| {
-            let frame = held.map_or_else(
+        let catch_up = self.catch_up_frames[base_board.map_or(0, |_| missed)].get_or_init(|| {
+            let frame = base_board.map_or_else(
                 || self.board.full_frame(),
                 |(base, old)| self.board.frame_since(*base, old),
             );
-            Box::new(Step::new(&frame, None))
+            Box::new(EncodedFrame::new(&frame, None))
         });
-        (recovery, 0)
+        (catch_up, 0)
     }
 
     pub fn json(&self, variant: Variant) -> &Bytes {
@@ -112,14 +117,14 @@ impl Update {
 
     /// What to write to the socket. `with_ping` has no effect on SSE.
     pub fn bytes(&self, encoding: Encoding, variant: Variant, with_ping: bool) -> &Bytes {
-        let (step, streak) = self.frame(variant);
-        step.bytes(encoding, streak, with_ping)
+        let (encoded, streak) = self.frame(variant);
+        encoded.bytes(encoding, streak, with_ping)
     }
 
     /// Accounts for a frame that a viewer has been sent. Only a gzip stream has a checksum.
     pub fn add_to_checksum(&self, checksum: &mut Checksum, encoding: Encoding, variant: Variant) {
         if let Encoding::Sse { gzip: true, .. } = encoding {
-            checksum.append(self.frame(variant).0.gzip_addition());
+            checksum.append(self.frame(variant).0.checksum_part());
         }
     }
 }
@@ -137,7 +142,7 @@ mod tests {
     };
 
     /// Made of a few words, so that frames have much in common and a wrong dictionary would show.
-    fn frame(words: usize, random: &mut fastrand::Rng) -> Shown {
+    fn frame(words: usize, random: &mut fastrand::Rng) -> ViewState {
         let title = (0..words)
             .map(|_| {
                 format!(
@@ -156,7 +161,7 @@ mod tests {
             rows: Vec::new(),
         });
         let (frames, state) = (FrameKind::Full, State::Live);
-        Shown {
+        ViewState {
             snapshot,
             version: Version(1),
             limit: 1,
@@ -220,10 +225,10 @@ mod tests {
                     prop_assert_eq!(json, &update.json(variant)[..]);
                 }
                 // Now and then the step is another view's, which had said something else before.
-                let foreign = Step::new(&frame(random.usize(..longest), &mut random).full_frame(), update.step());
-                let previous = if random.u8(..40) == 0 { Some(&foreign) } else { update.step() };
-                let step = Step::new(&frame(random.usize(..longest), &mut random).full_frame(), previous);
-                update = update.followed_by(step.into(), true, frame(random.usize(..longest), &mut random));
+                let foreign = EncodedFrame::new(&frame(random.usize(..longest), &mut random).full_frame(), update.encoded());
+                let previous = if random.u8(..40) == 0 { Some(&foreign) } else { update.encoded() };
+                let encoded = EncodedFrame::new(&frame(random.usize(..longest), &mut random).full_frame(), previous);
+                update = update.followed_by(encoded.into(), true, frame(random.usize(..longest), &mut random));
             }
         }
     }

@@ -1,6 +1,6 @@
 use flate2::{Decompress, FlushDecompress};
 use grandstand::{
-    client::{FollowedPlayers, Follower, Surroundings},
+    client::{BoardFollower, PinnedPlayers, Surroundings},
     frame::{Frame, FullFrame},
 };
 
@@ -49,8 +49,8 @@ pub struct Viewer {
     pub last_size: usize,
     transport: Transport,
     inflater: Decompress,
-    follower: Follower,
-    followed: FollowedPlayers,
+    follower: BoardFollower,
+    followed: PinnedPlayers,
 }
 
 impl Viewer {
@@ -104,8 +104,8 @@ impl Viewer {
         };
         let frame = serde_json::from_slice(&json)
             .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&json)));
-        self.follower.take(&frame).unwrap();
-        self.followed.take(&frame).unwrap();
+        self.follower.apply(&frame).unwrap();
+        self.followed.apply(&frame).unwrap();
         frame
     }
 

@@ -1,6 +1,6 @@
 use futures_util::StreamExt;
 use grandstand::{
-    client::{FollowedPlayers, Follower, Surroundings},
+    client::{BoardFollower, PinnedPlayers, Surroundings},
     frame::{Frame, FullFrame, State},
 };
 use tokio::sync::watch;
@@ -26,11 +26,11 @@ impl Spectator {
         let (mut socket, _) = connect_async(url).await.unwrap();
         let (sender, history) = watch::channel(Vec::new());
         tokio::spawn(async move {
-            let mut follower = Follower::default();
+            let mut follower = BoardFollower::default();
             while let Some(Ok(message)) = socket.next().await {
                 if let Message::Text(json) = message {
                     let frame = serde_json::from_str(&json).unwrap();
-                    follower.take(&frame).unwrap();
+                    follower.apply(&frame).unwrap();
                     sender.send_modify(|history| {
                         history.push((frame, follower.board().expect("no bye").clone()))
                     });
@@ -75,9 +75,9 @@ impl Spectator {
 
     /// What has been around the first followed player, after each frame so far.
     pub fn surroundings(&self) -> Vec<Surroundings> {
-        let mut followed = FollowedPlayers::default();
+        let mut followed = PinnedPlayers::default();
         let after = |(frame, board): (Frame, FullFrame)| {
-            followed.take(&frame).unwrap();
+            followed.apply(&frame).unwrap();
             followed.get(0, &board)
         };
         self.history().into_iter().filter_map(after).collect()

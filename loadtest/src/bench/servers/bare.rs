@@ -53,7 +53,7 @@ fn greet(mut socket: TcpStream, update: &Update) -> anyhow::Result<(TcpStream, E
     let handshake = Handshake::new(Version::HTTP_11, &headers, may_compress)?;
     socket.write_all(
         &[
-            &handshake.greeting(1000).bytes[..],
+            &handshake.preamble(1000).bytes[..],
             update.bytes(handshake.encoding, Variant::Full, false),
         ]
         .concat(),

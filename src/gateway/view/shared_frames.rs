@@ -15,7 +15,7 @@ use crate::{
     frame::{Snapshot, StatusFrame, Version},
     gateway::{
         clock::{Millis, millis},
-        wire::Step,
+        wire::EncodedFrame,
     },
 };
 
@@ -24,7 +24,7 @@ const KEPT_BEYOND_THE_DELAY: Millis = 3000;
 
 /// All that a frame's text depends on, among views with the same board, limit and kind of frames.
 #[derive(PartialEq, Eq)]
-pub enum Cause {
+pub enum FrameInputs {
     Change {
         base: Version,
         old: Arc<Snapshot>,
@@ -33,7 +33,7 @@ pub enum Cause {
     Status(StatusFrame),
 }
 
-impl Cause {
+impl FrameInputs {
     /// Two causes with the same key differ only if a ruling has changed a past board, or the shed level has changed.
     fn key(&self) -> (Version, u64) {
         match self {
@@ -44,44 +44,52 @@ impl Cause {
 }
 
 #[derive(Default)]
-struct Kept {
-    steps: HashMap<(Version, u64), (Cause, Arc<Step>)>,
+struct Cache {
+    frames: HashMap<(Version, u64), (FrameInputs, Arc<EncodedFrame>)>,
     /// By when each was live. Views with all kinds of delays make steps, so these do not come in order.
     oldest_first: BTreeSet<(Millis, (Version, u64))>,
     longest_delay: Millis,
 }
 
 #[derive(Default)]
-pub struct SharedSteps(Mutex<Kept>);
+pub struct SharedFrames(Mutex<Cache>);
 
-impl SharedSteps {
+impl SharedFrames {
     pub fn keep_for(&self, delay: Duration) {
-        let mut kept = self.0.lock();
-        kept.longest_delay = kept.longest_delay.max(millis(delay));
+        let mut cache = self.0.lock();
+        cache.longest_delay = cache.longest_delay.max(millis(delay));
     }
 
-    pub fn find(&self, cause: &Cause) -> Option<Arc<Step>> {
+    pub fn find(&self, inputs: &FrameInputs) -> Option<Arc<EncodedFrame>> {
         self.0
             .lock()
-            .steps
-            .get(&cause.key())
-            .filter(|(kept, _)| kept == cause)
-            .map(|(_, step)| step.clone())
+            .frames
+            .get(&inputs.key())
+            .filter(|(cache, _)| cache == inputs)
+            .map(|(_, encoded)| encoded.clone())
     }
 
     /// `delay` is that of the view that made the step. Only views with a longer one can still use it.
-    pub fn offer(self: &Arc<Self>, cause: Cause, step: &Arc<Step>, delay: Duration, now: Millis) {
-        let kept = &mut *self.0.lock();
-        let too_old = now - kept.longest_delay - KEPT_BEYOND_THE_DELAY;
-        for (_, key) in kept
+    pub fn offer(
+        self: &Arc<Self>,
+        inputs: FrameInputs,
+        encoded: &Arc<EncodedFrame>,
+        delay: Duration,
+        now: Millis,
+    ) {
+        let cache = &mut *self.0.lock();
+        let too_old = now - cache.longest_delay - KEPT_BEYOND_THE_DELAY;
+        for (_, key) in cache
             .oldest_first
             .extract_if(..(too_old, (Version(0), 0)), |_| true)
         {
-            kept.steps.remove(&key);
+            cache.frames.remove(&key);
         }
         if Arc::strong_count(self) > 1 {
-            kept.oldest_first.insert((now - millis(delay), cause.key()));
-            kept.steps.insert(cause.key(), (cause, step.clone()));
+            cache
+                .oldest_first
+                .insert((now - millis(delay), inputs.key()));
+            cache.frames.insert(inputs.key(), (inputs, encoded.clone()));
         }
     }
 }
@@ -93,9 +101,9 @@ mod tests {
 
     #[test]
     fn a_step_is_dropped_when_no_delay_reaches_it_whatever_the_order_of_offers() {
-        let steps = Arc::new(SharedSteps::default());
-        let _another_view = steps.clone();
-        steps.keep_for(Duration::from_secs(300));
+        let frames = Arc::new(SharedFrames::default());
+        let _another_view = frames.clone();
+        frames.keep_for(Duration::from_secs(300));
         let status = |as_of| StatusFrame {
             version: Version(1),
             as_of,
@@ -103,16 +111,16 @@ mod tests {
             around_me: true,
         };
         for (as_of, delay, now) in [(1, 0, 0), (2, 290, 0), (3, 0, 20_000)] {
-            let step = Arc::new(Step::new(&Frame::Status(status(as_of)), None));
-            steps.offer(
-                Cause::Status(status(as_of)),
-                &step,
+            let encoded = Arc::new(EncodedFrame::new(&Frame::Status(status(as_of)), None));
+            frames.offer(
+                FrameInputs::Status(status(as_of)),
+                &encoded,
                 Duration::from_secs(delay),
                 now,
             );
         }
         assert_eq!(
-            [1, 2, 3].map(|as_of| steps.find(&Cause::Status(status(as_of))).is_some()),
+            [1, 2, 3].map(|as_of| frames.find(&FrameInputs::Status(status(as_of))).is_some()),
             [true, false, true]
         );
     }

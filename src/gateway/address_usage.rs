@@ -28,69 +28,69 @@ impl AddressKey {
     }
 }
 
-pub struct Census<Place> {
-    held: HashMap<AddressKey, u32>,
+pub struct AddressUsage<Slot> {
+    slot_counts: HashMap<AddressKey, u32>,
     /// The places that may be taken, the next one last, each with how many its holder has until then.
-    ordinary: Vec<(u32, Place)>,
+    ordinary: Vec<(u32, Slot)>,
     /// The same for exempt addresses. Such an address may be a proxy with a whole audience behind it, so it gives way
     /// only to another exempt one.
-    exempt: Vec<(u32, Place)>,
+    exempt: Vec<(u32, Slot)>,
 }
 
-impl<Place> Census<Place> {
+impl<Slot> AddressUsage<Slot> {
     /// Each place comes with the distinct addresses that share it, and counts as that of the one that holds fewest.
     /// An address loses its later places first.
     pub fn new(
-        places: impl IntoIterator<Item = (Place, impl IntoIterator<Item = AddressKey>)>,
+        slots: impl IntoIterator<Item = (Slot, impl IntoIterator<Item = AddressKey>)>,
     ) -> Self {
-        let mut census = Self {
-            held: HashMap::default(),
+        let mut usage = Self {
+            slot_counts: HashMap::default(),
             ordinary: Vec::new(),
             exempt: Vec::new(),
         };
-        for (place, addresses) in places {
+        for (slot, addresses) in slots {
             let mut fewest = u32::MAX;
             let mut is_exempt = false;
             for address in addresses {
-                let count = census.held.entry(address).or_default();
+                let count = usage.slot_counts.entry(address).or_default();
                 *count += 1;
                 fewest = fewest.min(*count);
                 is_exempt |= address.is_exempt();
             }
             if fewest > ALWAYS_KEPT {
                 let list = if is_exempt {
-                    &mut census.exempt
+                    &mut usage.exempt
                 } else {
-                    &mut census.ordinary
+                    &mut usage.ordinary
                 };
-                list.push((fewest, place));
+                list.push((fewest, slot));
             }
         }
-        census.ordinary.sort_unstable_by_key(|(count, _)| *count);
-        census.exempt.sort_unstable_by_key(|(count, _)| *count);
-        census
+        usage.ordinary.sort_unstable_by_key(|(count, _)| *count);
+        usage.exempt.sort_unstable_by_key(|(count, _)| *count);
+        usage
     }
 
-    pub fn has_place_for(&mut self, newcomer: AddressKey) -> bool {
+    pub fn has_slot_for(&mut self, newcomer: AddressKey) -> bool {
         self.list_for(newcomer).is_some()
     }
 
     /// Returns the place that should go to the newcomer, and counts it as the newcomer's.
-    pub fn take_place_for(&mut self, newcomer: AddressKey) -> Option<Place> {
-        let (_, place) = self.list_for(newcomer)?.pop()?;
-        *self.held.entry(newcomer).or_default() += 1;
-        Some(place)
+    pub fn take_slot_for(&mut self, newcomer: AddressKey) -> Option<Slot> {
+        let (_, slot) = self.list_for(newcomer)?.pop()?;
+        *self.slot_counts.entry(newcomer).or_default() += 1;
+        Some(slot)
     }
 
-    fn list_for(&mut self, newcomer: AddressKey) -> Option<&mut Vec<(u32, Place)>> {
-        let most = |list: &[(u32, Place)]| list.last().map_or(0, |(count, _)| *count);
+    fn list_for(&mut self, newcomer: AddressKey) -> Option<&mut Vec<(u32, Slot)>> {
+        let most = |list: &[(u32, Slot)]| list.last().map_or(0, |(count, _)| *count);
         let takes_from_exempt = newcomer.is_exempt() && most(&self.exempt) > most(&self.ordinary);
         let list = if takes_from_exempt {
             &mut self.exempt
         } else {
             &mut self.ordinary
         };
-        let own = self.held.get(&newcomer).copied().unwrap_or(0);
+        let own = self.slot_counts.get(&newcomer).copied().unwrap_or(0);
         (most(list) > own + 1).then_some(list)
     }
 }
@@ -108,18 +108,18 @@ mod tests {
 
     #[test]
     fn an_exempt_address_gives_way_only_to_another() {
-        let mut census = Census::new((0..100).map(|place| (place, [key(0, true)])));
-        assert_eq!(census.take_place_for(key(1, false)), None);
-        assert_eq!(census.take_place_for(key(0, true)), None);
-        assert_eq!(census.take_place_for(key(2, true)), Some(99));
+        let mut usage = AddressUsage::new((0..100).map(|slot| (slot, [key(0, true)])));
+        assert_eq!(usage.take_slot_for(key(1, false)), None);
+        assert_eq!(usage.take_slot_for(key(0, true)), None);
+        assert_eq!(usage.take_slot_for(key(2, true)), Some(99));
     }
 
     #[test]
     fn a_place_that_is_shared_with_a_modest_address_is_kept() {
         let [first, second, modest, newcomer] = [0, 1, 2, 3].map(|number| key(number, false));
-        let shared = (0..20).map(|place| (place, vec![first, second]));
-        let mut census = Census::new(shared.chain([(20, vec![first, modest])]));
-        assert_eq!(census.take_place_for(newcomer), Some(19));
+        let shared = (0..20).map(|slot| (slot, vec![first, second]));
+        let mut usage = AddressUsage::new(shared.chain([(20, vec![first, modest])]));
+        assert_eq!(usage.take_slot_for(newcomer), Some(19));
     }
 
     proptest! {
@@ -127,20 +127,20 @@ mod tests {
 
         #[test]
         fn crowds_that_keep_returning_settle_at_even_shares(
-            mut held in prop::collection::vec(0..60usize, 2..6),
+            mut slot_counts in prop::collection::vec(0..60usize, 2..6),
             arrivals_per_census in 1..40usize,
         ) {
-            let total: usize = held.iter().sum();
+            let total: usize = slot_counts.iter().sum();
             let mut changes = 0;
             loop {
-                let owners = held.iter().enumerate().flat_map(|(owner, &count)| vec![owner; count]);
-                let mut census = Census::new(owners.map(|owner| (owner, [key(owner, false)])));
+                let owners = slot_counts.iter().enumerate().flat_map(|(owner, &count)| vec![owner; count]);
+                let mut usage = AddressUsage::new(owners.map(|owner| (owner, [key(owner, false)])));
                 let changes_before = changes;
-                for newcomer in (0..held.len()).cycle().take(arrivals_per_census * held.len()) {
-                    let Some(loser) = census.take_place_for(key(newcomer, false)) else { continue };
-                    prop_assert!(held[loser] > held[newcomer] + 1 && held[loser] > ALWAYS_KEPT as usize);
-                    held[loser] -= 1;
-                    held[newcomer] += 1;
+                for newcomer in (0..slot_counts.len()).cycle().take(arrivals_per_census * slot_counts.len()) {
+                    let Some(loser) = usage.take_slot_for(key(newcomer, false)) else { continue };
+                    prop_assert!(slot_counts[loser] > slot_counts[newcomer] + 1 && slot_counts[loser] > ALWAYS_KEPT as usize);
+                    slot_counts[loser] -= 1;
+                    slot_counts[newcomer] += 1;
                     changes += 1;
                 }
                 prop_assert!(changes <= total);
@@ -148,8 +148,8 @@ mod tests {
                     break;
                 }
             }
-            let most = *held.iter().max().unwrap();
-            prop_assert!(most <= ALWAYS_KEPT as usize || held.iter().all(|count| count + 1 >= most), "{held:?}");
+            let most = *slot_counts.iter().max().unwrap();
+            prop_assert!(most <= ALWAYS_KEPT as usize || slot_counts.iter().all(|count| count + 1 >= most), "{slot_counts:?}");
         }
     }
 }

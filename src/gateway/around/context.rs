@@ -18,7 +18,7 @@ use crate::{
     gateway::{Moment, ViewOptions},
 };
 
-pub struct Scene {
+pub struct SweepContext {
     id: u64,
     pub(super) moment: Moment,
     pub(super) options: ViewOptions,
@@ -28,7 +28,7 @@ pub struct Scene {
 
 /// What is worked out from a scene's board.
 pub(super) struct Top {
-    scene: u64,
+    context: u64,
     snapshot: Arc<Snapshot>,
     keys: Vec<PlayerKey>,
     with_next: OnceCell<Rows>,
@@ -39,7 +39,7 @@ thread_local! {
     static LATEST_TOP: RefCell<Option<Top>> = const { RefCell::new(None) };
 }
 
-impl Scene {
+impl SweepContext {
     pub fn new(moment: Moment, options: ViewOptions, off: Option<Absence>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
@@ -52,7 +52,7 @@ impl Scene {
 
     pub(super) fn with_top(&self, work: impl FnOnce(&Top)) {
         LATEST_TOP.with_borrow_mut(|latest| {
-            latest.take_if(|top| top.scene != self.id);
+            latest.take_if(|top| top.context != self.id);
             work(latest.get_or_insert_with(|| {
                 let snapshot = self.moment.snapshot.clone();
                 let keys = snapshot
@@ -61,7 +61,7 @@ impl Scene {
                     .map(|row| PlayerKey::of(&row.player_id))
                     .collect();
                 Top {
-                    scene: self.id,
+                    context: self.id,
                     snapshot,
                     keys,
                     with_next: OnceCell::new(),

@@ -18,7 +18,7 @@ use crate::gateway::{
     },
 };
 
-pub struct Conduit {
+pub struct ViewerSocket {
     socket: TcpStream,
     tls: Option<Box<Tls>>,
     pub encoding: Encoding,
@@ -28,25 +28,25 @@ struct Tls {
     session: Session,
     /// The rest of one record, which is all that a stalled viewer can hold of its own.
     unsent: Vec<u8>,
-    has_said_goodbye: bool,
+    has_sent_close_notify: bool,
 }
 
 /// What one read brought.
 pub struct Input<'a> {
     pub bytes: Cow<'a, [u8]>,
     /// Another read would find nothing, unless the peer has hung up.
-    pub is_all: bool,
+    pub is_drained: bool,
     /// Nothing more may come after these bytes.
-    pub is_last: bool,
+    pub is_end_of_stream: bool,
 }
 
-impl Conduit {
+impl ViewerSocket {
     pub fn new(socket: TcpStream, tls: Option<Session>, encoding: Encoding) -> Self {
         let tls = tls.map(|session| {
             Box::new(Tls {
                 session,
                 unsent: Vec::new(),
-                has_said_goodbye: false,
+                has_sent_close_notify: false,
             })
         });
         Self {
@@ -83,29 +83,29 @@ impl Conduit {
 
     pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> io::Result<Input<'a>> {
         let count = self.socket.read(buffer)?;
-        let (bytes, is_all) = (
+        let (bytes, is_drained) = (
             &buffer[..count],
             platform::SHORT_READ_MEANS_EMPTY && count < buffer.len(),
         );
         let Some(tls) = &mut self.tls else {
             return Ok(Input {
                 bytes: bytes.into(),
-                is_all,
-                is_last: count == 0,
+                is_drained,
+                is_end_of_stream: count == 0,
             });
         };
-        let (text, goes_on) = tls.session.open(bytes);
+        let (text, is_still_open) = tls.session.open(bytes);
         Ok(Input {
             bytes: text.into(),
-            is_all,
-            is_last: count == 0 || !goes_on,
+            is_drained,
+            is_end_of_stream: count == 0 || !is_still_open,
         })
     }
 
     /// Ends the sending side. With TLS that may have to wait: call again once nothing is unsent.
     pub fn finish(&mut self) -> io::Result<()> {
-        if let Some(tls) = self.tls.as_mut().filter(|tls| !tls.has_said_goodbye) {
-            tls.has_said_goodbye = true;
+        if let Some(tls) = self.tls.as_mut().filter(|tls| !tls.has_sent_close_notify) {
+            tls.has_sent_close_notify = true;
             tls.unsent.extend(tls.session.close_notify()?);
             self.send(&[])?;
         }

@@ -10,7 +10,7 @@ use std::sync::{
 
 use bytes::Bytes;
 
-use super::{Compression, Encoding, deflate, gzip::Addition, sse, websocket};
+use super::{Compression, Encoding, deflate, gzip::ChecksumPart, sse, websocket};
 use crate::frame::Frame;
 
 /// How many earlier frames each compressed form may refer to.
@@ -18,19 +18,19 @@ const DEPTHS: [u8; 6] = [0, 1, 4, 16, 64, 200];
 const DEEPEST: usize = DEPTHS[DEPTHS.len() - 1] as usize;
 
 /// A WebSocket frame without and with a ping behind it, or an event without and with its chunk framing.
-struct Form {
+struct WireBytes {
     bare: Bytes,
     wrapped: Bytes,
 }
 
 /// A frame's JSON, and that of the frames before it. A list keeps a step small, since delayed views keep hundreds.
-struct Text {
+struct JsonHistory {
     json: Bytes,
-    previous: Option<Arc<Text>>,
+    previous: Option<Arc<JsonHistory>>,
     earlier_count: usize,
 }
 
-impl Text {
+impl JsonHistory {
     fn after(previous: Option<Arc<Self>>, json: Bytes) -> Arc<Self> {
         let earlier_count = previous
             .as_ref()
@@ -48,20 +48,20 @@ impl Text {
     }
 }
 
-pub struct Step {
+pub struct EncodedFrame {
     id: u64,
     /// The id of the step before it in the chain.
     follows: Option<u64>,
-    text: Arc<Text>,
+    text: Arc<JsonHistory>,
     /// How many of the earlier frames deflate can reach.
-    reach: usize,
+    frames_in_window: usize,
     /// What it adds to the checksum of a gzip stream.
-    addition: OnceLock<Addition>,
+    checksum_part: OnceLock<ChecksumPart>,
     /// By transport. The first is not compressed, and the rest are by depth.
-    forms: [[OnceLock<Box<Form>>; 1 + DEPTHS.len()]; 2],
+    encodings: [[OnceLock<Box<WireBytes>>; 1 + DEPTHS.len()]; 2],
 }
 
-impl Step {
+impl EncodedFrame {
     /// With no `previous`, it refers to no other frame.
     pub fn new(frame: &Frame, previous: Option<&Self>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
@@ -83,16 +83,16 @@ impl Step {
         {
             // The list is shared, so its old end can only be dropped by starting another.
             earlier = reachable.iter().rev().fold(None, |before, &json| {
-                Some(Text::after(before, json.clone()))
+                Some(JsonHistory::after(before, json.clone()))
             });
         }
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             follows: previous.map(|previous| previous.id),
-            text: Text::after(earlier, frame.to_json().into_boxed_slice().into()),
-            reach: reachable.len(),
-            addition: OnceLock::new(),
-            forms: Default::default(),
+            text: JsonHistory::after(earlier, frame.to_json().into_boxed_slice().into()),
+            frames_in_window: reachable.len(),
+            checksum_part: OnceLock::new(),
+            encodings: Default::default(),
         }
     }
 
@@ -124,61 +124,62 @@ impl Step {
             Compression::Unchained => Some(self.deepest_within(0)),
             Compression::Chained => Some(self.deepest_within(streak)),
         };
-        let form = self.forms[usize::from(is_sse)][slot_and_depth.map_or(0, |(slot, _)| 1 + slot)]
-            .get_or_init(|| {
-                let dictionary = slot_and_depth.map(|(_, depth)| {
-                    let mut earlier: Vec<&[u8]> = self
-                        .text
-                        .backwards()
-                        .skip(1)
-                        .take(depth)
-                        .map(|json| &json[..])
-                        .collect();
-                    earlier.reverse();
-                    earlier
-                });
-                Box::new(if is_sse {
-                    sse_form(self.json(), dictionary)
-                } else {
-                    websocket_form(self.json(), dictionary)
-                })
+        let wire_bytes = self.encodings[usize::from(is_sse)]
+            [slot_and_depth.map_or(0, |(slot, _)| 1 + slot)]
+        .get_or_init(|| {
+            let dictionary = slot_and_depth.map(|(_, depth)| {
+                let mut earlier: Vec<&[u8]> = self
+                    .text
+                    .backwards()
+                    .skip(1)
+                    .take(depth)
+                    .map(|json| &json[..])
+                    .collect();
+                earlier.reverse();
+                earlier
             });
+            Box::new(if is_sse {
+                sse_bytes(self.json(), dictionary)
+            } else {
+                websocket_bytes(self.json(), dictionary)
+            })
+        });
         if is_wrapped {
-            &form.wrapped
+            &wire_bytes.wrapped
         } else {
-            &form.bare
+            &wire_bytes.bare
         }
     }
 
-    pub fn gzip_addition(&self) -> Addition {
+    pub fn checksum_part(&self) -> ChecksumPart {
         *self
-            .addition
-            .get_or_init(|| Addition::of(&sse::event(self.json()).concat()))
+            .checksum_part
+            .get_or_init(|| ChecksumPart::of(&sse::event(self.json()).concat()))
     }
 
     /// The slot and depth of the best form that a streak allows.
     fn deepest_within(&self, streak: u8) -> (usize, usize) {
-        if usize::from(streak) >= self.reach {
-            return (DEPTHS.len() - 1, self.reach);
+        if usize::from(streak) >= self.frames_in_window {
+            return (DEPTHS.len() - 1, self.frames_in_window);
         }
         let slot = DEPTHS.partition_point(|&depth| depth <= streak) - 1;
         (slot, DEPTHS[slot].into())
     }
 }
 
-fn websocket_form(json: &[u8], dictionary: Option<Vec<&[u8]>>) -> Form {
+fn websocket_bytes(json: &[u8], dictionary: Option<Vec<&[u8]>>) -> WireBytes {
     let frame = match dictionary {
         Some(earlier) => websocket::compressed_frame(&deflate::compress(&earlier.concat(), json)),
         None => websocket::text_frame(json),
     };
     let wrapped = Bytes::from([&frame[..], &websocket::ping_frame()].concat());
-    Form {
+    WireBytes {
         bare: wrapped.slice(..frame.len()),
         wrapped,
     }
 }
 
-fn sse_form(json: &[u8], dictionary: Option<Vec<&[u8]>>) -> Form {
+fn sse_bytes(json: &[u8], dictionary: Option<Vec<&[u8]>>) -> WireBytes {
     let mut body = sse::event(json).concat();
     if let Some(earlier) = dictionary {
         let events: Vec<&[u8]> = earlier.into_iter().flat_map(sse::event).collect();
@@ -186,7 +187,7 @@ fn sse_form(json: &[u8], dictionary: Option<Vec<&[u8]>>) -> Form {
     }
     let wrapped = Bytes::from(sse::chunk(&body));
     // A chunk ends with a line break, and the body is just before that.
-    Form {
+    WireBytes {
         bare: wrapped.slice(wrapped.len() - 2 - body.len()..wrapped.len() - 2),
         wrapped,
     }

@@ -17,7 +17,7 @@ pub enum FrameKind {
 }
 
 #[derive(Clone)]
-pub struct Shown {
+pub struct ViewState {
     pub snapshot: Arc<Snapshot>,
     /// It is above the snapshot's own where that would not be above the last one sent.
     pub version: Version,
@@ -28,7 +28,7 @@ pub struct Shown {
     pub heartbeat_ms: u64,
 }
 
-impl Shown {
+impl ViewState {
     pub fn rows(&self) -> &[Arc<Row>] {
         self.snapshot.top(self.limit)
     }

@@ -15,12 +15,13 @@ use tokio::{
 };
 
 use super::{
-    Busy, Caller, Conditions, Gateway, HIGHEST_LEVEL, Pass, Refusal, Seat, Target, ViewOptions,
-    around::{Followed, Tracker, Wish},
+    Busy, Caller, Gateway, GatewayStatus, HIGHEST_LEVEL, Refusal, Subscription, Target, TokenSlot,
+    ViewOptions,
+    address_usage::{AddressKey, AddressUsage},
+    around::{PinRequest, Pins, Tracker},
     board::Board,
-    census::{AddressKey, Census},
     clock::millis,
-    fanout::{Occupant, RoomRoll},
+    fanout::{ViewerHandle, ViewerList},
     view::{Pool, ViewKey},
 };
 use crate::{board::Calendar, metrics::METRICS};
@@ -30,29 +31,29 @@ const SHORTEST_CENSUS_LIFE: Duration = Duration::from_millis(500);
 const CENSUS_LIFE_FACTOR: u32 = 10;
 
 /// A census, and when it is too old to use.
-struct Recent<Place>(Mutex<Option<(Instant, Census<Place>)>>);
+struct Recent<Slot>(Mutex<Option<(Instant, AddressUsage<Slot>)>>);
 
-impl<Place> Default for Recent<Place> {
+impl<Slot> Default for Recent<Slot> {
     fn default() -> Self {
         Self(Mutex::new(None))
     }
 }
 
-impl<Place> Recent<Place> {
+impl<Slot> Recent<Slot> {
     /// The lock is held during a count, so that a crowd of newcomers causes only one.
     async fn get(
         &self,
-        count: impl Future<Output = Census<Place>>,
-    ) -> MappedMutexGuard<'_, Census<Place>> {
+        count: impl Future<Output = AddressUsage<Slot>>,
+    ) -> MappedMutexGuard<'_, AddressUsage<Slot>> {
         let mut recent = self.0.lock().await;
         let began = Instant::now();
         let current = match recent.take() {
-            Some((expires_at, census)) if began < expires_at => (expires_at, census),
+            Some((expires_at, usage)) if began < expires_at => (expires_at, usage),
             _ => {
-                let census = count.await;
+                let usage = count.await;
                 (
                     Instant::now() + SHORTEST_CENSUS_LIFE.max(began.elapsed() * CENSUS_LIFE_FACTOR),
-                    census,
+                    usage,
                 )
             }
         };
@@ -67,13 +68,13 @@ impl<Place> Recent<Place> {
 }
 
 #[derive(Default)]
-pub struct Censuses {
-    streams: Recent<Occupant>,
+pub struct Evictor {
+    streams: Recent<ViewerHandle>,
     delayed_views: Recent<Arc<ViewKey>>,
     custom_views: Recent<Arc<ViewKey>>,
 }
 
-impl Censuses {
+impl Evictor {
     pub fn forget_old(&self) {
         self.streams.forget_old();
         self.delayed_views.forget_old();
@@ -89,24 +90,24 @@ impl Gateway {
         caller: &Caller,
         options: ViewOptions,
         (players, radius): (&[&str], usize),
-    ) -> Result<Seat, Refusal> {
+    ) -> Result<Subscription, Refusal> {
         let board = self.board(&target.board)?;
         let moment = board.moment(target.season.as_ref(), options.delay).await?;
         let address = self.admission.address_key(caller.address);
-        let conditions = Conditions {
+        let status = GatewayStatus {
             viewers: self.viewers(),
             shed_level: self.shed.level_for_newcomers(),
             is_draining: self.is_draining.load(Ordering::Relaxed),
         };
         // The rare paths are boxed, so that they do not make every newcomer's future larger.
-        let (pass, shortage) = match self.admission.enter(caller, conditions) {
-            Ok(pass) => (pass, None),
+        let (token_slot, shortage) = match self.admission.enter(caller, status) {
+            Ok(token_slot) => (token_slot, None),
             Err(busy) if Box::pin(self.may_replace_a_viewer(address, busy)).await => {
                 (self.admission.enter_as_replacement(caller)?, Some(busy))
             }
             Err(busy) => return Err(busy.into()),
         };
-        let role = pass.as_ref().map(Pass::role);
+        let role = token_slot.as_ref().map(TokenSlot::role);
         // A season that never ends is always the current one, so both names share a view.
         let is_endless = board.source().rules.calendars().eq([&Calendar::AllTime]);
         let season = if is_endless {
@@ -134,13 +135,13 @@ impl Gateway {
         {
             return Err(busy.into());
         }
-        let followed =
+        let pins =
             (!players.is_empty()).then(|| self.follow(&board, &key, caller, players, radius));
-        Ok(Seat {
+        Ok(Subscription {
             audience,
-            address: pass.is_none().then_some(address),
-            pass,
-            followed,
+            address: token_slot.is_none().then_some(address),
+            token_slot,
+            pins,
         })
     }
 
@@ -151,7 +152,7 @@ impl Gateway {
         caller: &Caller,
         players: &[&str],
         radius: usize,
-    ) -> Followed {
+    ) -> Pins {
         let tracker = board.tracker(&view.season, || {
             let tracker = Arc::new(Tracker::new(self.around_budget.clone()));
             tokio::spawn(tracker.clone().run(
@@ -167,17 +168,18 @@ impl Gateway {
             .map(|asked| ranking.shown_id(asked))
             .collect();
         // A stream past its token's number counts as a viewer's, and has no role.
-        let is_spared = |asked: &str| view.role.is_some() && caller.is_spared_for(Some(asked));
-        let wishes: Vec<_> = ids
+        let has_priority =
+            |asked: &str| view.role.is_some() && caller.has_priority_for(Some(asked));
+        let requests: Vec<_> = ids
             .iter()
             .zip(players)
-            .map(|(id, asked)| Wish {
+            .map(|(id, asked)| PinRequest {
                 id,
                 asked,
-                is_spared: is_spared(asked),
+                has_priority: has_priority(asked),
             })
             .collect();
-        Followed::new(tracker, &wishes, radius, millis(view.options.delay))
+        Pins::new(tracker, &requests, radius, millis(view.options.delay))
     }
 
     async fn may_replace_a_viewer(&self, newcomer: AddressKey, busy: Busy) -> bool {
@@ -185,27 +187,27 @@ impl Gateway {
         matches!(busy, Busy::TooManyViewers | Busy::NewcomersShed)
             && !is_closed_by_admin
             && self
-                .censuses
+                .evictor
                 .streams
                 .get(self.count_streams())
                 .await
-                .has_place_for(newcomer)
+                .has_slot_for(newcomer)
     }
 
     /// Returns true if a viewer was sent away.
     async fn free_a_stream(&self, newcomer: AddressKey) -> bool {
         loop {
-            let occupant = self
-                .censuses
+            let handle = self
+                .evictor
                 .streams
                 .get(self.count_streams())
                 .await
-                .take_place_for(newcomer);
-            let Some(occupant) = occupant else {
+                .take_slot_for(newcomer);
+            let Some(handle) = handle else {
                 return false;
             };
             // The viewer may have left since the census.
-            if self.fanout.evict(occupant).await {
+            if self.fanout.evict(handle).await {
                 count_eviction(Busy::TooManyViewers, 1);
                 return true;
             }
@@ -219,41 +221,41 @@ impl Gateway {
         pool: Option<Pool>,
     ) -> Option<OwnedSemaphorePermit> {
         let pool = pool?;
-        let census = match pool {
-            Pool::Delayed => &self.censuses.delayed_views,
-            Pool::Custom(None) => &self.censuses.custom_views,
+        let usage = match pool {
+            Pool::Delayed => &self.evictor.delayed_views,
+            Pool::Custom(None) => &self.evictor.custom_views,
             Pool::Custom(Some(_)) => return None,
         };
         loop {
-            let key = census
+            let key = usage
                 .get(self.count_views(pool))
                 .await
-                .take_place_for(newcomer)?;
-            if let Some((audience, place)) = self.views.close(&key) {
+                .take_slot_for(newcomer)?;
+            if let Some((audience, slot)) = self.views.close(&key) {
                 count_eviction(Busy::TooManyViews, self.fanout.evict_all(&audience).await);
-                return place;
+                return slot;
             }
         }
     }
 
-    async fn count_streams(&self) -> Census<Occupant> {
-        let rolls = self.fanout.roll_call(None).await;
-        let occupants = rolls.into_iter().flat_map(|roll| roll.occupants);
-        let count = move || Census::new(occupants.map(|occupant| (occupant, [occupant.address])));
+    async fn count_streams(&self) -> AddressUsage<ViewerHandle> {
+        let lists = self.fanout.list_viewers(None).await;
+        let viewers = lists.into_iter().flat_map(|list| list.viewers);
+        let count = move || AddressUsage::new(viewers.map(|handle| (handle, [handle.address])));
         spawn_blocking(count)
             .await
             .expect("counting does not panic")
     }
 
-    async fn count_views(&self, pool: Pool) -> Census<Arc<ViewKey>> {
+    async fn count_views(&self, pool: Pool) -> AddressUsage<Arc<ViewKey>> {
         // Views that were opened and left again belong to nobody, and would otherwise stay until their next update.
         self.views.close_unwatched();
         let keys = self.views.keys_by_audience(pool);
-        let rolls = self
+        let lists = self
             .fanout
-            .roll_call(Some(Arc::new(keys.keys().copied().collect())))
+            .list_viewers(Some(Arc::new(keys.keys().copied().collect())))
             .await;
-        spawn_blocking(move || census_of_views(keys, rolls))
+        spawn_blocking(move || census_of_views(keys, lists))
             .await
             .expect("counting does not panic")
     }
@@ -262,21 +264,21 @@ impl Gateway {
 /// An address loses the view with the fewest viewers first.
 fn census_of_views(
     mut keys: HashMap<u64, Arc<ViewKey>>,
-    rolls: Vec<RoomRoll>,
-) -> Census<Arc<ViewKey>> {
+    lists: Vec<ViewerList>,
+) -> AddressUsage<Arc<ViewKey>> {
     let mut addresses: HashMap<u64, Vec<AddressKey>> = HashMap::new();
-    for roll in rolls {
+    for list in lists {
         addresses
-            .entry(roll.audience)
+            .entry(list.audience)
             .or_default()
-            .extend(roll.occupants.iter().map(|occupant| occupant.address));
+            .extend(list.viewers.iter().map(|handle| handle.address));
     }
     let mut views: Vec<_> = addresses
         .into_iter()
         .filter(|(_, addresses)| !addresses.is_empty())
         .collect();
     views.sort_unstable_by_key(|(audience, addresses)| (Reverse(addresses.len()), *audience));
-    Census::new(views.into_iter().filter_map(|(audience, mut addresses)| {
+    AddressUsage::new(views.into_iter().filter_map(|(audience, mut addresses)| {
         addresses.sort_unstable();
         addresses.dedup();
         Some((keys.remove(&audience)?, addresses))

@@ -23,8 +23,8 @@ pub async fn publish(source: Source, log: Arc<dyn FrameLog>, tick: Duration) {
     let Some(grace) = source.rules.grace else {
         return main.await;
     };
-    let lanes = async {
-        let mut lanes = HashMap::new();
+    let season_logs = async {
+        let mut season_logs = HashMap::new();
         loop {
             // Gateways pick a lane by the store's clock, so this process's own must not decide which there are.
             let reading = store_time
@@ -36,24 +36,24 @@ pub async fn publish(source: Source, log: Arc<dyn FrameLog>, tick: Duration) {
                 return;
             };
             let now_ms = store_ms + read_at.elapsed().as_millis() as u64;
-            let seasons = in_lanes(&source.rules, now_ms, grace);
-            lanes
+            let seasons = seasons_with_own_log(&source.rules, now_ms, grace);
+            season_logs
                 .extract_if(|id, _| seasons.iter().all(|season| season.id != *id))
-                .for_each(|(id, _)| log.retire(&source.id.lane(&id)));
+                .for_each(|(id, _)| log.retire(&source.id.season_log(&id)));
             for season in seasons {
-                lanes.entry(season.id.clone()).or_insert_with(|| {
+                season_logs.entry(season.id.clone()).or_insert_with(|| {
                     JoinSet::from_iter([Publisher::new(source.clone(), log.clone(), tick)
-                        .of_season(season)
+                        .for_season(season)
                         .run()])
                 });
             }
             sleep(CHECK_EVERY).await;
         }
     };
-    tokio::join!(main, lanes);
+    tokio::join!(main, season_logs);
 }
 
-fn in_lanes(rules: &Rules, now_ms: u64, grace: Duration) -> Vec<Season> {
+fn seasons_with_own_log(rules: &Rules, now_ms: u64, grace: Duration) -> Vec<Season> {
     let (soon_ms, ended_by_ms) = (
         now_ms + MARGIN_MS,
         now_ms.saturating_sub((grace + MAX_DELAY).as_millis() as u64 + MARGIN_MS),
@@ -105,7 +105,7 @@ mod tests {
                 .unwrap()
                 .as_millisecond() as u64;
             let ids = |rules| {
-                in_lanes(rules, now_ms, Duration::from_mins(15))
+                seasons_with_own_log(rules, now_ms, Duration::from_mins(15))
                     .iter()
                     .map(|season| season.id.to_string())
                     .collect::<Vec<_>>()
