@@ -105,10 +105,11 @@ async fn the_largest_scores_stay_distinct_and_a_sum_past_them_is_refused(stores:
 
 async fn a_ban_shows_within_two_ticks_and_lifting_it_restores_the_ranks(stores: Stores) {
     let settings = format!(
-        "[signing_keys]\nk1 = '{SECRET}'\n[[board]]\nid = 'g1/m03'\nseasons = ['all', 'monthly']"
+        "[signing_keys]\nk1 = '{SECRET}'\n[[board]]\nid = 'g1/m03'\nseasons = ['all', 'monthly']\n{}",
+        midday_timezone()
     );
     let site = Site::with_settings(stores, &settings, "1s").await;
-    let month = now()[..7].to_owned();
+    let month = midday().strftime("%Y-%m").to_string();
     let played = |player, score| with(result(1, player, score), json!({ "ended_at": now() }));
     site.send(json!([played("a", 9), played("b", 8), played("c", 7)]))
         .await;

@@ -79,19 +79,15 @@ async fn a_publisher_that_is_a_day_ahead_closes_no_season(stores: Stores) {
 async fn an_attached_board_is_held_in_the_season_that_viewers_see() {
     let stores = Stores::scaled_out();
     let set_score = |stores: &Stores, score: u8| {
-        // Tomorrow's set too, in case the test runs over midnight.
-        for day in [0, 86_400_000].map(|offset_ms| time(ms(&now()) + offset_ms)) {
-            stores
-                .servers
-                .as_ref()
-                .unwrap()
-                .1
-                .run(&format!("ZADD lb:{} {score} a", &day[..10]));
-        }
+        let (_, redis) = stores.servers.as_ref().unwrap();
+        redis.run(&format!("ZADD lb:{} {score} a", midday().date()));
     };
     set_score(&stores, 1);
-    let boards = "zset = 'lb:{season}'\nseasons = ['daily']\n[[board]]\nid = 'g1/results'";
-    let mut site = Site::start(stores, boards).await;
+    let boards = format!(
+        "zset = 'lb:{{season}}'\nseasons = ['daily']\n{}\n[[board]]\nid = 'g1/results'",
+        midday_timezone()
+    );
+    let mut site = Site::start(stores, &boards).await;
     site.restart_with_clock(0, "+2d");
     site.rule(just("freeze")).await;
     set_score(&site.stores, 2);

@@ -10,7 +10,11 @@ async fn text(site: &Site, path: &str) -> String {
 }
 
 async fn a_ban_a_new_name_and_an_erasure_reach_the_past_at_once(stores: Stores) {
-    let mut site = Site::start(stores, "seasons = ['daily', 'all']\nties = 'shared'").await;
+    let settings = format!(
+        "seasons = ['daily', 'all']\nties = 'shared'\n{}",
+        midday_timezone()
+    );
+    let mut site = Site::start(stores, &settings).await;
     let named = |player, score, name| with(result(1, player, score), json!({ "name": name }));
     site.send(json!([
         named("cheat", 9, "Cheat"),
@@ -69,7 +73,8 @@ async fn a_ban_a_new_name_and_an_erasure_reach_the_past_at_once(stores: Stores) 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_kind_of_season_has_a_history() {
-    let site = Site::start(Stores::embedded(), "seasons = ['daily', 'all']").await;
+    let settings = format!("seasons = ['daily', 'all']\n{}", midday_timezone());
+    let site = Site::start(Stores::embedded(), &settings).await;
     let mut score = 0;
     eventually("the second kind has several samples", async || {
         score += 1;

@@ -255,13 +255,7 @@ async fn a_key_of_the_wrong_type_is_named_and_stalls_no_other_board() {
 #[tokio::test(flavor = "multi_thread")]
 async fn dated_keys_follow_the_users_format_and_past_days_stay_readable() {
     let redis = Redis::start("");
-    // A zone in which midnight is hours away.
-    let zone = if (3..20).contains(&Timestamp::now().in_tz("UTC").unwrap().hour()) {
-        "UTC"
-    } else {
-        "Asia/Tokyo"
-    };
-    let today = Timestamp::now().in_tz(zone).unwrap().date();
+    let today = midday().date();
     let [yesterday, tomorrow] = [today - 1.day(), today + 1.day()];
     for (day, player) in [(yesterday, "old"), (today, "new"), (tomorrow, "early")] {
         redis.run(&format!(
@@ -270,7 +264,8 @@ async fn dated_keys_follow_the_users_format_and_past_days_stay_readable() {
         ));
     }
     let settings = format!(
-        "zset = 'lb:{{g1}}:{{season}}'\nseasons = ['daily']\nseason_format = '%d.%m.%Y'\ntimezone = '{zone}'"
+        "zset = 'lb:{{g1}}:{{season}}'\nseasons = ['daily']\nseason_format = '%d.%m.%Y'\n{}",
+        midday_timezone()
     );
     let service = Service::whole(&redis.url(), &settings);
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 pub use acl::{as_user, documented_acl};
 pub use network::Network;
-pub use server::{Redis, free_port};
+pub use server::Redis;
 pub use service::{SEASON, Service, startup_error};
 pub use spectator::{Spectator, scores};
 #[allow(unused_imports, reason = "only tests/services refuses commands")]

@@ -1,7 +1,5 @@
 use std::{
-    net::TcpStream,
     process::Command,
-    sync::atomic::{AtomicU16, Ordering},
     time::{Duration, Instant},
 };
 
@@ -9,20 +7,7 @@ use redis::{Cmd, FromRedisValue, RedisResult, Value};
 use tempfile::TempDir;
 use tokio::task::AbortHandle;
 
-use super::{DEADLINE, KEY, Process};
-
-/// Below the ports that the kernel hands out, so that it is still free after a restart. The port 10,000 above it,
-/// which a Cluster node also takes, is free too.
-pub fn free_port() -> u16 {
-    static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let first = 11_000 + (std::process::id() % 40) as u16 * 200;
-    // Not by binding: a child that another thread is just starting would inherit that socket, and hold the port.
-    let is_free = |port: u16| TcpStream::connect(("127.0.0.1", port)).is_err();
-    let mut candidates = std::iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed));
-    candidates
-        .find(|&port| is_free(port) && is_free(port + 10_000))
-        .unwrap()
-}
+use super::{DEADLINE, KEY, Process, free_port};
 
 pub struct Redis {
     pub port: u16,

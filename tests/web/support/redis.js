@@ -8,17 +8,40 @@ import { join } from "node:path";
 import { spawnOwned } from "./children.js";
 import { binary, eventually, startGrandstand } from "./server.js";
 
-// Below the ports that the kernel hands out, so that a restarted server finds its own still free.
-let nextPort = 30_000 + (process.pid % 20) * 100;
+// These ports are below those that the kernel hands out, so that a restarted server finds its own still free.
+const FIRST_PORT = 30_000;
+const LAST_PORT = 32_700;
+const BLOCK_SIZE = 50;
+const unusedPorts = [];
+
+/** Resolves to a server that listens on the port, or to null if the port is taken. */
+function tryToListen(port) {
+  const server = createServer().listen(port, "127.0.0.1");
+  return once(server, "listening").then(
+    () => server,
+    () => null,
+  );
+}
+
+/** Claims a block of ports against other test programs, by listening on its first port until this program exits. */
+async function claimPorts() {
+  for (let first = FIRST_PORT; first < LAST_PORT; first += BLOCK_SIZE) {
+    const claim = await tryToListen(first);
+    if (!claim) continue;
+    claim.unref();
+    for (let port = first + 1; port < first + BLOCK_SIZE; port++) unusedPorts.push(port);
+    return;
+  }
+  throw new Error("other test programs have claimed all ports");
+}
+
+/** Resolves to a port that no other test is given. */
 export async function freePort() {
   for (;;) {
-    const port = nextPort++;
-    const probe = createServer().listen(port, "127.0.0.1");
-    const isFree = await once(probe, "listening").then(
-      () => true,
-      () => false,
-    );
-    if (isFree) return once(probe.close(), "close").then(() => port);
+    if (unusedPorts.length === 0) await claimPorts();
+    const port = unusedPorts.shift();
+    const probe = await tryToListen(port);
+    if (probe) return once(probe.close(), "close").then(() => port);
   }
 }
 
