@@ -7,6 +7,7 @@ mod init;
 mod listeners;
 mod node;
 mod redact;
+mod region_history;
 pub(crate) mod regions;
 mod serve;
 mod shutdown;

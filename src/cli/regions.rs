@@ -2,11 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{sync::Notify, task::JoinSet, time::sleep};
 use url::Url;
 
 use super::{
     config::{BoardConfig, Config},
+    region_history::{RegionHistory, http_client},
     spectator::{Sight, spectate},
 };
 use crate::{
@@ -53,12 +54,25 @@ pub fn follow(
             .as_deref()
             .filter(|_| board.pseudonyms),
     ));
+    let client = http_client()?;
     for (number, (name, url)) in rules.regions.iter().zip(board.region_urls()?).enumerate() {
+        let frames = Arc::new(Notify::new());
+        let history = RegionHistory {
+            merged: merged.clone(),
+            board: board.id.clone(),
+            number,
+            region: name.clone(),
+            stream_url: url.clone(),
+            client: client.clone(),
+            frames: frames.clone(),
+        };
+        tasks.spawn(history.keep_asking());
         tasks.spawn(keep_following(
             merged.clone(),
             board.id.clone(),
             (number, name.clone()),
             url,
+            frames,
         ));
     }
     Ok(Source {
@@ -74,6 +88,7 @@ async fn keep_following(
     board: BoardId,
     (number, region): (usize, String),
     url: Url,
+    frames: Arc<Notify>,
 ) {
     let mut last_cause = None;
     let mut note = |cause: Option<&str>| match (
@@ -89,7 +104,10 @@ async fn keep_following(
     loop {
         let see = |sight: Sight| {
             match sight {
-                Sight::Board(frame) => note(merged.hear(number, frame).err()),
+                Sight::Board(frame) => {
+                    note(merged.hear(number, frame).err());
+                    frames.notify_one();
+                }
                 Sight::Interruption(cause) => {
                     merged.lose(number);
                     note(Some(cause));

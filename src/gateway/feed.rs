@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     board::BoardId,
-    frame::{Head, Position, Record, Redaction, Snapshot, WHOLE_EVERY},
+    frame::{DatedBoard, Head, Position, Record, Redaction, Snapshot, WHOLE_EVERY},
     store::{StoreError, frame_log::FrameLog},
 };
 
@@ -81,6 +81,11 @@ impl Feed {
         since
             .map(|since| timeline.redactions_after(since))
             .unwrap_or_default()
+    }
+
+    /// Returns every board that a delayed viewer can still be shown, the oldest first.
+    pub fn boards(&self) -> Vec<DatedBoard> {
+        self.0.borrow().boards()
     }
 
     pub fn tick(&self) -> Duration {

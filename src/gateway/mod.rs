@@ -14,6 +14,7 @@ mod limits;
 pub mod platform;
 mod read_cache;
 mod reads;
+mod recent_players;
 mod refusal;
 mod shed;
 mod store_clock;

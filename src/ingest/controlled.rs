@@ -346,8 +346,18 @@ impl Ranking for Controlled {
     async fn redactions(&self, after: u64) -> Result<Redactions, StoreError> {
         let orders = self.orders(FOR_A_READ).await?;
         let up_to = orders.log.first().map_or(0, |newest| newest.number);
+        // A merged board passes on its regions' rulings. They must not undo a ban here, or change the held rows.
+        let mut from_regions = self.plain.ranking.redactions(after).await?.new;
+        from_regions.retain(|redaction| {
+            let is_of = |id: &str| PlayerDigest::of(id) == redaction.player;
+            let mut held_rows = orders.held.iter().flat_map(|held| &held.rows);
+            !orders.hidden.iter().any(|id| is_of(id)) && !held_rows.any(|row| is_of(&row.player_id))
+        });
         if up_to == after {
-            return Ok(Redactions::none_after(after));
+            return Ok(Redactions {
+                up_to,
+                new: from_regions,
+            });
         }
         let redaction = |text: &String, kind| Redaction {
             player: PlayerDigest::of(&self.shown_id(text)),
@@ -371,6 +381,7 @@ impl Ranking for Controlled {
             new: unbanned
                 .map(|text| redaction(text, RedactionKind::Unban))
                 .chain(bans)
+                .chain(from_regions)
                 .collect(),
         })
     }

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 pub use attached::{AttachedRanking, Attachment, KeyPattern, Scoring, TieBreaker};
 pub use listed::Published;
 pub use memory::MemoryRanking;
-pub use merged::Merged;
+pub use merged::{Merged, RegionList};
 pub use pages::{Source, Window};
 pub use stretch::{Selection, Stretch, decode_all, fingerprint};
 

@@ -17,9 +17,13 @@ impl Admin {
     }
 
     pub fn start(&self, flags: &str) -> Service {
+        self.start_with(flags, "")
+    }
+
+    pub fn start_with(&self, flags: &str, settings: &str) -> Service {
         Service::start(
             &format!("{flags} --admin-listen {} --tick 100ms", self.0),
-            &format!("admin_token = '{TOKEN}'"),
+            &format!("admin_token = '{TOKEN}'\n{settings}"),
         )
     }
 

@@ -47,12 +47,14 @@ pub const HISTORY_QUERY: &[Parameter] = &[
     DELAY,
     TOKEN,
 ];
+pub const RECENT_PLAYERS_QUERY: &[Parameter] = &[TOKEN];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Shape {
     Top,
     Rows(rows::Kind),
     History,
+    RecentPlayers,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -86,10 +88,10 @@ impl Public {
     ) -> Result<Response, Problem> {
         let query = Query::parse(
             &request.uri,
-            if shape == Shape::History {
-                HISTORY_QUERY
-            } else {
-                PAGE_QUERY
+            match shape {
+                Shape::History => HISTORY_QUERY,
+                Shape::RecentPlayers => RECENT_PLAYERS_QUERY,
+                Shape::Top | Shape::Rows(_) => PAGE_QUERY,
             },
         )?;
         let (limit, offset) = (query.number(&LIMIT), query.number(&OFFSET));
@@ -212,6 +214,12 @@ impl Public {
                     .skip(1)
                     .fold(0, |all, board| all ^ board.checksum());
                 (JSON, excerpt::history(&excerpt, &boards, poll.limit))
+            }
+            Shape::RecentPlayers => {
+                let recent = self.gateway.recent_players(&poll.target.board, moment)?;
+                let body = serde_json::to_vec(&recent).expect("it has only string keys");
+                let tag = format!("{}-{:08x}", recent.as_of, crc32fast::hash(&body));
+                return Ok(Representation::new(JSON, &tag, body));
             }
             Shape::Rows(kind) => {
                 let rules = &self.gateway.source(&poll.target.board)?.rules;

@@ -9,7 +9,7 @@ use axum::{
 
 use super::{
     boards, certificates, excerpt, players,
-    polls::{HISTORY_QUERY, PAGE_QUERY, Shape},
+    polls::{HISTORY_QUERY, PAGE_QUERY, RECENT_PLAYERS_QUERY, Shape},
     rows::Kind,
     stream,
 };
@@ -19,6 +19,7 @@ use crate::{
         openapi::{Operation, Routes},
     },
     certificate::Standings,
+    frame::RecentPlayers,
     gateway::Target,
 };
 
@@ -56,6 +57,12 @@ pub fn spectator_routes(routes: Routes<Shared>) -> Routes<Shared> {
         "history",
         "The leaders' scores over the last two minutes",
         HISTORY_QUERY,
+    );
+    let recent_players = read(
+        "recent-players",
+        "recentPlayers",
+        "Everyone whom a delayed read can still show",
+        RECENT_PLAYERS_QUERY,
     );
     let rank = read(
         "players/{player}/rank",
@@ -116,6 +123,10 @@ pub fn spectator_routes(routes: Routes<Shared>) -> Routes<Shared> {
             poll(Shape::Top),
         )
         .add(history.answers::<excerpt::History>(), poll(Shape::History))
+        .add(
+            recent_players.answers::<RecentPlayers>(),
+            poll(Shape::RecentPlayers),
+        )
         .add(
             table("rows.json", "rowsJson").answers::<Vec<BTreeMap<String, String>>>(),
             poll(Shape::Rows(Kind::Json)),

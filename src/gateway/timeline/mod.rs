@@ -11,7 +11,8 @@ use past_board::PastBoard;
 
 use super::clock::{Millis, millis};
 use crate::frame::{
-    Head, Header, MAX_DELAY, PlayerDigest, Position, Redaction, Snapshot, State, Tick, Version,
+    DatedBoard, Head, Header, MAX_DELAY, PlayerDigest, Position, Redaction, Snapshot, State, Tick,
+    Version,
 };
 
 const SAMPLES: Millis = 40;
@@ -186,6 +187,17 @@ impl Timeline {
             .filter(|board| board.version > Version(0))
             .collect();
         boards.dedup_by_key(|board| board.version);
+        boards
+    }
+
+    /// Returns every board that a delayed viewer can still be shown, the oldest first.
+    pub fn boards(&self) -> Vec<DatedBoard> {
+        let dated = |point: &Point| DatedBoard {
+            published_ms: point.head.tick.now_ms,
+            snapshot: point.board.shown().clone(),
+        };
+        let mut boards: Vec<_> = self.points.iter().map(dated).collect();
+        boards.dedup_by(|later, earlier| Arc::ptr_eq(&later.snapshot, &earlier.snapshot));
         boards
     }
 

@@ -2,17 +2,26 @@
 //!
 //! Each row names its region, so a publisher that never heard a lost region finds its last rows in the frame log.
 
-use std::{cmp::Ordering, collections::HashSet, sync::Arc, time::Duration};
+mod history;
+
+use std::{
+    cmp::Ordering,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use aws_lc_rs::hmac;
+use history::History;
+pub use history::RegionList;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Published, Ranking, listed::window};
 use crate::{
     board::{Calendar, Order, Rules, Season},
-    frame::{FullFrame, Row, Rows, State, TOP, Version},
+    frame::{FullFrame, Head, Redactions, Row, Rows, State, TOP, Version, WHOLE_EVERY},
     store::StoreError,
 };
 
@@ -44,6 +53,9 @@ pub struct Merged {
     regions: Mutex<Vec<Region>>,
     published: Published,
     pseudonyms: Option<hmac::Key>,
+    history: tokio::sync::Mutex<History>,
+    /// The newest list of each region that has one, by the region's name.
+    lists: Mutex<HashMap<String, RegionList>>,
 }
 
 impl Merged {
@@ -64,6 +76,8 @@ impl Merged {
             rules,
             published,
             pseudonyms,
+            history: tokio::sync::Mutex::default(),
+            lists: Mutex::default(),
         }
     }
 
@@ -130,12 +144,61 @@ impl Merged {
         let meta = Arc::make_mut(&mut row.meta);
         meta.retain(|label, _| self.rules.labels.contains(label));
         meta.insert(REGION.to_owned(), self.rules.regions[number].clone());
-        if let Some(key) = &self.pseudonyms {
-            row.player_id = data_encoding::HEXLOWER
-                .encode(&hmac::sign(key, row.player_id.as_bytes()).as_ref()[..10])
-                .into();
-        }
+        row.player_id = self.public_id(row.player_id);
         Arc::new(row)
+    }
+
+    /// Returns the id that this board shows for one of a region's ids.
+    fn public_id(&self, player_id: Box<str>) -> Box<str> {
+        match &self.pseudonyms {
+            Some(key) => data_encoding::HEXLOWER
+                .encode(&hmac::sign(key, player_id.as_bytes()).as_ref()[..10])
+                .into(),
+            None => player_id,
+        }
+    }
+
+    /// Returns the version of the region's board, unless its stream is interrupted or stale.
+    pub fn heard_version(&self, number: usize) -> Option<Version> {
+        let region = &self.regions.lock()[number];
+        let is_heard = region.lost_at.is_none() && region.state != State::Stale;
+        is_heard.then_some(region.version)
+    }
+
+    /// Replaces what is known of a region's history. The list has the region's own ids.
+    pub fn set_list(&self, number: usize, list: Option<RegionList>) {
+        let name = &self.rules.regions[number];
+        match list {
+            // A stale region may have restarted with nothing, which is no reason to empty the past.
+            Some(mut list) if list.recent.state != State::Stale => {
+                let players = list.recent.players.into_iter();
+                list.recent.players = players
+                    .map(|(id, player)| (self.public_id(id), player))
+                    .collect();
+                self.lists.lock().insert(name.clone(), list);
+            }
+            _ => drop(self.lists.lock().remove(name)),
+        }
+    }
+
+    /// Gives `history` the entries of the frame log that it has not had yet.
+    async fn catch_up(&self, history: &mut History) -> Result<(), StoreError> {
+        let Published { log, board } = &self.published;
+        let known = history.head().map(|head| head.position);
+        let mut records = Vec::new();
+        // The longer reads are for a publisher that has left some ticks to the other one, and for a start.
+        for count in [2, WHOLE_EVERY, usize::MAX] {
+            records = log.tail(board, count).await?.records;
+            if records.len() < count || Some(records[0].position) <= known {
+                break;
+            }
+        }
+        records.retain(|record| Some(record.position) > known);
+        let now = Instant::now();
+        for head in Head::replay(history.head().cloned(), &records) {
+            history.push(head, now);
+        }
+        Ok(())
     }
 
     /// The better first.
@@ -230,6 +293,16 @@ impl Ranking for Merged {
             () if all_among(&[State::Final]) => State::Final,
             () if all_among(&[State::Frozen, State::Final]) => State::Frozen,
             () => State::Live,
+        })
+    }
+
+    /// These have no numbers. Each is returned until the frame log has it.
+    async fn redactions(&self, after: u64) -> Result<Redactions, StoreError> {
+        let mut history = self.history.lock().await;
+        self.catch_up(&mut history).await?;
+        Ok(Redactions {
+            up_to: after,
+            new: history.redactions(&self.lists.lock(), Instant::now()),
         })
     }
 
