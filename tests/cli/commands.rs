@@ -1,4 +1,8 @@
-use crate::{Process, demo, grandstand};
+use crate::{
+    Process,
+    common::{Socket, eventually, free_port},
+    demo, grandstand,
+};
 
 fn failure(arguments: &[&str]) -> String {
     let output = grandstand(arguments).output().unwrap();
@@ -94,20 +98,15 @@ fn a_token_is_for_one_named_role_and_takes_its_other_options() {
     }
 }
 
-#[test]
-fn a_process_without_redis_has_a_canary_too() {
-    let (folder, address) = (tempfile::tempdir().unwrap(), || {
-        std::net::TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-    });
+#[tokio::test]
+async fn a_process_without_redis_has_a_canary_too() {
+    let folder = tempfile::tempdir().unwrap();
     std::fs::write(
         folder.path().join("grandstand.toml"),
         "[[board]]\nid = 'g/m'",
     )
     .unwrap();
-    let [site, admin] = [address(), address()].map(|address| address.to_string());
+    let [site, admin] = [free_port(), free_port()].map(|port| format!("127.0.0.1:{port}"));
     let flags = [
         "serve",
         "--tick",
@@ -121,28 +120,24 @@ fn a_process_without_redis_has_a_canary_too() {
     ];
     let mut serve = Process::start(grandstand(&flags).current_dir(&folder));
     serve.line_with("/watch/");
-    // With no score back, the delay would be 4 by now.
-    std::thread::sleep(std::time::Duration::from_secs(4));
-    let read = async {
-        crate::common::Socket::connect(admin.parse().unwrap())
-            .await
-            .request("/metrics", "")
-            .await
-            .body
-    };
-    let metrics =
-        String::from_utf8(tokio::runtime::Runtime::new().unwrap().block_on(read)).unwrap();
-    let delay = metrics
-        .lines()
-        .find(|line| line.starts_with("grandstand_canary_delay"))
-        .unwrap()
-        .rsplit(' ')
-        .next()
-        .unwrap();
-    assert!(
-        delay.parse::<f64>().unwrap() < 3.0 && metrics.contains("grandstand_publishers 2"),
-        "{metrics}"
-    );
+    // If no score came back, the delay would be 4 by now and would never fall.
+    tokio::time::sleep(std::time::Duration::from_secs(4)).await;
+    eventually(
+        "the canary's delay is short, and both publishers are counted",
+        async || {
+            let answer = Socket::connect(admin.parse().unwrap())
+                .await
+                .request("/metrics", "")
+                .await;
+            let metrics = String::from_utf8(answer.body).unwrap();
+            let delay = metrics
+                .lines()
+                .find(|line| line.starts_with("grandstand_canary_delay"))
+                .and_then(|line| line.rsplit(' ').next()?.parse::<f64>().ok());
+            delay.is_some_and(|delay| delay < 3.0) && metrics.contains("grandstand_publishers 2")
+        },
+    )
+    .await;
 }
 
 #[test]

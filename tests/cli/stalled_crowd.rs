@@ -5,7 +5,7 @@ use std::{io::Write, net::SocketAddr};
 use socket2::{Domain, Socket, Type};
 use tokio_tungstenite::tungstenite;
 
-use crate::demo;
+use crate::{common::stalled_between, demo};
 
 const STALLED: usize = 10_000;
 const TICK_MS: u64 = 200;
@@ -53,8 +53,9 @@ fn ten_thousand_viewers_that_never_read_leave_memory_flat_and_others_on_time() {
             .filter(tungstenite::Message::is_text);
         let lateness = frames.take(count).map(|frame| {
             let now_ms = grandstand::gateway::clock::unix_ms();
-            now_ms
-                - serde_json::from_slice::<serde_json::Value>(&frame.into_data()).unwrap()["version"].as_u64().unwrap()
+            let frame: serde_json::Value = serde_json::from_slice(&frame.into_data()).unwrap();
+            let version = frame["version"].as_u64().unwrap();
+            (now_ms - version).saturating_sub(stalled_between(version..now_ms).as_millis() as u64)
         });
         lateness.collect::<Vec<u64>>()
     };

@@ -4,6 +4,7 @@
 mod identity;
 mod ports;
 mod process;
+mod stalls;
 mod wire;
 
 use std::time::Duration;
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub use identity::Identity;
 pub use ports::free_port;
 pub use process::{Process, grandstand};
+pub use stalls::{Stopwatch, stalled_between};
 pub use wire::{Response, Socket, UPGRADE, masked};
 
 /// Far longer than anything should take, so that a busy machine fails no test.

@@ -23,6 +23,7 @@ pub struct Process {
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
+        super::stalls::watch();
         let mut child = command
             .stdout(Stdio::piped())
             .spawn()

@@ -272,17 +272,29 @@ async fn a_viewer_who_raises_its_delay_finds_the_players_past() {
     live.until_around(0, |around| rank(around) == Some(1500))
         .await;
     stage.wait_for_entries(250).await;
+    let moved_at = std::time::Instant::now();
     stage.set(&[("p1500", -14_985)]);
     live.until_around(0, |around| rank(around) == Some(1499))
         .await;
-    let moved_at = std::time::Instant::now();
     // Long enough for a past that no delay needs to have been forgotten.
     tokio::time::sleep(std::time::Duration::from_secs(10)).await;
 
-    let query = format!("?player=p1500&delay={}", moved_at.elapsed().as_secs() + 3);
-    let first = Viewer::connect(&stage, Transport::Sse, &query)
-        .await
-        .until_around(0, |_| true)
-        .await;
-    assert_eq!(rank(&first), Some(1500), "{first:?}");
+    eventually(
+        "a viewer connects before its delay has passed the move",
+        async || {
+            let delay = moved_at.elapsed().as_secs() + 3;
+            let first = Viewer::connect(
+                &stage,
+                Transport::Sse,
+                &format!("?player=p1500&delay={delay}"),
+            )
+            .await
+            .until_around(0, |_| true)
+            .await;
+            let is_in_time = moved_at.elapsed().as_secs() + 1 < delay;
+            assert!(!is_in_time || rank(&first) == Some(1500), "{first:?}");
+            is_in_time
+        },
+    )
+    .await;
 }

@@ -140,13 +140,18 @@ async fn a_freeze_hides_every_move_and_a_hidden_player_leaves_the_neighbours() {
         .until_around("it is frozen", is_absent(Absence::Frozen))
         .await;
     redis.run(&format!("ZADD {KEY} -200.5 p300"));
+    let moved_ms = grandstand::gateway::clock::unix_ms();
     viewers[1]
         .until_around(
             "the delayed viewer reaches the freeze",
             is_absent(Absence::Frozen),
         )
         .await;
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    eventually("delayed views are five ticks past the move", async || {
+        let top = service.get(&format!("{SEASON}/top?delay=2")).await.json();
+        top["as_of"].as_u64() > Some(moved_ms + 500)
+    })
+    .await;
     for viewer in &viewers {
         assert!(
             viewer
@@ -162,23 +167,24 @@ async fn a_freeze_hides_every_move_and_a_hidden_player_leaves_the_neighbours() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_new_season_never_shows_a_place_from_the_old_one() {
+    let (_, (_servers, viewer, of_the_past)) = before_a_rollover(Duration::from_secs(1), async |turn| {
     let redis = Redis::start("");
     ladder(&redis, "lb:s1", 500);
     ladder(&redis, "lb:s2", 500);
     redis.run("ZADD lb:s2 -400.5 p300");
-    let turn = (jiff::Timestamp::now() + Duration::from_secs(6)).strftime("%FT%TZ");
-    let seasons = format!(
-        "[{{ id = 's1', start = 2020-01-01T00:00:00Z, end = {turn} }}, {{ id = 's2', start = {turn}, end = 2099-01-01T00:00:00Z }}]"
-    );
-    let service = Service::whole(
-        &redis.url(),
-        &format!("zset = 'lb:{{season}}'\nseasons = {seasons}"),
-    );
-    let [current, past] = ["current", "s1"].map(|season| format!("g1/m03/{season}?player=p300"));
-    let (viewer, of_the_past) = (
-        service.spectator(&current).await,
-        service.spectator(&past).await,
-    );
+        let seasons = format!(
+            "[{{ id = 's1', start = 2020-01-01T00:00:00Z, end = {turn} }}, {{ id = 's2', start = {turn}, end = 2099-01-01T00:00:00Z }}]"
+        );
+        let service = Service::whole(
+            &redis.url(),
+            &format!("zset = 'lb:{{season}}'\nseasons = {seasons}"),
+        );
+        let viewer = service.spectator("g1/m03/current?player=p300").await;
+        let of_the_past = service.spectator("g1/m03/s1?player=p300").await;
+        viewer.until_around("the player has a place", |around| around.me.is_ok()).await;
+        ((service, redis), viewer, of_the_past)
+    })
+    .await;
     viewer.until_rank(400).await;
     of_the_past.until_rank(300).await;
     for (frame, board) in viewer.history() {

@@ -309,20 +309,20 @@ async fn dated_keys_follow_the_users_format_and_past_days_stay_readable() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn current_rolls_over_on_the_same_connection_and_a_named_season_ends() {
+    let (turn, (redis, _publisher, gateway, current, named)) = before_a_rollover(Duration::from_secs(3), async |turn| {
     let redis = Redis::start("");
     redis.run("ZADD lb:s1 1 first");
     redis.run("ZADD lb:s2 2 second");
-    let turn = Timestamp::now() + Duration::from_secs(10);
     let settings = format!(
         "zset = 'lb:{{season}}'\nseasons = [{{ id = 's1', start = 2020-01-01T00:00:00Z, end = {turn} }},
             {{ id = 's2', start = {turn}, end = 2999-01-01T00:00:00Z }}]"
     );
-    let _publisher = Service::whole(&redis.url(), &settings);
+    let publisher = Service::whole(&redis.url(), &settings);
     let gateway = Service::gateway(&redis.url());
-    let (current, named) = (
-        gateway.spectator("g1/m03/current").await,
-        gateway.spectator("g1/m03/s1").await,
-    );
+    let current = gateway.spectator("g1/m03/current").await;
+    let named = gateway.spectator("g1/m03/s1").await;
+    (redis, publisher, gateway, current, named)
+    }).await;
 
     current.shows(&[("second".into(), 2.0)]).await;
     let fulls = current
@@ -333,15 +333,23 @@ async fn current_rolls_over_on_the_same_connection_and_a_named_season_ends() {
         fulls.map(|(_, board)| board.board).collect::<Vec<_>>(),
         ["g1:m03:s1", "g1:m03:s2"]
     );
-    for (query, expected) in [
-        ("current?delay=4", vec![("first".into(), 1.0)]),
-        ("s2?delay=4", vec![]),
-    ] {
-        assert_eq!(
-            scores(&gateway.spectator(&format!("g1/m03/{query}")).await.boards()[0]),
-            expected,
-            "{query}"
-        );
+    for (season, expected) in [("current", vec![("first".into(), 1.0)]), ("s2", vec![])] {
+        eventually(
+            "a delayed viewer connects before its delay has passed the rollover",
+            async || {
+                let since_turn = || turn.duration_until(Timestamp::now()).as_secs();
+                let delay = since_turn() + 2;
+                let viewer = gateway
+                    .spectator(&format!("g1/m03/{season}?delay={delay}"))
+                    .await;
+                let is_in_time = since_turn() < delay;
+                if is_in_time {
+                    assert_eq!(scores(&viewer.boards()[0]), expected, "{season}");
+                }
+                is_in_time
+            },
+        )
+        .await;
     }
 
     redis.run("ZADD lb:s1 5 first");

@@ -17,8 +17,14 @@ use crate::support::*;
 
 /// The best score is the time of the last write, so it dates the snapshot.
 fn assert_every_tick_is_there_and_fresh(boards: &[FullFrame], tick_ms: u64) {
-    assert!(boards.len() > 1, "there are no ticks to compare");
-    for pair in boards.windows(2) {
+    // No publisher can fill a tick during which the whole machine stood still.
+    let ran_normally = |pair: &&[FullFrame]| {
+        let span = pair[0].version.0..pair[1].version.0 + tick_ms;
+        stalled_between(span) < Duration::from_millis(tick_ms / 2)
+    };
+    let pairs: Vec<_> = boards.windows(2).filter(ran_normally).collect();
+    assert!(!pairs.is_empty(), "there are no ticks to compare");
+    for pair in pairs {
         assert_eq!(
             pair[1].version.0 - pair[0].version.0,
             tick_ms,

@@ -172,8 +172,11 @@ async fn a_flood_of_viewers_reads_is_shed_while_a_players_go_on() {
             sleep(Duration::from_millis(150)).await;
         }
     };
-    flood(3).await;
-    assert_eq!(gateway.metric("shed_level").await, 1.0);
+    eventually("the flood is shed", async || {
+        flood(1).await;
+        gateway.metric("shed_level").await == 1.0
+    })
+    .await;
     let (before, since) = (ranks_read(&redis), Instant::now());
     flood(4).await;
     assert!(
@@ -252,11 +255,11 @@ async fn metrics_tell_a_quiet_board_from_a_dead_one() {
         .await
         .request("/v2/boards/g1/m03/current", "")
         .await;
-    eventually("the board is quiet", async || {
-        gateway.metric(unchanged).await > 4.0
-    })
+    eventually(
+        "the board is quiet, and its publisher is heard",
+        async || gateway.metric(unchanged).await > 4.0 && gateway.metric(age).await < 3.0,
+    )
     .await;
-    assert!(gateway.metric(age).await < 3.0);
     for name in [
         "viewers",
         "frames_total",

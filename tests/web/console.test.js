@@ -37,12 +37,13 @@ test("an organiser runs a final", async (t) => {
   writeFileSync(join(folder, "grandstand.toml"), settings);
   const server = await startGrandstand(["serve", "--config", join(folder, "grandstand.toml")]);
   t.after(() => Promise.all([browser.close(), server.stop()]));
-  const send = async (match_id, scores) => {
+  const send = async (match_id, scores, ended_at) => {
     const path = "/v2/games/demo/modes/finals/scores/batch";
     const results = Object.entries(scores).map(([name, score]) => ({
       match_id,
       player_id: name,
       score,
+      ended_at,
       signed_at: new Date(),
     }));
     const body = JSON.stringify(results);
@@ -158,6 +159,28 @@ test("an organiser runs a final", async (t) => {
       await untilText(desk, "#certificate", /provisional/);
     },
   );
+
+  await t.test("a season that was finished in error is reopened, and counts a result that came late", async () => {
+    const buttons = () =>
+      desk.$$eval("#finish, #reopen", (all) => all.filter((one) => one.checkVisibility()).map(({ id }) => id));
+    // This match ended before the season did, so its result waits for review.
+    await send("m3", { Newt: 50 }, new Date(Date.now() - 120_000));
+    await untilText(desk, "#review", /Newt/);
+    assert.deepEqual(await buttons(), ["reopen"]);
+    await press(desk, "#reopen");
+    await desk.waitForSelector("#question[open]");
+    await untilText(desk, "#question", /Reopen the season all\?/);
+    await assertAccessible(desk);
+    await shows("Orca 31, Newt 7");
+    await confirm(desk);
+    await viewer.waitForSelector("[data-state=live]");
+    await shows("Newt 57, Orca 31");
+    await untilText(desk, "#log li", /reopen/);
+    await untilText(desk, "#certificate", /^$/);
+    assert.deepEqual(await buttons(), ["finish"]);
+    await send("m4", { Orca: 30 });
+    await shows("Orca 61, Newt 57");
+  });
 });
 
 test("the demo's link opens its console, which notices the loss of each publisher", async (t) => {

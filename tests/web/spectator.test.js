@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
+import { isDeepStrictEqual } from "node:util";
 import { launch, openPage, requestsOf, rowsOf, textOf, untilRows, untilText } from "./support/browser.js";
 import { fullFrame, startProxy, startScripted } from "./support/proxy.js";
 import { ladder, startBoard } from "./support/redis.js";
@@ -85,12 +86,19 @@ describe("the spectator page", { concurrency: 2 }, () => {
   test("follows a rollover with its pinned player, and offers the old season", async (t) => {
     // The page opens first, so that little is left to do between setting the time of the rollover and seeing the board.
     const page = await openPage(t, browser, "about:blank");
-    const turn = new Date(Date.now() + 20_000).toISOString();
-    const board = `seasons = [{ id = "s1", start = 2020-01-01T00:00:00Z, end = ${turn} }, { id = "s2", start = ${turn}, end = 2099-01-01T00:00:00Z }]`;
-    const { origin, set } = await startBoard(t, { scores: ladder(160), key: "lb:{season}", board });
-    set(ladder(170), "lb:s2");
-    await page.goto(`${origin}${PAGE}?pin=p150`);
-    await untilRows(page, "#pinned", around(150, 160));
+    // If a busy machine shows the page only after the rollover, this starts again with a later one.
+    let leadMs = 3000;
+    await eventually("the page has shown the first season", async () => {
+      const turnMs = Date.now() + (leadMs *= 2);
+      const turn = new Date(turnMs).toISOString();
+      const board = `seasons = [{ id = "s1", start = 2020-01-01T00:00:00Z, end = ${turn} }, { id = "s2", start = ${turn}, end = 2099-01-01T00:00:00Z }]`;
+      const { origin, set } = await startBoard(t, { scores: ladder(160), key: "lb:{season}", board });
+      set(ladder(170), "lb:s2");
+      await page.goto(`${origin}${PAGE}?pin=p150`);
+      const hasFirstSeason = async () => isDeepStrictEqual(await rowsOf(page, "#pinned"), around(150, 160));
+      await eventually("the pin shows, or it is too late", async () => (await hasFirstSeason()) || Date.now() > turnMs);
+      return Date.now() < turnMs;
+    });
     await untilRows(page, "#podium", ["1 p1 1,700", "2 p2 1,690", "3 p3 1,680"]);
     assert.notDeepEqual(await rowsOf(page, "#pinned"), around(150, 160), "the old season's rank is still there");
     await untilRows(page, "#pinned", around(150, 170));

@@ -7,15 +7,33 @@ use crate::support::*;
 #[tokio::test(flavor = "multi_thread")]
 async fn runs_with_a_common_start_merge_into_one_page_and_others_are_refused() {
     let (node, folder) = (gateway(|setup| setup), tempfile::tempdir().unwrap());
-    let start = humantime::format_rfc3339_seconds(SystemTime::now() + Duration::from_secs(6));
-    let run = async |viewers| {
-        load(&format!(
-            "run {}?_secret=1 --viewers {viewers} --duration 3s --start-at {start}",
-            url(&node)
-        ))
-        .await
+    // If a busy machine starts a run too late for that time, both are run again with a later one.
+    let mut lead = Duration::from_secs(2);
+    let (first, mut second) = loop {
+        let start = humantime::format_rfc3339_seconds(SystemTime::now() + lead);
+        let run = async |viewers| {
+            load(&format!(
+                "run {}?_secret=1 --viewers {viewers} --duration 3s --start-at {start}",
+                url(&node)
+            ))
+            .await
+        };
+        let (first, second) = tokio::join!(run(3), run(4));
+        let was_late = |outcome: &Outcome| {
+            outcome
+                .failure
+                .iter()
+                .any(|failure| failure.contains("has passed"))
+        };
+        if !was_late(&first) && !was_late(&second) {
+            break (first, second);
+        }
+        lead *= 3;
+        assert!(
+            lead < Duration::from_mins(1),
+            "the runs never start in time"
+        );
     };
-    let (first, mut second) = tokio::join!(run(3), run(4));
     let save = |name: &str, outcome: &Outcome| {
         let path = folder.path().join(name);
         std::fs::write(&path, outcome.json.to_string()).unwrap();

@@ -1,14 +1,17 @@
 mod acl;
 mod network;
+mod rollover;
 mod server;
 mod service;
 mod spectator;
 mod stand_in;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use acl::{as_user, documented_acl};
 pub use network::Network;
+#[allow(unused_imports, reason = "only tests/redis waits for rollovers")]
+pub use rollover::before_a_rollover;
 pub use server::Redis;
 pub use service::{SEASON, Service, startup_error};
 pub use spectator::{Spectator, scores};
@@ -45,7 +48,7 @@ impl Fleet {
 
     /// Call the moment that Redis serves again. Each viewer, still on its first connection, must soon show `truth`.
     pub async fn recovers_to(&self, truth: &[(String, f64)]) {
-        let since = Instant::now();
+        let since = Stopwatch::start();
         for viewer in &self.viewers {
             viewer.shows(truth).await;
         }
@@ -66,7 +69,7 @@ impl Fleet {
 
     /// Call the moment that the fault begins.
     pub async fn goes_stale_within(&self, limit: Duration) {
-        let since = Instant::now();
+        let since = Stopwatch::start();
         for viewer in &self.viewers {
             viewer
                 .until("it is stale", |board| {
@@ -74,7 +77,7 @@ impl Fleet {
                 })
                 .await;
         }
-        // Less than a tick of slack, for the frame's way to this test on a busy machine.
+        // Less than a tick of slack, for the frame's way to this test.
         assert!(
             since.elapsed() < limit + Duration::from_millis(900),
             "stale only after {:?}",
