@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use clap::{Args, FromArgMatches};
 use grandstand::{
+    board::Kind,
+    board::stream_url,
     cli::config::{Config, File, Flags, Settings},
-    client::stream_url,
     store::redis::RedisUrl,
 };
 
@@ -36,7 +37,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         return;
     };
     for board in config.boards {
-        let rules = board.rules().expect("the settings were checked");
+        let rules = board.rules();
         let asked = rules
             .title
             .parse()
@@ -48,10 +49,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             .chain(rules.calendar.backwards(1_800_000_000_000).take(3))
         {
             rules.offers(&season, 1_800_000_000_000);
-            board
-                .parts()
-                .map(|(_, attachment)| attachment.zsets[0].key(&season))
-                .ok();
+            if let Kind::Attached(attachment) = board.kind() {
+                attachment.zsets[0].key(&season);
+            }
         }
     }
 });

@@ -22,7 +22,6 @@ use std::{
 };
 
 pub use admin::Admin;
-pub use admin::rulings::Boards;
 use axum::{
     Router,
     extract::{Request, State},

@@ -4,9 +4,9 @@ use std::{collections::HashMap, path::Path, sync::Arc};
 
 use anyhow::Context;
 
-use super::config::{BoardConfig, Config, LedgerPlace};
+use super::config::{Config, LedgerPlace};
 use crate::{
-    board::BoardId,
+    board::{BoardId, Definition},
     ingest::{self, Book},
     source::Source,
     store::{
@@ -91,21 +91,21 @@ impl Books {
         Ok(books)
     }
 
-    fn book(&self, board: &BoardConfig, link: Option<&Link>) -> anyhow::Result<Book> {
+    fn book(&self, board: &Definition, link: Option<&Link>) -> anyhow::Result<Book> {
         let index: Arc<dyn Index> = match link {
             Some(link) => Arc::new(RedisIndex::new(link.clone(), &self.key_prefix, &board.id)),
             None => Arc::new(MemoryIndex::default()),
         };
         Ok(Book::new(
             board.id.clone(),
-            board.rules()?,
+            board.rules(),
             self.ledger.clone(),
             index,
         ))
     }
 
     /// For a gateway. `link` leads to the frame log's Redis; without one, the board is this process's own.
-    pub fn reader(&self, board: &BoardConfig, link: Option<&Link>) -> anyhow::Result<Source> {
+    pub fn reader(&self, board: &Definition, link: Option<&Link>) -> anyhow::Result<Source> {
         match self.own.get(&board.id).filter(|_| link.is_none()) {
             Some(book) => Ok(book.source()),
             None => Ok(Arc::new(self.book(board, link)?.read_only()).source()),

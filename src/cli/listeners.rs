@@ -25,7 +25,7 @@ pub struct Listeners {
     balancers: Vec<IpNet>,
 }
 
-pub fn counted(boards: usize) -> String {
+pub fn count_boards(boards: usize) -> String {
     format!("{boards} board{}", if boards == 1 { "" } else { "s" })
 }
 
@@ -121,7 +121,7 @@ impl Listeners {
         boards.retain(|source| source.id != canary::board_id());
         println!(
             "{}, with room for {} viewers:",
-            counted(boards.len()),
+            count_boards(boards.len()),
             gateway.limits().viewers
         );
         for source in boards.iter().take(BOARDS_PRINTED) {

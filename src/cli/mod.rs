@@ -1,32 +1,28 @@
 //! The commands, and the only place that wires the parts together.
 
-pub(crate) mod books;
+mod books;
 pub mod config;
 mod demo;
 mod init;
 mod listeners;
 mod node;
 mod redact;
-mod region_history;
-pub(crate) mod regions;
 mod serve;
 mod shutdown;
-pub(crate) mod spectator;
 mod submit;
 mod token;
 mod transfer;
 mod verify;
 mod watch;
 
-use std::{io::IsTerminal, time::Duration};
+use std::io::IsTerminal;
 
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
+pub use config::parse_tick;
 pub use listeners::raise_descriptor_limit;
 pub use node::{Node, Setup};
 pub use redact::redacted;
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
-
-use crate::frame::Tick;
 
 /// Pushes a live leaderboard to a very large audience, over WebSocket and SSE.
 #[derive(Parser)]
@@ -150,14 +146,4 @@ impl Cli {
             Command::Watch(options) => watch::run(options).await,
         }
     }
-}
-
-pub fn parse_tick(text: &str) -> Result<Duration, String> {
-    let is_usable = |tick: &Duration| {
-        Tick::LENGTHS.contains(tick) && tick.subsec_nanos().is_multiple_of(1_000_000)
-    };
-    let tick = humantime::parse_duration(text).ok().filter(is_usable);
-    tick.ok_or_else(|| {
-        "a tick is from 20ms to 60s, in whole milliseconds, such as 1s or 250ms".to_owned()
-    })
 }

@@ -15,6 +15,7 @@ use super::{
     init::create_private,
 };
 use crate::{
+    board::Definition,
     board::{BoardId, SeasonId},
     ingest::{Book, transfer},
     store::ranking::MemoryIndex,
@@ -65,13 +66,13 @@ pub async fn export(
 ) -> anyhow::Result<()> {
     let settings = Settings::read(config)?;
     let find = |(id, season): (BoardId, SeasonId)| {
-        let rules = settings
+        let board = settings
             .file
             .board
             .iter()
             .find(|board| board.id == id)
-            .with_context(|| format!("the settings have no board {id}"))?
-            .rules()?;
+            .with_context(|| format!("the settings have no board {id}"))?;
+        let rules = Definition::new(board.clone())?.rules();
         let season = rules
             .find_season(&season)
             .with_context(|| format!("board {id} has no season {season}"))?;
@@ -132,16 +133,14 @@ pub async fn import(
         read()?,
         open_ledger(&ledger.place(&settings.file, &settings.folder)?).await?,
     );
-    let boards = settings
-        .file
-        .board
-        .iter()
-        .filter(|board| board.has_ledger() && (only.is_empty() || only.contains(&board.id)));
+    let boards = settings.file.board.iter().cloned().map(Definition::new);
+    let mut boards: Vec<_> = boards.collect::<Result<_, _>>()?;
+    boards.retain(|board| board.has_ledger() && (only.is_empty() || only.contains(&board.id)));
     // Publishers build the real rankings.
-    let books = boards.map(|board| {
+    let books = boards.iter().map(|board| {
         Ok(Arc::new(Book::new(
             board.id.clone(),
-            board.rules()?,
+            board.rules(),
             ledger.clone(),
             Arc::new(MemoryIndex::default()),
         )))

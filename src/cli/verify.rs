@@ -46,20 +46,20 @@ pub fn run(Options { file, key, results }: &Options) -> anyhow::Result<()> {
 
     let Some(path) = results else { return Ok(()) };
     let export = BufReader::new(File::open(path).with_context(|| unreadable(path))?);
-    let counted = transfer::recount(export, &standings.board, &standings.terms)
+    let count_boards = transfer::recount(export, &standings.board, &standings.terms)
         .context(path.display().to_string())?;
-    let ranks = 0..counted.len().max(standings.entries.len());
+    let ranks = 0..count_boards.len().max(standings.entries.len());
     if let Some(at) = ranks
         .into_iter()
-        .find(|&at| counted.get(at) != standings.entries.get(at))
+        .find(|&at| count_boards.get(at) != standings.entries.get(at))
     {
         let text =
             |line: Option<&Line>| printable(&serde_json::to_string(&line).unwrap_or_default());
         bail!(
-            "the results do NOT give these standings. At rank {}:\n  certified {}\n  counted   {}",
+            "the results do NOT give these standings. At rank {}:\n  certified {}\n  count_boards   {}",
             at + 1,
             text(standings.entries.get(at)),
-            text(counted.get(at))
+            text(count_boards.get(at))
         );
     }
     println!("The results in {} give the same standings.", path.display());

@@ -1,11 +1,12 @@
-//! The viewer's side of the stream, for `grandstand watch`, the load tester and tests. No I/O and no clock.
+//! The viewer's side of the stream, for `grandstand watch`, the load tester and tests. Only `spectator` does I/O.
 
 mod address;
 mod backoff;
 mod followed;
 mod follower;
+pub mod spectator;
 
-pub use address::{InvalidAddress, stream_url, with_compact_frames};
+pub use address::with_compact_frames;
 pub use backoff::{Backoff, FIRST_FRAME_WAIT};
 pub use followed::{InvalidAroundFrame, PinnedPlayers, Surroundings};
 pub use follower::{BoardFollower, ProtocolError};

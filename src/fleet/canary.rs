@@ -1,7 +1,7 @@
-//! Scores a hidden board and reads it back as a viewer, so that a pipeline that stops in silence shows as a delay
-//! that keeps growing.
+//! The canary writes a score to a hidden board and reads it back as a viewer. If any part of the path stops, the
+//! measured delay keeps growing.
 //!
-//! A score is the time at which it was due, so a write that fails counts like one that is lost on the way.
+//! Each score is the time at which it was due to be written, so a failed write counts as delay too.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,39 +11,100 @@ use tokio::{task::JoinSet, time::sleep};
 use url::Url;
 
 use crate::{
-    board::{BoardId, Standing},
-    cli::{
-        config::{BoardConfig, Config},
-        spectator::{Sight, spectate},
-    },
-    frame::printable,
+    board::{BoardId, BoardSettings, Definition, Kind, Standing},
+    client::spectator::{StreamEvent, spectate},
+    frame::{FullFrame, printable},
     gateway::clock::{self, Millis},
     metrics::METRICS,
-    source::{MemoryRanking, Source},
+    source::{AttachedRanking, MemoryRanking, Source},
     store::{
         StoreError,
-        redis::{Link, Wanted},
+        redis::{Link, RedisUrl, Wanted},
     },
 };
 
-/// No multiple of a usual tick, so that scores fall on every part of one.
-const EVERY: Millis = 2300;
+/// This is not a multiple of any usual tick, so that writes fall at every point within a tick.
+const WRITE_EVERY: Millis = 2300;
 const REPORT_EVERY: Duration = Duration::from_millis(200);
-/// Each process that has ended leaves a member behind, and the oldest go first.
-const MOST_MEMBERS: i64 = 50;
+/// Each process that ends leaves its member in the set, so the oldest members beyond this many are removed.
+const MAX_MEMBERS: i64 = 50;
 
 pub fn board_id() -> BoardId {
-    "grandstand/canary".parse().expect("the id is plain")
+    "grandstand/canary".parse().expect("the id is valid")
 }
 
-pub fn board(key_prefix: &str) -> BoardConfig {
-    let mut board = BoardConfig::new(board_id());
-    (board.zset, board.unlisted) = (Some(key(key_prefix).into()), true);
-    board
+/// Starts writing scores, and watching for them at each of `sites`. Returns the board, which the caller must announce
+/// and publish.
+///
+/// `redis` is the frame log's. The canary cannot use `source_redis`, which Grandstand never writes to.
+pub fn start(
+    sites: &[Url],
+    redis: Option<&RedisUrl>,
+    key_prefix: &str,
+    tasks: &mut JoinSet<()>,
+) -> anyhow::Result<(Definition, Source)> {
+    let key = format!("{key_prefix}canary");
+    let mut settings = BoardSettings::new(board_id());
+    settings.zset = Some(key.clone().into());
+    settings.unlisted = true;
+    let board = Definition::new(settings)?;
+    let (source, store) = match (redis, board.kind()) {
+        (Some(url), Kind::Attached(attachment)) => {
+            let link = Link::open("canary", url, Wanted::Primary);
+            let ranking = AttachedRanking::new(attachment.clone(), Ok(vec![link.clone()]));
+            (
+                Source::new(&board, ranking),
+                ScoreStore::Redis { link, key },
+            )
+        }
+        _ => {
+            let ranking = Arc::new(MemoryRanking::new(board.rules()));
+            let source = Source {
+                id: board_id(),
+                rules: board.rules(),
+                ranking: ranking.clone(),
+            };
+            (source, ScoreStore::Memory(ranking))
+        }
+    };
+    let began_at = clock::now();
+    let canary = Canary {
+        member: format!("{:08x}", fastrand::u32(..)),
+        began_at,
+        unix_offset: clock::unix_ms().cast_signed() - began_at,
+    };
+    tasks.spawn(canary.clone().keep_writing(store));
+    for site in sites {
+        tasks.spawn(canary.clone().keep_watching(site.clone()));
+    }
+    Ok((board, source))
 }
 
-fn key(key_prefix: &str) -> String {
-    format!("{key_prefix}canary")
+enum ScoreStore {
+    Redis { link: Link, key: String },
+    Memory(Arc<MemoryRanking>),
+}
+
+impl ScoreStore {
+    async fn write(&self, member: &str, score: i64) -> Result<(), StoreError> {
+        match self {
+            Self::Redis { link, key } => {
+                link.query::<()>(key, cmd("ZADD").arg(key).arg(score).arg(member))
+                    .await?;
+                let mut trim = cmd("ZREMRANGEBYRANK");
+                link.query(key, trim.arg(key).arg(0).arg(-MAX_MEMBERS - 1))
+                    .await
+            }
+            Self::Memory(ranking) => {
+                ranking.set([Standing {
+                    player_id: member.to_owned(),
+                    score,
+                    ..Standing::default()
+                }]);
+                Ok(())
+            }
+        }
+    }
 }
 
 /// The newest score that came back, and how long it took.
@@ -54,9 +115,9 @@ struct Receipt {
 }
 
 impl Receipt {
-    /// That, or how long the next score has been on its way.
+    /// Returns how long this score took, or how long the next one has been on its way if that is longer.
     fn delay(self, now: Millis) -> Millis {
-        self.took.max(now - (self.due_at + EVERY))
+        self.took.max(now - (self.due_at + WRITE_EVERY))
     }
 }
 
@@ -64,105 +125,45 @@ impl Receipt {
 struct Canary {
     member: String,
     began_at: Millis,
-    /// Added to a time to make its score, so that the members of later processes rank higher.
-    offset: Millis,
-}
-
-/// Where the scores are. Never in `source_redis`, which is only read.
-enum Perch {
-    Redis(Link, String),
-    Memory(Arc<MemoryRanking>),
-}
-
-/// Returns its board, to be published.
-pub fn start(config: &Config, tasks: &mut JoinSet<()>) -> anyhow::Result<Source> {
-    let (began_at, board) = (clock::now(), board(&config.key_prefix));
-    let canary = Canary {
-        member: format!("{:08x}", fastrand::u32(..)),
-        began_at,
-        offset: clock::unix_ms().cast_signed() - began_at,
-    };
-    let (source, perch) = match config
-        .redis
-        .as_ref()
-        .map(|url| Link::open("canary", url, Wanted::Primary))
-    {
-        Some(link) => (
-            board.source(Ok(std::slice::from_ref(&link)))?,
-            Perch::Redis(link, key(&config.key_prefix)),
-        ),
-        None => {
-            let ranking = Arc::new(MemoryRanking::new(board.rules()?));
-            (
-                Source {
-                    id: board_id(),
-                    rules: board.rules()?,
-                    ranking: ranking.clone(),
-                },
-                Perch::Memory(ranking),
-            )
-        }
-    };
-    tasks.spawn(canary.clone().sing(perch));
-    for site in &config.canary {
-        tasks.spawn(canary.clone().listen(site.clone()));
-    }
-    Ok(source)
+    /// Scores are Unix times, so that running processes rank above those that have ended. This converts to them.
+    unix_offset: Millis,
 }
 
 impl Canary {
-    async fn sing(self, perch: Perch) {
+    async fn keep_writing(self, store: ScoreStore) {
         let mut last_refusal = None;
         loop {
-            let due_at = clock::now() - (clock::now() - self.began_at) % EVERY;
-            let score = due_at + self.offset;
-            let write = async {
-                match &perch {
-                    Perch::Redis(link, key) => {
-                        link.query::<()>(key, cmd("ZADD").arg(key).arg(score).arg(&self.member))
-                            .await?;
-                        link.query::<()>(
-                            key,
-                            cmd("ZREMRANGEBYRANK")
-                                .arg(key)
-                                .arg(0)
-                                .arg(-MOST_MEMBERS - 1),
-                        )
-                        .await?;
-                    }
-                    Perch::Memory(ranking) => ranking.set([Standing {
-                        player_id: self.member.clone(),
-                        score,
-                        ..Standing::default()
-                    }]),
-                }
-                Ok(())
-            };
-            if let Err(StoreError::Refused(cause)) = write.await
-                && last_refusal.replace(cause.clone()).as_ref() != Some(&cause)
+            let now = clock::now();
+            let due_at = now - (now - self.began_at) % WRITE_EVERY;
+            let written = store.write(&self.member, due_at + self.unix_offset).await;
+            if let Err(StoreError::Refused(cause)) = written
+                && last_refusal.as_ref() != Some(&cause)
             {
                 tracing::error!("canary: cannot write its score: {cause}");
+                last_refusal = Some(cause);
             }
-            clock::sleep_until(due_at + EVERY).await;
+            clock::sleep_until(due_at + WRITE_EVERY).await;
         }
     }
 
-    async fn listen(self, site: Url) {
-        let name = format!(
-            "{}{}",
-            site.origin().ascii_serialization(),
-            site.path().trim_end_matches('/')
-        );
+    /// Returns when the score that `board` shows for this canary was due.
+    fn due_time_shown(&self, board: &FullFrame) -> Option<Millis> {
+        let own = board
+            .entries
+            .iter()
+            .find(|entry| *entry.row.player_id == self.member)?;
+        Some(own.row.score.finite()? as Millis - self.unix_offset)
+    }
+
+    async fn keep_watching(self, site: Url) {
+        let path = site.path().trim_end_matches('/');
+        let name = format!("{}{path}", site.origin().ascii_serialization());
         let mut stream = site.clone();
-        stream.set_path(&format!(
-            "{}/v2/boards/{}/current",
-            site.path().trim_end_matches('/'),
-            board_id()
-        ));
-        let receipt = Arc::new(Mutex::new(Receipt {
-            due_at: self.began_at - EVERY,
+        stream.set_path(&format!("{path}/v2/boards/{}/current", board_id()));
+        let receipt = Mutex::new(Receipt {
+            due_at: self.began_at - WRITE_EVERY,
             took: 0,
-        }));
+        });
 
         let gauge = METRICS
             .canary_delay
@@ -174,39 +175,35 @@ impl Canary {
             }
         };
         let mut last_cause = None;
-        let mut complain = |cause: &str| {
-            // At first no gateway knows the board, and some may not be up.
-            let is_late = receipt.lock().delay(clock::now()) > 2 * EVERY;
-            if is_late && last_cause.replace(cause.to_owned()).as_deref() != Some(cause) {
+        let mut log_failure = |cause: &str| {
+            // Failures at the start are expected, because gateways may not be up or know the board yet.
+            let is_late = receipt.lock().delay(clock::now()) > 2 * WRITE_EVERY;
+            if is_late && last_cause.as_deref() != Some(cause) {
                 tracing::warn!("canary: cannot watch {name}: {}", printable(cause));
+                last_cause = Some(cause.to_owned());
             }
         };
         let watch = async {
             loop {
-                let see = |sight: Sight| {
-                    match sight {
-                        Sight::Board(board) => {
-                            let own = board
-                                .entries
-                                .iter()
-                                .find(|entry| *entry.row.player_id == self.member);
-                            let due_at = own
-                                .and_then(|entry| entry.row.score.finite())
-                                .map(|score| score as Millis - self.offset);
+                let on_event = |event: StreamEvent| {
+                    match event {
+                        StreamEvent::Board(board) => {
                             let mut receipt = receipt.lock();
-                            if let Some(due_at) = due_at.filter(|due_at| *due_at > receipt.due_at) {
+                            if let Some(due_at) = self.due_time_shown(board)
+                                && due_at > receipt.due_at
+                            {
                                 *receipt = Receipt {
                                     due_at,
                                     took: clock::now() - due_at,
                                 };
                             }
                         }
-                        Sight::Interruption(cause) => complain(cause),
+                        StreamEvent::Interruption(cause) => log_failure(cause),
                     }
                     Ok(())
                 };
-                let mistake = spectate(stream.clone(), Duration::MAX, see).await;
-                complain(&mistake.to_string());
+                let error = spectate(stream.clone(), Duration::MAX, on_event).await;
+                log_failure(&error.to_string());
                 sleep(Duration::from_secs(1)).await;
             }
         };

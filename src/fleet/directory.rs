@@ -6,7 +6,6 @@ use parking_lot::RwLock;
 
 use super::canary;
 use crate::{
-    api::Boards,
     board::BoardId,
     ingest::{Controlled, Controls},
     source::Source,
@@ -50,10 +49,9 @@ impl Directory {
     pub fn remove(&self, id: &BoardId) {
         self.boards.write().remove(id);
     }
-}
 
-impl Boards for Directory {
-    fn sources(&self) -> Vec<Source> {
+    /// Returns the boards in order of their ids.
+    pub fn sources(&self) -> Vec<Source> {
         self.boards
             .read()
             .values()
@@ -61,7 +59,8 @@ impl Boards for Directory {
             .collect()
     }
 
-    fn attached(&self, id: &BoardId) -> Option<Arc<Controlled>> {
+    /// Returns `None` for an unknown board or a board of results.
+    pub fn attached(&self, id: &BoardId) -> Option<Arc<Controlled>> {
         self.boards.read().get(id)?.1.clone()
     }
 }

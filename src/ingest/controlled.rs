@@ -16,7 +16,7 @@ use super::{
 use crate::{
     board::{Season, SeasonId},
     frame::{PlayerDigest, Redaction, RedactionKind, Redactions, Row, Rows, State, TOP},
-    source::{Located, Placed, Ranking, Selection, Source, Stretch, decode_all},
+    source::{LazyRows, Located, Placed, Ranking, Selection, Source, decode_all},
     store::StoreError,
 };
 
@@ -279,15 +279,15 @@ impl Ranking for Controlled {
     }
 
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
-        decode_all(&*self.stretch(season, offset, count).await?)
+        decode_all(&*self.lazy_rows(season, offset, count).await?)
     }
 
-    async fn stretch(
+    async fn lazy_rows(
         &self,
         season: &Season,
         offset: usize,
         count: usize,
-    ) -> Result<Box<dyn Stretch + '_>, StoreError> {
+    ) -> Result<Box<dyn LazyRows + '_>, StoreError> {
         let (gaps, orders) = if offset == 0 {
             (Vec::new(), self.orders(FOR_A_READ).await?)
         } else {
@@ -313,7 +313,7 @@ impl Ranking for Controlled {
         let all = self
             .plain
             .ranking
-            .stretch(season, start, count + orders.hidden.len())
+            .lazy_rows(season, start, count + orders.hidden.len())
             .await?;
         let hidden = self.hidden_ids(&orders);
         if hidden.is_empty() {

@@ -4,7 +4,10 @@ use std::{borrow::Cow, sync::Arc};
 
 use async_trait::async_trait;
 
-use super::{Located, Placed, Ranking, Records, Stretch, decode_all, fingerprint};
+use super::{
+    lazy_rows::{LazyRows, decode_all, fingerprint},
+    ranking::{Located, Placed, Ranking, Records},
+};
 use crate::{
     board::{Entry, Rules, Season, SortKey},
     frame::{Row, Rows, State},
@@ -45,7 +48,7 @@ struct Entries<'a> {
     entries: Vec<Entry>,
 }
 
-impl Stretch for Entries<'_> {
+impl LazyRows for Entries<'_> {
     fn count(&self) -> usize {
         self.entries.len()
     }
@@ -74,15 +77,15 @@ impl<T: Answering> Ranking for T {
     }
 
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
-        decode_all(&*self.stretch(season, offset, count).await?)
+        decode_all(&*self.lazy_rows(season, offset, count).await?)
     }
 
-    async fn stretch(
+    async fn lazy_rows(
         &self,
         season: &Season,
         offset: usize,
         count: usize,
-    ) -> Result<Box<dyn Stretch + '_>, StoreError> {
+    ) -> Result<Box<dyn LazyRows + '_>, StoreError> {
         let found = self
             .ask(season, Question::Range { offset, count })
             .await?

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use parking_lot::RwLock;
 
-use super::Answering;
+use super::answering::Answering;
 use crate::{
     board::{Entry, Rules, Season, Standing},
     store::{
@@ -56,7 +56,7 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
-    use crate::source::Ranking;
+    use crate::source::ranking::Ranking;
 
     #[tokio::test]
     async fn the_top_agrees_with_a_sorted_list_after_random_operations() {

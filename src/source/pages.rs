@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{Placed, Ranking};
+use super::ranking::{Placed, Ranking};
 use crate::{
-    board::{BoardId, Rules, Season, Ties},
+    board::{BoardId, Definition, Rules, Season, Ties},
     frame::{Row, Rows, mark_ties},
     store::StoreError,
 };
@@ -51,6 +51,14 @@ impl Window {
 }
 
 impl Source {
+    pub fn new(board: &Definition, ranking: impl Ranking + 'static) -> Self {
+        Self {
+            id: board.id.clone(),
+            rules: board.rules(),
+            ranking: Arc::new(ranking),
+        }
+    }
+
     pub async fn page(
         &self,
         season: &Season,
@@ -172,7 +180,7 @@ mod tests {
     use crate::{
         board::Standing,
         frame::Row,
-        source::{Located, MemoryRanking},
+        source::{memory::MemoryRanking, ranking::Located},
     };
 
     /// Lets `rush` newcomers overtake everyone after each lookup.

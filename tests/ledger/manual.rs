@@ -86,11 +86,8 @@ async fn from_init_to_a_ban_with_only_the_manual() {
     viewer
         .shows(&[("p1".into(), 1400.0), ("p3".into(), 900.0)])
         .await;
-    grandstand::cli::config::File::parse(&example(rulings, "toml", 1))
-        .unwrap()
-        .board[0]
-        .rules()
-        .unwrap();
+    let file = grandstand::cli::config::File::parse(&example(rulings, "toml", 1)).unwrap();
+    grandstand::board::Definition::new(file.board[0].clone()).unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use grandstand::{
-    board::{Order, Rules, Standing, Ties},
+    board::{Attachment, KeyPattern, Order, Rules, Standing, Ties},
     frame::{Position, Record},
-    source::{AttachedRanking, Attachment, KeyPattern, MemoryRanking, Ranking, Source, Window},
+    source::{AttachedRanking, MemoryRanking, Ranking, Source, Window},
     store::{
         control::{ControlStore, MemoryControl, RedisControl},
         frame_log::{Append, FrameLog, MemoryLog, RedisLog},
@@ -250,7 +250,7 @@ async fn both_rankings_agree_with_a_sorted_list() {
                 KeyPattern::new("set", None).unwrap(),
                 divisor.map(i64::cast_unsigned),
             );
-            let scoring = grandstand::source::Scoring {
+            let scoring = grandstand::board::Scoring {
                 divisor: score_divisor,
                 ..Default::default()
             };

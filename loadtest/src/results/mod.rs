@@ -16,8 +16,8 @@ use anyhow::{Context, ensure};
 use audit::Audit;
 use futures_util::future::OptionFuture;
 use grandstand::{
+    board::stream_url,
     cli::config::signing_key,
-    client::stream_url,
     ingest::{MAX_BATCH, SIGNATURE_HEADER, SigningKey},
 };
 use hyper::Request;

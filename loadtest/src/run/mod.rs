@@ -17,9 +17,7 @@ use std::{
 use anyhow::{Context, ensure};
 use futures_util::{StreamExt, TryStreamExt, future::OptionFuture, stream};
 use grandstand::{
-    client::{stream_url, with_compact_frames},
-    frame::MAX_DELAY,
-    gateway::clock::unix_ms,
+    board::stream_url, client::with_compact_frames, frame::MAX_DELAY, gateway::clock::unix_ms,
 };
 pub use machine::Machine;
 pub use preflight::endpoints;

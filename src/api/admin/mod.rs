@@ -21,10 +21,11 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::{
-    Boards, Desk, Problem, Readiness, body::LimitedBody, budget::KeptUntilSent, openapi::Operation,
-    pages, policy::bearer, probes, with_problems,
+    Desk, Problem, Readiness, body::LimitedBody, budget::KeptUntilSent, openapi::Operation, pages,
+    policy::bearer, probes, with_problems,
 };
 use crate::{
+    fleet::directory::Directory,
     gateway::{Gateway, HIGHEST_LEVEL, Levels},
     metrics::METRICS,
     net::{Site, connection::Peer},
@@ -44,7 +45,7 @@ pub struct Admin {
     pub control: Arc<dyn ControlStore>,
     pub gateway: Option<Arc<Gateway>>,
     pub desk: Arc<Desk>,
-    pub boards: Arc<dyn Boards>,
+    pub boards: Arc<Directory>,
     /// Where viewers are served, if this process knows.
     pub site: Option<String>,
     pub token_secret: Option<String>,

@@ -25,7 +25,6 @@ use crate::{
         Submission, parse_json,
         sheet::{Mark, Reading},
     },
-    source::Source,
 };
 
 // Parsing takes memory for each row and each value, however short, so these are counted first. The limits leave room
@@ -71,15 +70,6 @@ const ZONE: Parameter = Parameter {
     about: "The IANA zone of times that have no offset.",
     values: Values::Text,
 };
-
-/// The boards that a process knows of, and who rules on each.
-pub trait Boards: Send + Sync {
-    /// In order of their ids.
-    fn sources(&self) -> Vec<Source>;
-
-    /// `None` unless it is an attached board.
-    fn attached(&self, id: &BoardId) -> Option<Arc<Controlled>>;
-}
 
 enum Judge {
     Ledger(Arc<Book>),

@@ -10,9 +10,11 @@ use anyhow::{Context, anyhow};
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{
-    BoardConfig, Role,
-    gateway::{LimitsConfig, Range},
+    limits::{LimitsConfig, Range},
+    role::Role,
+    secret::Secret,
 };
+use crate::board::BoardSettings;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,25 +57,7 @@ pub struct File {
     #[serde(default)]
     pub canary: Vec<Secret>,
     #[serde(default)]
-    pub board: Vec<BoardConfig>,
-}
-
-/// Text that no message may repeat.
-#[derive(Clone)]
-pub struct Secret(pub String);
-
-impl From<String> for Secret {
-    fn from(text: String) -> Self {
-        Self(text)
-    }
-}
-
-impl<'de> Deserialize<'de> for Secret {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)
-            .map(Self)
-            .map_err(|_| D::Error::custom("expected text in quotes"))
-    }
+    pub board: Vec<BoardSettings>,
 }
 
 fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<SocketAddr>, D::Error> {

@@ -1,20 +1,17 @@
-//! The settings of boards whose results we keep: where the ledger is, who may write, and what is reviewed.
+//! The settings of boards of results: where the ledger is, and which keys may sign results.
 
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::{Context, bail, ensure};
-use serde::{Deserialize, Serialize};
 
-use super::{File, file::Secret, gateway::secret, variable};
-use crate::{
-    board::{Order, Review, SeasonId, units},
-    ingest::SigningKey,
-    store::ledger::PostgresUrl,
+use super::{
+    file::File,
+    secret::{self, Secret},
 };
+use crate::{board::SeasonId, ingest::SigningKey, store::ledger::PostgresUrl};
 
 pub const DEFAULT_DATA: &str = "grandstand-data";
 
@@ -81,13 +78,13 @@ fn checked_key(id: &str, text: Secret) -> anyhow::Result<SigningKey> {
     );
     Ok(SigningKey::new(
         id,
-        &secret(&format!("signing key {id}"), None, Some(text))?.unwrap_or_default(),
+        &secret::check(&format!("signing key {id}"), text)?,
     ))
 }
 
 /// In order of their ids, or as the variable lists them.
 pub fn signing_keys(written: &BTreeMap<String, Secret>) -> anyhow::Result<Vec<SigningKey>> {
-    match variable("signing_keys") {
+    match secret::from_environment("signing_keys") {
         Some(Secret(pairs)) => pairs
             .split(',')
             .map(signing_key)
@@ -97,45 +94,5 @@ pub fn signing_keys(written: &BTreeMap<String, Secret>) -> anyhow::Result<Vec<Si
             .iter()
             .map(|(id, text)| checked_key(id, text.clone()))
             .collect(),
-    }
-}
-
-/// A board's `review`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ReviewConfig {
-    score_limit: Option<f64>,
-    per_minute_limit: Option<f64>,
-    lead_limit_percent: Option<u32>,
-    release_after: Option<String>,
-}
-
-impl ReviewConfig {
-    pub fn review(&self, order: Order, decimals: u8) -> anyhow::Result<Review> {
-        let in_units = |setting, limit: Option<f64>| {
-            let parse = |limit: f64| {
-                units::parse(&limit.to_string(), decimals)
-                    .map_err(|inexact| anyhow::anyhow!("{setting} {inexact}"))
-            };
-            limit.map(parse).transpose()
-        };
-        ensure!(
-            self.per_minute_limit.is_none() || order == Order::Desc,
-            "per_minute_limit is for boards on which more is better"
-        );
-        ensure!(
-            self.release_after.is_none() || self.lead_limit_percent.is_some(),
-            "release_after needs lead_limit_percent, whose holds it lifts"
-        );
-        let release_after = self
-            .release_after
-            .as_ref()
-            .map(|text| super::time("release_after", text, Duration::from_hours(30 * 24)));
-        Ok(Review {
-            score_limit: in_units("score_limit", self.score_limit)?,
-            per_minute_limit: in_units("per_minute_limit", self.per_minute_limit)?,
-            lead_limit_percent: self.lead_limit_percent,
-            release_after: release_after.transpose()?,
-        })
     }
 }

@@ -28,8 +28,8 @@ fn flags_override_the_file_and_keep_the_rest_of_a_board() {
     assert_eq!((config.tick.as_millis(), config.listen[0].port()), (50, 1));
     let boards = config.boards.iter().map(|board| {
         (
-            board.parts().unwrap().0.title,
-            board.zset.as_ref().unwrap().keys().concat(),
+            board.rules().title,
+            board.settings().zset.as_ref().unwrap().keys().concat(),
         )
     });
     assert_eq!(
@@ -63,7 +63,7 @@ fn custom_seasons_take_dates_with_or_without_quotes_and_survive_an_announcement(
         .unwrap()
         .boards
         .remove(0);
-    let Calendar::Custom(seasons) = board.parts().unwrap().0.calendar else {
+    let Calendar::Custom(seasons) = board.rules().calendar else {
         panic!("not custom")
     };
     assert_eq!(
@@ -74,8 +74,9 @@ fn custom_seasons_take_dates_with_or_without_quotes_and_survive_an_announcement(
         ("s1", "2026-01-01T00:00:00Z")
     );
     assert_eq!(
-        serde_json::from_str::<BoardConfig>(&serde_json::to_string(&board).unwrap()).unwrap(),
-        board
+        serde_json::from_str::<BoardSettings>(&serde_json::to_string(board.settings()).unwrap())
+            .unwrap(),
+        *board.settings()
     );
 }
 
@@ -85,7 +86,7 @@ fn past_seasons_reach_back_400_days_or_only_one_season_if_keys_come_round_again(
         let file = format!(
             "{BOARD}zset = 'lb:{{season}}'\nseasons = ['daily']\nseason_format = '{format}'"
         );
-        let rules = config("", &file).unwrap().boards[0].parts().unwrap().0;
+        let rules = config("", &file).unwrap().boards[0].rules();
         assert_eq!(rules.seasons(1_800_000_000_000, 1000).len(), expected);
     }
 }

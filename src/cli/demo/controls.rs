@@ -13,7 +13,7 @@ use tokio::{sync::oneshot, time::timeout};
 
 use crate::{
     api::{self, Problem},
-    cli::Node,
+    cli::node::Node,
     store::control::ControlStore,
 };
 

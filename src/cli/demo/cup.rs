@@ -8,9 +8,8 @@ use tokio::time::sleep;
 use super::roster::roster;
 use crate::{
     api::Desk,
-    board::{BoardId, Review, Rules, Standing},
+    board::{BoardId, Definition, Review, Rules, Standing},
     certificate::Key,
-    cli::config::BoardConfig,
     ingest::{Book, Intake, Keeper, SigningKey, SigningKeys, Submission, parse_json},
     store::{ledger::SqliteLedger, ranking::MemoryIndex},
 };
@@ -32,7 +31,7 @@ pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
         title: "Open Cup".to_owned(),
         review,
         settling: SETTLING,
-        ..BoardConfig::new(id.clone()).rules()?
+        ..Definition::with_defaults(id.clone()).rules()
     };
     let book = Arc::new(
         Book::new(

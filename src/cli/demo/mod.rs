@@ -18,10 +18,10 @@ use heats::Heats;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::{
-    Node, Setup,
+    config::parse_tick,
     init::random_text,
-    listeners::{bind, origin},
-    parse_tick, raise_descriptor_limit,
+    listeners::{bind, origin, raise_descriptor_limit},
+    node::{Node, Setup},
 };
 use crate::{
     api::{Admin, Policy, Readiness},

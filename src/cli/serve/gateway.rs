@@ -1,87 +1,95 @@
 //! Starts the gateway role.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anyhow::Context;
-use tokio::{task::JoinSet, time::sleep};
+use tokio::task::JoinSet;
 
-use super::link_to_sets;
+use super::stores::{Stores, link_to_sets};
 use crate::{
-    cli::{books::Books, config::Config, raise_descriptor_limit},
-    fleet::{catalog::Catalog, directory::Directory},
-    gateway::Gateway,
-    store::{
-        control::ControlStore,
-        frame_log::FrameLog,
-        redis::{Link, Wanted},
+    board::Kind,
+    cli::{books::Books, config::Config, listeners::raise_descriptor_limit},
+    fleet::{
+        catalog::{Catalog, OpenSource},
+        directory::Directory,
+        shed_level::follow_admin_level,
     },
+    gateway::Gateway,
+    source::{AttachedRanking, PublishedRanking, Source},
+    store::redis::{Link, Wanted},
 };
-
-const ADMIN_LEVEL_EVERY: Duration = Duration::from_millis(500);
 
 pub async fn start_gateway(
     config: &Config,
-    log: &Arc<dyn FrameLog>,
-    control: &Arc<dyn ControlStore>,
+    stores: &Stores,
     books: &Books,
     directory: &Arc<Directory>,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<Arc<Gateway>> {
-    let has_redis = config.redis.is_some() || config.source_redis.is_some();
-    let mut links = if has_redis {
-        vec![link_to_sets(config, "reads").await?]
-    } else {
-        Vec::new()
-    };
-    let to_rankings = match (&config.redis, &config.source_redis) {
-        (Some(url), Some(_)) => Some(Link::open("ranking reads", url, Wanted::Primary)),
-        (redis, _) => redis.as_ref().and(links.first().cloned()),
-    };
-    if let Some(url) = &config.replica_redis {
-        let replica = Link::open("replica reads", url, Wanted::Replica);
-        if let Err(error) = replica.check().await {
-            tracing::warn!("replica_redis: {error}; reading from the primary meanwhile");
-        }
-        links.insert(0, replica);
-    }
-    let gateway = Gateway::start(
-        log.clone(),
-        config.limits.limits(raise_descriptor_limit()?, has_redis)?,
-    )?;
+    let open_source = source_opener(config, stores, books).await?;
+    let limits = config
+        .limits
+        .limits(raise_descriptor_limit()?, config.has_redis())?;
+    let gateway = Gateway::start(stores.log.clone(), limits)?;
     let mut catalog = Catalog::new(
         gateway.clone(),
         directory.clone(),
-        log.clone(),
-        control.clone(),
-        links,
+        stores.control.clone(),
         config.source_redis.is_some(),
-        (books.clone(), to_rankings),
+        open_source,
     );
     catalog
         .refresh()
         .await
         .context("redis: cannot read the list of boards")?;
     tasks.spawn(catalog.keep_refreshing());
-    gateway.set_admin_level(
-        control
-            .admin_level()
-            .await
-            .context("redis: cannot read the shed level")?,
-    );
-    tasks.spawn(follow_admin_level(control.clone(), gateway.clone()));
+    let admin_level = stores.control.admin_level().await;
+    gateway.set_admin_level(admin_level.context("redis: cannot read the shed level")?);
+    tasks.spawn(follow_admin_level(stores.control.clone(), gateway.clone()));
     Ok(gateway)
 }
 
-/// While the store is away the last level stays.
-async fn follow_admin_level(control: Arc<dyn ControlStore>, gateway: Arc<Gateway>) {
-    loop {
-        sleep(ADMIN_LEVEL_EVERY).await;
-        let before = gateway.shed_levels().admin_level;
-        // An answer that set out before this gateway's own admin spoke is out of date.
-        if let Ok(level) = control.admin_level().await
-            && gateway.shed_levels().admin_level == before
-        {
-            gateway.set_admin_level(level);
-        }
+/// Opens the connections that a gateway reads boards through.
+async fn source_opener(
+    config: &Config,
+    stores: &Stores,
+    books: &Books,
+) -> anyhow::Result<OpenSource> {
+    let mut to_sets = Vec::new();
+    if config.has_redis() {
+        to_sets.push(link_to_sets(config, "reads").await?);
     }
+    let to_rankings = match (&config.redis, &config.source_redis) {
+        (Some(url), Some(_)) => Some(Link::open("ranking reads", url, Wanted::Primary)),
+        (Some(_), None) => to_sets.first().cloned(),
+        (None, _) => None,
+    };
+    if let Some(url) = &config.replica_redis {
+        let replica = Link::open("replica reads", url, Wanted::Replica);
+        if let Err(error) = replica.check().await {
+            tracing::warn!("replica_redis: {error}; reading from the primary meanwhile");
+        }
+        to_sets.insert(0, replica);
+    }
+    let books = books.clone();
+    let log = stores.log.clone();
+    Ok(Box::new(move |board, read_refusal| match board.kind() {
+        Kind::Attached(attachment) => {
+            let links = match read_refusal {
+                Some(cause) => Err(cause),
+                None => Ok(to_sets.clone()),
+            };
+            Ok(Source::new(
+                board,
+                AttachedRanking::new(attachment.clone(), links),
+            ))
+        }
+        // This kind needs no refusal: a ledger rejects rules that would misread it, and its rankings expire with
+        // their publishers.
+        Kind::Results(_) => books.reader(board, to_rankings.as_ref()),
+        Kind::Merged(_) => Ok(Source::new(
+            board,
+            PublishedRanking::new(board.id.clone(), log.clone()),
+        )),
+    }))
 }

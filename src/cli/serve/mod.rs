@@ -3,13 +3,14 @@
 mod gateway;
 mod orders;
 mod publishers;
+mod stores;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
 use gateway::start_gateway;
 use orders::start_controls;
 use publishers::{own_sources, start_publishers};
+use stores::Stores;
 use tokio::{
     task::{JoinSet, spawn_blocking},
     time::{sleep, timeout},
@@ -18,21 +19,16 @@ use tokio::{
 use super::{
     books::Books,
     config::Config,
-    listeners::Listeners,
-    raise_descriptor_limit,
+    listeners::{Listeners, raise_descriptor_limit},
     shutdown::{Signals, Stop},
 };
 use crate::{
     api::{self, Admin, Desk, Readiness},
+    board::Kind,
     fleet::{Report, directory::Directory},
     gateway::Limits,
     ingest::{Intake, SigningKeys},
     metrics::METRICS,
-    store::{
-        control::{ControlStore, MemoryControl, RedisControl},
-        frame_log::{FrameLog, MemoryLog, RedisLog},
-        redis::{Link, LogSlot, RedisUrl, Wanted},
-    },
 };
 
 /// For results that were taken just before the listener closed.
@@ -43,38 +39,34 @@ const RETURN_MEMORY_EVERY: Duration = Duration::from_secs(2);
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     let listeners = Listeners::bind(&config)?;
-    let (log, control) = open_stores(&config).await?;
-    let (mut tasks, books, descriptors) = (
-        JoinSet::new(),
-        Books::open(&config).await?,
-        raise_descriptor_limit()?,
-    );
-    let (directory, mut report) = (
-        Directory::new(start_controls(&config, &log, &control, &books).await?),
-        Report {
-            name: listeners.process_name(),
-            takes_results: config.is_api,
-            ..Report::default()
-        },
-    );
+    let stores = Stores::open(&config).await?;
+    let books = Books::open(&config).await?;
+    let descriptors = raise_descriptor_limit()?;
+    let directory = Directory::new(start_controls(&config, &stores, &books).await?);
+    let mut tasks = JoinSet::new();
+    let mut report = Report {
+        name: listeners.process_name(),
+        takes_results: config.is_api,
+        ..Report::default()
+    };
     let sources = if config.is_publisher || config.is_api {
-        own_sources(&config, &log, &books, &directory, &mut tasks).await?
+        own_sources(&config, &stores, &books, &directory, &mut tasks).await?
     } else {
         Vec::new()
     };
     if config.is_publisher {
-        (report.publishes, report.publishers) = (
-            sources.len(),
-            start_publishers(&config, &log, &control, &books, sources, &mut tasks).await?,
-        );
+        report.publishes = sources.len();
+        report.publishers = start_publishers(&config, &stores, &books, sources, &mut tasks).await?;
     }
     let gateway = if config.is_gateway {
-        Some(start_gateway(&config, &log, &control, &books, &directory, &mut tasks).await?)
+        Some(start_gateway(&config, &stores, &books, &directory, &mut tasks).await?)
     } else {
         None
     };
 
-    let (readiness, desk) = (Readiness::default(), Arc::new(desk(&config, &books)));
+    let Stores { log, control } = stores;
+    let readiness = Readiness::default();
+    let desk = Arc::new(desk(&config, &books));
     let public = match &gateway {
         Some(gateway) => api::public_site(
             gateway.clone(),
@@ -148,24 +140,6 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn open_stores(
-    config: &Config,
-) -> anyhow::Result<(Arc<dyn FrameLog>, Arc<dyn ControlStore>)> {
-    let Some(url) = &config.redis else {
-        return Ok((
-            Arc::new(MemoryLog::default()),
-            Arc::new(MemoryControl::default()),
-        ));
-    };
-    let slot = LogSlot::connect(url, &config.key_prefix)
-        .await
-        .context("redis")?;
-    Ok((
-        Arc::new(RedisLog::new(slot.clone())),
-        Arc::new(RedisControl::new(slot)),
-    ))
-}
-
 /// By itself the allocator gives pages back only as others are freed, so a quiet process would stay at its peak.
 async fn keep_returning_memory() {
     loop {
@@ -184,33 +158,14 @@ fn desk(config: &Config, books: &Books) -> Desk {
     // A counter that first appears with a burst has no rate, and would raise no alert.
     METRICS.count_results("failed", 0);
     let boards = config.boards.iter().filter_map(|board| {
-        Some((
-            board.id.clone(),
-            (
-                Intake::start(books.own.get(&board.id)?.clone()),
-                board.keys.clone(),
-            ),
-        ))
+        let Kind::Results(results) = board.kind() else {
+            return None;
+        };
+        let intake = Intake::start(books.own[&board.id].clone());
+        Some((board.id.clone(), (intake, results.signing_keys.clone())))
     });
     Desk {
         keys: SigningKeys::new(config.signing_keys.clone(), config.limits.result_rate()),
         boards: boards.collect(),
     }
-}
-
-/// Where the sorted sets are, with the name of that setting.
-fn sets_url(config: &Config) -> Option<(&'static str, &RedisUrl)> {
-    config
-        .source_redis
-        .as_ref()
-        .map(|url| ("source_redis", url))
-        .or(config.redis.as_ref().map(|url| ("redis", url)))
-}
-
-/// Each role has a connection of its own, so that a flood of reads cannot hold up a tick.
-async fn link_to_sets(config: &Config, purpose: &'static str) -> anyhow::Result<Link> {
-    let (setting, url) = sets_url(config).context("no Redis is set")?;
-    let link = Link::open(purpose, url, Wanted::Primary);
-    link.check().await.context(setting)?;
-    Ok(link)
 }

@@ -5,23 +5,23 @@ use std::sync::Arc;
 use anyhow::Context;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::stores::Stores;
 use crate::{
+    board::Definition,
     cli::{
         books::Books,
-        config::{BoardConfig, Config, LedgerPlace},
+        config::{Config, LedgerPlace},
     },
     ingest::{BackupDuty, Controls, OrdersBackup},
-    store::{control::ControlStore, frame_log::FrameLog},
 };
 
 pub async fn start_controls(
     config: &Config,
-    log: &Arc<dyn FrameLog>,
-    control: &Arc<dyn ControlStore>,
+    stores: &Stores,
     books: &Books,
 ) -> anyhow::Result<Arc<Controls>> {
     let publishes_attached =
-        config.is_publisher && !config.boards.iter().all(BoardConfig::has_ledger);
+        config.is_publisher && !config.boards.iter().all(Definition::has_ledger);
     let duty = match (publishes_attached, &config.redis) {
         (false, _) => BackupDuty::OwnOrders,
         (true, Some(_)) => BackupDuty::AllOrders,
@@ -34,7 +34,7 @@ pub async fn start_controls(
         }
         _ => OrdersBackup::in_file(config.data.join(file_name(config))),
     };
-    Controls::start(log.clone(), control.clone(), backup, duty)
+    Controls::start(stores.log.clone(), stores.control.clone(), backup, duty)
         .await
         .context("the bans and freezes of attached boards")
 }

@@ -1,94 +1,86 @@
 //! Starts the publisher role.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures_util::{StreamExt, stream};
 use tokio::task::JoinSet;
 
-use super::{link_to_sets, sets_url};
+use super::stores::{Stores, link_to_sets, sets_url};
 use crate::{
-    cli::{
-        books::Books,
-        config::{BoardConfig, Config},
-        listeners::counted,
-        regions,
+    board::{Definition, Kind},
+    cli::{books::Books, config::Config, listeners::count_boards},
+    fleet::{
+        announcement::{Announcement, find_contested_board, keep_announcing},
+        canary,
+        directory::Directory,
     },
-    fleet::{canary, catalog, directory::Directory},
     gateway::clock,
     ingest::Keeper,
     metrics::METRICS,
     publisher::publish,
-    source::Source,
-    store::{
-        control::ControlStore,
-        frame_log::FrameLog,
-        redis::{Link, Wanted},
-    },
+    source::{AttachedRanking, PublishedRanking, Source, follow_regions},
+    store::redis::{Link, Wanted},
 };
 
 const KEEP_EVERY: Duration = Duration::from_secs(1);
+const PROBES_AT_ONCE: usize = 64;
 
-/// The boards of this process's settings, in their order, as the public is to see them.
+/// Returns a source for each board in the settings, in the same order, with bans and freezes applied.
 pub async fn own_sources(
     config: &Config,
-    log: &Arc<dyn FrameLog>,
+    stores: &Stores,
     books: &Books,
     directory: &Directory,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<Vec<Source>> {
-    // An `api` needs the sorted sets only for the console, and starts without them.
-    let link = match sets_url(config).filter(|_| config.has_attached_boards()) {
-        Some(_) if config.is_publisher => Some(link_to_sets(config, "sorted sets").await?),
-        url => url.map(|(_, url)| Link::open("sorted sets", url, Wanted::Primary)),
-    };
-    let mut source = |board: &BoardConfig| match books.own.get(&board.id) {
-        Some(book) => Ok(book.source()),
-        None if board.is_merged() && config.is_publisher => {
-            regions::follow(board, config, log, tasks)
+    let mut links = Vec::new();
+    if config.has_attached_boards()
+        && let Some((_, url)) = sets_url(config)
+    {
+        if config.is_publisher {
+            links.push(link_to_sets(config, "sorted sets").await?);
+        } else {
+            // The `api` role reads sorted sets only for the console, so it starts even if they are unreachable.
+            links.push(Link::open("sorted sets", url, Wanted::Primary));
         }
-        None if board.is_merged() => regions::as_published(board, log),
-        None => board.source(Ok(link.as_slice())),
-    };
-    config
-        .boards
-        .iter()
-        .map(|board| Ok(directory.add(source(board)?)))
-        .collect()
+    }
+    let mut sources = Vec::new();
+    for board in &config.boards {
+        let log = stores.log.clone();
+        let source = match board.kind() {
+            Kind::Attached(attachment) => Source::new(
+                board,
+                AttachedRanking::new(attachment.clone(), Ok(links.clone())),
+            ),
+            Kind::Results(_) => books.own[&board.id].source(),
+            Kind::Merged(merge) if config.is_publisher => {
+                follow_regions(board, merge, config.pseudonym_secret.as_deref(), log, tasks)?
+            }
+            Kind::Merged(_) => Source::new(board, PublishedRanking::new(board.id.clone(), log)),
+        };
+        sources.push(directory.add(source));
+    }
+    Ok(sources)
 }
 
-/// Returns how many publishers each board has here.
+/// Returns how many publishers this process runs for each board.
 pub async fn start_publishers(
     config: &Config,
-    log: &Arc<dyn FrameLog>,
-    control: &Arc<dyn ControlStore>,
+    stores: &Stores,
     books: &Books,
     mut sources: Vec<Source>,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<usize> {
-    let attached = config
-        .boards
-        .iter()
-        .zip(&sources)
-        .filter(|(board, _)| board.zset.is_some());
-    let probes = stream::iter(attached).map(|(board, source)| probe(board, source));
-    let mut failures: Vec<_> = probes
-        .buffered(64)
-        .filter_map(|probed| std::future::ready(probed.err()))
-        .collect()
-        .await;
-    // Publishers report a broken board and go on with the others. With no other, this is a mistake in the settings.
-    if failures.len() == config.boards.len() {
-        bail!(failures.swap_remove(0));
-    }
-    if !books.own.is_empty()
-        && let Some(id) = catalog::contested(&**control, books)
-            .await
-            .context("redis")?
-    {
-        bail!(
-            "board {id} is being published from another ledger; give all its processes the same postgres, or this one another key_prefix"
-        );
+    probe_all(&config.boards, &sources).await?;
+    if !books.own.is_empty() {
+        let is_own = |id: &_| books.own.contains_key(id);
+        let contested = find_contested_board(&*stores.control, books.identity, is_own).await;
+        if let Some(id) = contested.context("redis")? {
+            bail!(
+                "board {id} is being published from another ledger; give all its processes the same postgres, or this one another key_prefix"
+            );
+        }
     }
     for book in books.own.values() {
         book.lift_cuts()
@@ -99,55 +91,83 @@ pub async fn start_publishers(
         );
     }
 
-    let mut boards = config.boards.clone();
-    if !config.canary.is_empty() {
-        boards.push(canary::board(&config.key_prefix));
-        sources.push(canary::start(config, tasks)?);
-    }
-    let announcement = catalog::announcement(
-        &boards,
-        config.source_redis.is_some(),
-        books.identity,
-        config
+    let mut announcement = Announcement {
+        has_own_source: config.source_redis.is_some(),
+        boards: config
+            .boards
+            .iter()
+            .map(|board| board.settings().clone())
+            .collect(),
+        ledger: books.identity,
+        certificate_key: config
             .certificate_key
             .as_ref()
             .map(|key| key.public_pem.clone()),
-    );
-    control
-        .announce(&announcement)
+    };
+    if !config.canary.is_empty() {
+        let (board, source) = canary::start(
+            &config.canary,
+            config.redis.as_ref(),
+            &config.key_prefix,
+            tasks,
+        )?;
+        announcement.boards.push(board.settings().clone());
+        sources.push(source);
+    }
+    let text = announcement.encode();
+    stores
+        .control
+        .announce(&text)
         .await
         .context("redis: cannot write the frame log")?;
-    tasks.spawn(catalog::keep_announcing(control.clone(), announcement));
-    // With a shared log, the other of the pair is another process.
+    tasks.spawn(keep_announcing(stores.control.clone(), text));
+
+    // Each board should have two publishers. With Redis, the second is another process.
     let copies = if config.redis.is_some() { 1 } else { 2 };
-    for source in sources
-        .iter()
-        .flat_map(|source| std::iter::repeat_n(source, copies))
-    {
-        tasks.spawn(publish(source.clone(), log.clone(), config.tick));
+    for source in &sources {
+        for _ in 0..copies {
+            tasks.spawn(publish(source.clone(), stores.log.clone(), config.tick));
+        }
     }
     METRICS.publishers.set(copies as i64);
     println!(
         "Publishing {} every {:?}.",
-        counted(config.boards.len()),
+        count_boards(config.boards.len()),
         config.tick
     );
     Ok(copies)
 }
 
-async fn probe(board: &BoardConfig, source: &Source) -> anyhow::Result<()> {
-    let season = source.rules.calendar.current(clock::unix_ms());
+/// Fails only if no board at all can be read, which points to a mistake in the settings. If just some cannot, their
+/// publishers log that and keep trying.
+async fn probe_all(boards: &[Definition], sources: &[Source]) -> anyhow::Result<()> {
+    let probes = boards
+        .iter()
+        .zip(sources)
+        .map(|(board, source)| probe(board, source));
+    let outcomes: Vec<_> = stream::iter(probes)
+        .buffered(PROBES_AT_ONCE)
+        .collect()
+        .await;
+    if outcomes.iter().any(Result::is_ok) {
+        return Ok(());
+    }
+    outcomes.into_iter().collect()
+}
+
+/// Reads the first row of an attached board, and logs the likely mistakes in its key.
+async fn probe(board: &Definition, source: &Source) -> anyhow::Result<()> {
+    let Kind::Attached(attachment) = board.kind() else {
+        return Ok(());
+    };
     if board.lacks_seasons() {
         tracing::warn!(board = %board.id, "{{season}} in the key stands for \"all\"; for dated keys, set seasons in a [[board]]");
     }
-    if source
-        .page(&season, 0, 1)
-        .await
-        .with_context(|| format!("board {}", board.id))?
-        .rows
-        .is_empty()
-    {
-        let key = board.parts()?.1.zsets[0].key(&season);
+    let season = source.rules.calendar.current(clock::unix_ms());
+    let page = source.page(&season, 0, 1).await;
+    let page = page.with_context(|| format!("board {}", board.id))?;
+    if page.rows.is_empty() {
+        let key = attachment.zsets[0].key(&season);
         tracing::info!(board = %board.id, "the key {key:?} does not exist, so the board is empty until it does");
     }
     Ok(())

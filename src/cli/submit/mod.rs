@@ -12,9 +12,10 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep_until};
 use url::Url;
 
-use super::config::{BoardConfig, Settings};
+use super::config::Settings;
 use crate::{
-    board::BoardId,
+    board::Kind,
+    board::{BoardId, Definition},
     frame::printable,
     ingest::{
         Action, MAX_BATCH, MAX_BATCH_BYTES, Ruling, SIGNATURE_HEADER, SigningKey, Submission,
@@ -69,23 +70,22 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let (settings, id) = (Settings::read(options.config.clone())?, &options.board);
     let board = match settings.file.board.iter().find(|board| board.id == *id) {
-        Some(board) => board.clone(),
+        Some(board) => Definition::new(board.clone())?,
         None if settings.file.board.is_empty() || id.game() == "demo" => {
-            BoardConfig::new(id.clone())
+            Definition::with_defaults(id.clone())
         }
         None => bail!("the settings have no board {id}"),
     };
-    ensure!(
-        board.has_ledger(),
-        "board {id} is attached to a sorted set or merged from others, and takes no results"
-    );
+    let Kind::Results(result_rules) = board.kind() else {
+        bail!("board {id} is attached to a sorted set or merged from others, and takes no results");
+    };
     ensure!(
         options.speed.is_none_or(|speed| speed >= 0.01),
         "--speed must be 0.01 or more"
     );
 
     let reading = Reading {
-        rules: &board.rules()?,
+        rules: &board.rules(),
         mark: options.decimal_mark,
         zone: options.timezone.clone(),
         round: options.round.clone(),
@@ -105,14 +105,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         return Ok(());
     }
 
-    let allowed = |key: &SigningKey| {
-        options.key.as_ref().map_or(
-            board
-                .keys
-                .as_ref()
-                .is_none_or(|keys| keys.contains(&key.id)),
-            |id| *id == key.id,
-        )
+    let allowed = |key: &SigningKey| match (&options.key, &result_rules.signing_keys) {
+        (Some(chosen), _) => *chosen == key.id,
+        (None, Some(allowed)) => allowed.contains(&key.id),
+        (None, None) => true,
     };
     let key = settings
         .signing_keys()?

@@ -7,8 +7,13 @@ use std::io;
 use screen::Screen;
 use url::Url;
 
-use super::spectator::{Sight, spectate};
-use crate::client::{stream_url, with_compact_frames};
+use crate::{
+    board::stream_url,
+    client::{
+        spectator::{StreamEvent, spectate},
+        with_compact_frames,
+    },
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -20,9 +25,9 @@ pub struct Options {
 pub async fn run(Options { url }: Options) -> anyhow::Result<()> {
     let mut screen = Screen::open()?;
     let is_terminal = screen.is_terminal;
-    let show = |sight: Sight| match sight {
-        Sight::Board(board) => screen.show_board(board),
-        Sight::Interruption(cause) => screen.show_interruption(cause),
+    let show = |event: StreamEvent| match event {
+        StreamEvent::Board(board) => screen.show_board(board),
+        StreamEvent::Interruption(cause) => screen.show_interruption(cause),
     };
     let outcome = tokio::select! {
         failure = spectate(with_compact_frames(url), std::time::Duration::MAX, show) => Err(failure),

@@ -251,7 +251,7 @@ impl Tracker {
         let (ReadRound { source, season, .. }, began) = (round, Instant::now());
         let (offset, count) = (read.indexes.start, read.indexes.len());
         let outcome = async {
-            let stretch = source.ranking.stretch(season, offset, count).await?;
+            let stretch = source.ranking.lazy_rows(season, offset, count).await?;
             let mut first_place = None;
             if source.rules.ties == Ties::Shared && stretch.count() > 0 {
                 let first = stretch.row(0)?;

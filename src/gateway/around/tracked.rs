@@ -18,7 +18,7 @@ use crate::{
     board::SeasonId,
     frame::{Absence, MAX_DELAY, MAX_RADIUS, PlayerDigest, Redaction, RedactionKind, Standing},
     gateway::clock::{Millis, millis},
-    source::Stretch,
+    source::LazyRows,
     store::StoreError,
 };
 
@@ -374,7 +374,7 @@ impl Tracked {
     pub fn record_read(
         &mut self,
         (read, scope): (&PageRead, ReadScope),
-        stretch: &dyn Stretch,
+        stretch: &dyn LazyRows,
         first_place: Option<usize>,
         as_of: u64,
         now: Millis,

@@ -4,10 +4,11 @@ use std::{borrow::Cow, sync::Arc};
 
 use bytes::Bytes;
 
-use super::{Attachment, member, shards::Member};
+use super::{member, shards::Member};
 use crate::{
+    board::Attachment,
     frame::{Row, Score},
-    source::{Stretch, fingerprint},
+    source::lazy_rows::{LazyRows, fingerprint},
     store::StoreError,
 };
 
@@ -34,7 +35,7 @@ impl Fetched<'_> {
     }
 }
 
-impl Stretch for Fetched<'_> {
+impl LazyRows for Fetched<'_> {
     fn count(&self) -> usize {
         self.members.len()
     }

@@ -1,9 +1,7 @@
 //! A sorted set that belongs to the user's game. It is only ever read, with plain commands, and in Redis's own order.
 
 mod fetched;
-mod key_pattern;
 mod member;
-mod scoring;
 mod shards;
 
 use std::collections::HashSet;
@@ -12,32 +10,21 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use fetched::Fetched;
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
-pub use key_pattern::KeyPattern;
 use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue, cmd};
 
-pub use scoring::{Scoring, TieBreaker};
 use shards::{FROM_THE_TOP, Member};
 
-use super::{Located, Placed, Ranking, Stretch, decode_all, pages::READS_AT_ONCE};
+use super::{
+    lazy_rows::{LazyRows, decode_all},
+    pages::READS_AT_ONCE,
+    ranking::{Located, Placed, Ranking},
+};
 use crate::{
-    board::{Order, Season},
+    board::{Attachment, Order, Season},
     frame::{Row, Rows, TOP},
     store::{StoreError, redis::Link},
 };
-
-#[derive(Clone, Debug)]
-pub struct Attachment {
-    /// More than one are shards of the board.
-    pub zsets: Vec<KeyPattern>,
-    /// That of the scores as they are shown.
-    pub order: Order,
-    /// A hash from member to name, or to a JSON object with `name` and labels.
-    pub names: Option<KeyPattern>,
-    /// The labels that may be shown. The rest of such an object may be private.
-    pub meta: Vec<String>,
-    pub scoring: Scoring,
-}
 
 /// A read of more than this goes to the side lane, so that it holds up no other board.
 const HEAVY_BYTES: usize = 1 << 20;
@@ -301,15 +288,15 @@ impl Ranking for AttachedRanking {
     }
 
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
-        decode_all(&*self.stretch(season, offset, count).await?)
+        decode_all(&*self.lazy_rows(season, offset, count).await?)
     }
 
-    async fn stretch(
+    async fn lazy_rows(
         &self,
         season: &Season,
         offset: usize,
         count: usize,
-    ) -> Result<Box<dyn Stretch + '_>, StoreError> {
+    ) -> Result<Box<dyn LazyRows + '_>, StoreError> {
         let is_top = offset == 0 && count >= TOP;
         if is_top && *self.weight.lock() == Weight::Unknown {
             self.weigh(season).await?;

@@ -8,10 +8,12 @@ use std::{collections::HashMap, time::Duration};
 
 use tokio::time::Instant;
 
-use super::REGION;
 use crate::frame::{
     Head, MAX_DELAY, PlayerDigest, RecentPlayers, Redaction, RedactionKind, Row, Tick,
 };
+
+/// The label in `meta` that names the region that a row came from.
+pub const REGION: &str = "region";
 
 /// A row reaches the merged board after the region has shown it, and so it leaves the region's history first. The
 /// oldest rows are not compared for that reason: those of this long, and of two more ticks.

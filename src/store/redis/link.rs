@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{
-    RedisUrl,
+    address::RedisUrl,
     connection::explain,
     dialer::{Dialer, Route, Wanted},
 };

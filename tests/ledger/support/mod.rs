@@ -94,7 +94,7 @@ impl Stores {
         let time = clock.0.clone();
         let book = Book::new(
             board.id.clone(),
-            board.rules().unwrap(),
+            grandstand::board::Definition::new(board).unwrap().rules(),
             self.ledger().await,
             index.clone(),
         );

@@ -2,7 +2,7 @@
 
 use jiff::{civil::Date, fmt::strtime};
 
-use crate::board::Season;
+use crate::board::calendar::Season;
 
 const PLACEHOLDER: &str = "{season}";
 
@@ -10,7 +10,7 @@ const PLACEHOLDER: &str = "{season}";
 pub struct KeyPattern {
     pattern: String,
     season_format: Option<String>,
-    /// The format names a day, so a week or a month goes by its first.
+    /// If true, the format includes the day, so a week or a month is named by its first day.
     names_a_day: bool,
 }
 
@@ -31,7 +31,7 @@ impl KeyPattern {
     }
 
     pub fn names_the_year(&self) -> bool {
-        // These two years have the same calendar.
+        // Every date falls on the same weekday in these two years, so only the year can differ.
         let in_year = |year| {
             strtime::format(
                 self.season_format.as_deref().unwrap_or("%Y"),

@@ -11,16 +11,14 @@ use tokio_tungstenite::{
 };
 use url::Url;
 
-use crate::{
-    client::{Backoff, BoardFollower},
-    frame::{Frame, FullFrame},
-};
+use super::{backoff::Backoff, follower::BoardFollower};
+use crate::frame::{Frame, FullFrame};
 
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
 
-pub enum Sight<'a> {
+pub enum StreamEvent<'a> {
     Board(&'a FullFrame),
-    /// With its cause.
+    /// The connection was lost for this reason, and will be opened again.
     Interruption(&'a str),
 }
 
@@ -37,11 +35,12 @@ fn interrupted(cause: impl ToString) -> anyhow::Result<Interruption> {
     })
 }
 
-/// Returns only if `see` fails, or the address is wrong.
+/// Calls `on_event` after each frame and each lost connection. Returns only if `on_event` fails or
+/// the address is wrong.
 pub async fn spectate(
     mut url: Url,
     longest_wait: Duration,
-    mut see: impl FnMut(Sight) -> std::io::Result<()>,
+    mut on_event: impl FnMut(StreamEvent) -> std::io::Result<()>,
 ) -> anyhow::Error {
     if url.set_scheme(&url.scheme().replace("http", "ws")).is_err() {
         return anyhow::anyhow!("the URL cannot be used for a WebSocket");
@@ -49,12 +48,13 @@ pub async fn spectate(
     let mut backoff = Backoff::default();
     loop {
         let mut live_since = None;
-        let Interruption { cause, retry_ms } = match follow(&url, &mut see, &mut live_since).await {
-            Ok(interruption) => interruption,
-            Err(error) => return error,
-        };
+        let Interruption { cause, retry_ms } =
+            match follow(&url, &mut on_event, &mut live_since).await {
+                Ok(interruption) => interruption,
+                Err(error) => return error,
+            };
         let lasted = live_since.map_or(Duration::ZERO, |since: Instant| since.elapsed());
-        if let Err(error) = see(Sight::Interruption(&cause)) {
+        if let Err(error) = on_event(StreamEvent::Interruption(&cause)) {
             return error.into();
         }
         sleep(
@@ -68,13 +68,13 @@ pub async fn spectate(
 
 async fn follow(
     url: &Url,
-    see: &mut impl FnMut(Sight) -> std::io::Result<()>,
+    on_event: &mut impl FnMut(StreamEvent) -> std::io::Result<()>,
     live_since: &mut Option<Instant>,
 ) -> anyhow::Result<Interruption> {
     let mut socket = match timeout(CONNECT_WAIT, connect_async(url.as_str())).await {
         Ok(Ok((socket, _))) => socket,
         Ok(Err(tungstenite::Error::Http(response)))
-            if is_our_mistake(response.status().as_u16()) =>
+            if is_permanent_refusal(response.status().as_u16()) =>
         {
             let problem: serde_json::Value =
                 serde_json::from_slice(response.body().as_deref().unwrap_or_default())
@@ -90,10 +90,10 @@ async fn follow(
 
     let mut follower = BoardFollower::default();
     loop {
-        let patience = follower.board().map_or(CONNECT_WAIT, |board| {
+        let silence_limit = follower.board().map_or(CONNECT_WAIT, |board| {
             2 * Duration::from_millis(board.heartbeat_ms)
         });
-        let json = match timeout(patience, socket.next()).await {
+        let json = match timeout(silence_limit, socket.next()).await {
             Ok(Some(Ok(Message::Text(json)))) => json,
             Ok(Some(Ok(_))) => continue,
             Ok(Some(Err(_)) | None) => return interrupted("the connection closed"),
@@ -110,19 +110,19 @@ async fn follow(
             }
             Frame::Unknown => continue,
             frame => {
-                if let Err(fault) = follower.apply(&frame) {
-                    return interrupted(fault);
+                if let Err(error) = follower.apply(&frame) {
+                    return interrupted(error);
                 }
             }
         }
         live_since.get_or_insert_with(Instant::now);
-        see(Sight::Board(
+        on_event(StreamEvent::Board(
             follower.board().expect("a frame has been taken"),
         ))?;
     }
 }
 
-/// A request that trying again will not mend.
-fn is_our_mistake(status: u16) -> bool {
+/// Returns true if sending the same request again cannot succeed.
+fn is_permanent_refusal(status: u16) -> bool {
     status < 500 && ![408, 429].contains(&status)
 }

@@ -1,4 +1,4 @@
-//! A board's `seasons`.
+//! A board's `seasons` setting.
 
 use std::fmt;
 
@@ -9,25 +9,29 @@ use serde::{
     de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
 };
 
-use crate::board::{Calendar, CustomSeason, Period, SeasonId};
+use crate::board::{
+    calendar::{Calendar, CustomSeason, Period},
+    id::SeasonId,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
-pub enum SeasonConfig {
+pub enum SeasonSettings {
     Kind(String),
     Custom(CustomSeason),
 }
 
-/// All custom seasons make one calendar, in the place of the first.
-pub fn calendars(listed: &[SeasonConfig], zone: &TimeZone) -> anyhow::Result<Vec<Calendar>> {
+/// Returns at least one calendar, in the order listed. All custom seasons make one calendar, which
+/// takes the position of the first of them.
+pub fn calendars(listed: &[SeasonSettings], zone: &TimeZone) -> anyhow::Result<Vec<Calendar>> {
     let (mut calendars, mut custom, mut custom_at) = (Vec::new(), Vec::new(), None);
     for entry in listed {
         match entry {
-            SeasonConfig::Custom(season) => {
+            SeasonSettings::Custom(season) => {
                 custom_at.get_or_insert(calendars.len());
                 custom.push(season.clone());
             }
-            SeasonConfig::Kind(kind) => {
+            SeasonSettings::Kind(kind) => {
                 let period = [Period::Daily, Period::Weekly, Period::Monthly]
                     .into_iter()
                     .find(|period| period.name() == kind);
@@ -76,8 +80,9 @@ fn custom_calendar(
     Ok(Calendar::Custom(seasons))
 }
 
-// Written out, because a derived untagged enum would hide which field of a season is wrong.
-impl<'de> Deserialize<'de> for SeasonConfig {
+// A derived untagged enum would not say which field of a season is wrong, so this is written by
+// hand.
+impl<'de> Deserialize<'de> for SeasonSettings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct KindOrTable;
 
@@ -90,19 +95,19 @@ impl<'de> Deserialize<'de> for SeasonConfig {
         }
 
         impl<'de> Visitor<'de> for KindOrTable {
-            type Value = SeasonConfig;
+            type Value = SeasonSettings;
 
             fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
                 out.write_str("a kind of season, such as \"daily\", or { id, start, end }")
             }
 
-            fn visit_str<E>(self, kind: &str) -> Result<SeasonConfig, E> {
-                Ok(SeasonConfig::Kind(kind.to_owned()))
+            fn visit_str<E>(self, kind: &str) -> Result<SeasonSettings, E> {
+                Ok(SeasonSettings::Kind(kind.to_owned()))
             }
 
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<SeasonConfig, A::Error> {
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<SeasonSettings, A::Error> {
                 let Table { id, start, end } = Table::deserialize(MapAccessDeserializer::new(map))?;
-                // Quoted or not: TOML has dates of its own.
+                // TOML has its own type for dates, so a time may be written with or without quotes.
                 let [start, end] = [start, end].map(|time| {
                     let text = time
                         .as_str()
@@ -113,7 +118,7 @@ impl<'de> Deserialize<'de> for SeasonConfig {
                     text.parse::<Timestamp>()
                         .map_err(|_| de::Error::custom(mistake))
                 });
-                Ok(SeasonConfig::Custom(CustomSeason {
+                Ok(SeasonSettings::Custom(CustomSeason {
                     id,
                     start: start?,
                     end: end?,

@@ -16,10 +16,10 @@ use tokio::{
 };
 use url::Url;
 
+use super::{history::RegionList, ranking::MergedRanking};
 use crate::{
     board::BoardId,
     frame::{RecentPlayers, printable},
-    source::{Merged, RegionList},
 };
 
 /// A region is asked after each frame of its stream, but no more often than this.
@@ -41,8 +41,8 @@ pub fn http_client() -> anyhow::Result<HttpClient> {
     Ok(Client::builder(TokioExecutor::new()).build(connector))
 }
 
-pub struct RegionHistory {
-    pub merged: Arc<Merged>,
+pub struct HistoryPoller {
+    pub merged: Arc<MergedRanking>,
     pub board: BoardId,
     /// The region's place in the board's `merge`.
     pub number: usize,
@@ -53,8 +53,8 @@ pub struct RegionHistory {
     pub frames: Arc<Notify>,
 }
 
-impl RegionHistory {
-    pub async fn keep_asking(self) {
+impl HistoryPoller {
+    pub async fn run(self) {
         let mut is_failing = false;
         loop {
             timeout(LONGEST_PAUSE - SHORTEST_PAUSE, self.frames.notified())

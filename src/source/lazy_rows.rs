@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// `at` counts from the first row of the stretch.
-pub trait Stretch: Send {
+pub trait LazyRows: Send {
     fn count(&self) -> usize;
 
     fn player_id(&self, at: usize) -> Cow<'_, str>;
@@ -31,7 +31,7 @@ pub fn fingerprint(content: impl Hash) -> u64 {
     HASHER.hash_one(content)
 }
 
-impl Stretch for Rows {
+impl LazyRows for Rows {
     fn count(&self) -> usize {
         self.len()
     }
@@ -51,11 +51,11 @@ impl Stretch for Rows {
 
 /// Some of the rows of another stretch.
 pub struct Selection<'a> {
-    pub all: Box<dyn Stretch + 'a>,
+    pub all: Box<dyn LazyRows + 'a>,
     pub chosen: Vec<usize>,
 }
 
-impl Stretch for Selection<'_> {
+impl LazyRows for Selection<'_> {
     fn count(&self) -> usize {
         self.chosen.len()
     }
@@ -73,6 +73,6 @@ impl Stretch for Selection<'_> {
     }
 }
 
-pub fn decode_all(stretch: &dyn Stretch) -> Result<Rows, StoreError> {
+pub fn decode_all(stretch: &dyn LazyRows) -> Result<Rows, StoreError> {
     (0..stretch.count()).map(|at| stretch.row(at)).collect()
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::Ranking;
+use super::ranking::Ranking;
 use crate::{
     board::{BoardId, Season},
     frame::{Head, Row, Rows, Snapshot, WHOLE_EVERY},
@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Without `tied`, which depends on what is shown above a row.
-pub fn window(rows: &[Arc<Row>], offset: usize, count: usize) -> Rows {
+pub fn slice_without_ties(rows: &[Arc<Row>], offset: usize, count: usize) -> Rows {
     let plain = |row: &Arc<Row>| {
         if row.tied {
             Arc::new(Row {
@@ -29,16 +29,21 @@ pub fn window(rows: &[Arc<Row>], offset: usize, count: usize) -> Rows {
 #[async_trait]
 impl Ranking for Snapshot {
     async fn rows(&self, _: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
-        Ok(window(&self.rows, offset, count))
+        Ok(slice_without_ties(&self.rows, offset, count))
     }
 }
 
-pub struct Published {
-    pub log: Arc<dyn FrameLog>,
-    pub board: BoardId,
+/// A board as its publishers last wrote it to the frame log.
+pub struct PublishedRanking {
+    pub(super) log: Arc<dyn FrameLog>,
+    pub(super) board: BoardId,
 }
 
-impl Published {
+impl PublishedRanking {
+    pub fn new(board: BoardId, log: Arc<dyn FrameLog>) -> Self {
+        Self { log, board }
+    }
+
     pub async fn snapshot(&self, season: &Season) -> Result<Option<Arc<Snapshot>>, StoreError> {
         let head = Head::replay(
             None,
@@ -52,12 +57,12 @@ impl Published {
 }
 
 #[async_trait]
-impl Ranking for Published {
+impl Ranking for PublishedRanking {
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
         Ok(self
             .snapshot(season)
             .await?
-            .map(|snapshot| window(&snapshot.rows, offset, count))
+            .map(|snapshot| slice_without_ties(&snapshot.rows, offset, count))
             .unwrap_or_default())
     }
 }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::board::Order;
+use crate::board::rules::Order;
 
-/// Doubles hold this many digits exactly. What lies beyond is noise, as in 30.299999999999997.
+/// A double stores this many digits exactly. Any more are rounding error, as in 30.299999999999997.
 const EXACT_DIGITS: usize = 15;
 
 /// How a game packs a tie-breaker, which is less than the divisor, into a score.
@@ -52,7 +52,7 @@ impl Scoring {
         score
     }
 
-    /// The order of the stored numbers, on a board that shows its scores in `order`.
+    /// Returns the order of the stored numbers, on a board that shows its scores in `order`.
     pub fn stored_order(&self, order: Order) -> Order {
         let is_reversed = self.scale.is_some_and(f64::is_sign_negative);
         if is_reversed == (order == Order::Desc) {
@@ -62,15 +62,16 @@ impl Scoring {
         }
     }
 
-    /// Returns the worst stored number that is shown as better than `score`, which is finite. Many numbers can be
-    /// shown alike, so this searches all doubles by halving.
+    /// Returns the worst stored number that is shown as better than `score`, which must be finite.
+    /// Many stored numbers can be shown as the same score, so this is a binary search over all
+    /// doubles.
     pub fn worst_that_beats(&self, score: f64, order: Order) -> f64 {
         let sign = if self.stored_order(order) == Order::Desc {
             1.0
         } else {
             -1.0
         };
-        // Numbers the doubles from the worst to the best.
+        // This maps integers to doubles, in order from the worst to the best.
         let stored =
             |place: i64| sign * f64::from_bits(place.unsigned_abs()).copysign(place as f64);
         let beats = |shown: f64| {
