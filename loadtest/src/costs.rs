@@ -1,4 +1,4 @@
-//! What `bench` measures of a stream, and `simulate` reckons with.
+//! What `bench` measures of a stream, and what `simulate` calculates with.
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 pub enum Mode {
     Ws,
     WsDeflate,
-    /// With TLS.
+    /// Compressed WebSocket over TLS.
     WssDeflate,
     Sse,
     SseGzip,
 }
 
+/// The servers that `bench` compares.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
@@ -37,7 +38,7 @@ pub struct Costs {
     pub cpu_us_per_frame: f64,
     pub cpu_us_per_connect: f64,
     pub resident_bytes_per_viewer: f64,
-    /// Of a viewer's first frames.
+    /// The mean size of a viewer's first frames.
     pub bytes_per_frame: f64,
     /// How much smaller a frame is once the viewer's compression window has filled.
     #[serde(default)]
@@ -61,7 +62,7 @@ pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 impl Costs {
-    /// `None` if that server was not measured in that mode.
+    /// Returns the median of each figure, or `None` if that server was not measured in that mode.
     pub fn typical(all: &[Measurement], mode: Mode, server: Kind) -> Option<Self> {
         let runs = all
             .iter()

@@ -16,36 +16,37 @@ use tokio::{
 };
 
 use crate::{
-    plan::{Assignment, Note, Phase, Plan},
+    messages::{Assignment, WorkerReport},
+    plan::{Phase, Plan},
     report::{Report, Second, Tally},
 };
 
 struct Worker {
-    orders: Option<ChildStdin>,
+    input: Option<ChildStdin>,
     held: usize,
     process: Child,
 }
 
 pub struct Crowd {
     workers: Vec<Worker>,
-    /// By worker. Each ends with `None`.
-    notes: SelectAll<LocalBoxStream<'static, (usize, Option<String>)>>,
+    /// Each line that a worker prints, with that worker's number. `None` follows its last line.
+    reports: SelectAll<LocalBoxStream<'static, (usize, Option<String>)>>,
     report: Report,
-    /// By second since 1970.
+    /// The viewers held and the tally of each second, by Unix time.
     timeline: BTreeMap<u64, (usize, Tally)>,
     measuring_since: Option<Instant>,
 }
 
-async fn tell(orders: &mut ChildStdin, order: &impl Serialize) -> anyhow::Result<()> {
-    orders
-        .write_all(&[serde_json::to_vec(order)?, b"\n".to_vec()].concat())
+async fn send_line(input: &mut ChildStdin, message: &impl Serialize) -> anyhow::Result<()> {
+    input
+        .write_all(&[serde_json::to_vec(message)?, b"\n".to_vec()].concat())
         .await
         .context("a worker has stopped")
 }
 
 impl Crowd {
     pub async fn start(plan: &Plan, worker_count: usize) -> anyhow::Result<Self> {
-        let (mut workers, mut notes) = (Vec::new(), SelectAll::new());
+        let (mut workers, mut reports) = (Vec::new(), SelectAll::new());
         for number in 0..worker_count {
             let mut command = Command::new(current_exe()?);
             command
@@ -53,17 +54,17 @@ impl Crowd {
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped())
                 .kill_on_drop(true);
-            // Out of the terminal's reach, so that after Ctrl-C it still reports.
+            // In a process group of its own, a worker does not get Ctrl-C and can still send its last report.
             #[cfg(unix)]
             command.process_group(0);
             #[cfg(windows)]
             command.creation_flags(0x200); // CREATE_NEW_PROCESS_GROUP
             let mut process = command.spawn().context("cannot start a worker process")?;
-            let mut orders = process.stdin.take().expect("it is piped");
+            let mut input = process.stdin.take().expect("it is piped");
             let viewers =
                 plan.viewers * number / worker_count..plan.viewers * (number + 1) / worker_count;
-            tell(
-                &mut orders,
+            send_line(
+                &mut input,
                 &Assignment {
                     plan: plan.clone(),
                     viewers,
@@ -75,21 +76,21 @@ impl Crowd {
             let lines = stream::unfold(lines, async |mut lines| {
                 Some((Some(lines.next_line().await.ok()??), lines))
             });
-            notes.push(
+            reports.push(
                 lines
                     .chain(stream::iter([None]))
                     .map(move |line| (number, line))
                     .boxed_local(),
             );
             workers.push(Worker {
-                orders: Some(orders),
+                input: Some(input),
                 held: 0,
                 process,
             });
         }
         Ok(Self {
             workers,
-            notes,
+            reports,
             report: Report::new(plan),
             timeline: BTreeMap::new(),
             measuring_since: None,
@@ -104,12 +105,12 @@ impl Crowd {
         self.held() == self.report.viewers
     }
 
-    /// All that has been counted so far.
+    /// Returns all that has been counted so far.
     pub fn tally(&self) -> &Tally {
         &self.report.tally
     }
 
-    /// The frames after each connection's first, and the bytes, whether or not they were being measured.
+    /// Returns the frames after each connection's first, and the bytes, in all phases.
     #[cfg(target_os = "linux")]
     pub fn all_traffic(&self) -> (u64, u64) {
         self.timeline
@@ -119,7 +120,7 @@ impl Crowd {
             })
     }
 
-    /// The newest second that every worker should have reported.
+    /// Returns the newest second that every worker should have reported.
     pub fn latest(&self) -> Option<Second> {
         self.timeline
             .iter()
@@ -135,29 +136,25 @@ impl Crowd {
     }
 
     pub async fn enter(&mut self, phase: Phase) -> anyhow::Result<()> {
-        self.stop_the_clock();
+        self.stop_measuring();
         self.measuring_since = (phase == Phase::Measuring).then(Instant::now);
         if phase == Phase::Measuring {
             self.report.measured_from = unix_ms() as f64 / 1000.0;
         }
-        for orders in self
-            .workers
-            .iter_mut()
-            .flat_map(|worker| &mut worker.orders)
-        {
-            tell(orders, &phase).await?;
+        for input in self.workers.iter_mut().flat_map(|worker| &mut worker.input) {
+            send_line(input, &phase).await?;
         }
         Ok(())
     }
 
-    fn stop_the_clock(&mut self) {
+    fn stop_measuring(&mut self) {
         self.report.seconds += self
             .measuring_since
             .take()
             .map_or(0.0, |since| since.elapsed().as_secs_f64());
     }
 
-    /// Takes the workers' notes for this long, or until `is_done`.
+    /// Takes the workers' reports for this long, or until `is_done`.
     pub async fn follow(
         &mut self,
         time: Duration,
@@ -165,7 +162,7 @@ impl Crowd {
     ) -> anyhow::Result<()> {
         let deadline = Instant::now() + time;
         while !is_done(self)
-            && let Ok(Some((worker, line))) = timeout_at(deadline, self.notes.next()).await
+            && let Ok(Some((worker, line))) = timeout_at(deadline, self.reports.next()).await
         {
             self.take(
                 worker,
@@ -176,7 +173,7 @@ impl Crowd {
     }
 
     fn take(&mut self, worker: usize, line: &str) -> anyhow::Result<()> {
-        let Note {
+        let WorkerReport {
             second,
             phase,
             held,
@@ -190,18 +187,18 @@ impl Crowd {
         *held_then = all_held;
         tally_then.add(&tally);
         if phase != Phase::Measuring {
-            tally.forget_traffic();
+            tally.clear_traffic();
         }
         self.report.tally.add(&tally);
         Ok(())
     }
 
     pub async fn finish(mut self) -> anyhow::Result<Report> {
-        self.stop_the_clock();
+        self.stop_measuring();
         self.workers
             .iter_mut()
-            .for_each(|worker| worker.orders = None);
-        while let Some((worker, line)) = self.notes.next().await {
+            .for_each(|worker| worker.input = None);
+        while let Some((worker, line)) = self.reports.next().await {
             line.map_or(Ok(()), |line| self.take(worker, &line))?;
         }
         self.report.viewers_held = self.held();

@@ -3,12 +3,24 @@
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::Context;
+use futures_util::future::join_all;
 use rustls::pki_types::ServerName;
 use serde::{Deserialize, Serialize};
+use tokio::{
+    net::{TcpStream, lookup_host},
+    time::timeout,
+};
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use url::{Position, Url};
 
-use crate::plan::Wishes;
+const CONNECT_WAIT: Duration = Duration::from_secs(10);
+
+/// What one viewer adds to the address of its stream.
+#[derive(Default)]
+pub struct ViewerOptions {
+    pub delay: Duration,
+    pub pin: Option<Box<str>>,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Endpoint {
@@ -69,12 +81,12 @@ impl Endpoint {
         &self.url[Position::BeforePath..Position::AfterQuery]
     }
 
-    /// Gateways with the same one can stand in for each other.
+    /// Returns the scheme, path and query. Gateways that agree on these can stand in for each other.
     pub fn stream(&self) -> (&str, &str) {
         (self.url.scheme(), self.target())
     }
 
-    /// What comes before `/v2/`, the game, the mode and the season.
+    /// Returns the path's prefix before `/v2/`, the game, the mode and the season.
     fn parts(&self) -> [&str; 4] {
         let mut segments = self.url.path().trim_end_matches('/').rsplitn(6, '/');
         let [season, mode, game, _, _, prefix] =
@@ -86,7 +98,7 @@ impl Endpoint {
         format!("{}/v2/clock", self.parts()[0])
     }
 
-    /// What a proxy puts before it, and the path itself.
+    /// Returns any prefix that a proxy needs, and the board's path, which is what a signature covers.
     pub fn board_path(&self) -> (&str, String) {
         let [prefix, game, mode, _] = self.parts();
         (prefix, format!("/v2/games/{game}/modes/{mode}"))
@@ -97,7 +109,7 @@ impl Endpoint {
         format!("{prefix}{path}/seasons/{}", self.parts()[3])
     }
 
-    /// The same board with no diffs and no compression, to check rebuilt boards against.
+    /// Returns the same stream with no diffs and no compression, to check rebuilt boards against.
     pub fn with_full_frames(&self) -> Self {
         let mut url = self.url.clone();
         let kept = self
@@ -112,7 +124,7 @@ impl Endpoint {
         Self { url, ..*self }
     }
 
-    pub fn with_wishes(&self, Wishes { delay, pin }: &Wishes) -> Self {
+    pub fn with_viewer_options(&self, ViewerOptions { delay, pin }: &ViewerOptions) -> Self {
         let mut url = self.url.clone();
         if !delay.is_zero() {
             url.query_pairs_mut()
@@ -137,4 +149,40 @@ impl Endpoint {
         let (target, host) = (self.target(), self.host());
         format!("GET {target} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: grandstand-load\r\n{transport}\r\n\r\n").into()
     }
+}
+
+/// Returns an endpoint for each address of the URL's host that answers.
+pub async fn resolve(url: &Url) -> anyhow::Result<Vec<Endpoint>> {
+    let host = format!(
+        "{}:{}",
+        url.host_str().unwrap_or_default(),
+        url.port_or_known_default().unwrap_or(80)
+    );
+    let addresses = lookup_host(&host)
+        .await
+        .with_context(|| format!("cannot resolve {host}"))?;
+    let attempts = join_all(addresses.map(async |address| {
+        anyhow::Ok(
+            timeout(CONNECT_WAIT, TcpStream::connect(address))
+                .await??
+                .peer_addr()?,
+        )
+    }));
+    // `localhost` often has two addresses, of which a server listens on one.
+    let (answering, failing): (Vec<_>, Vec<_>) =
+        attempts.await.into_iter().partition(Result::is_ok);
+    let mut results = answering.into_iter().chain(failing);
+    let first = results
+        .next()
+        .context("it has no address")
+        .flatten()
+        .with_context(|| format!("cannot connect to {host}"))?;
+    let others = results
+        .flatten()
+        .filter(|other| other.is_ipv4() == first.is_ipv4() && *other != first);
+    Ok([first]
+        .into_iter()
+        .chain(others)
+        .map(|address| Endpoint::new(url.clone(), address))
+        .collect())
 }

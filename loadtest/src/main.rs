@@ -6,19 +6,21 @@ mod bench;
 mod costs;
 mod crowd;
 mod endpoint;
+mod files;
 mod http;
+mod messages;
+mod numbers;
 mod plan;
 mod report;
+mod result_sender;
 mod results;
 mod run;
 mod simulate;
 mod worker;
 
-use std::{path::Path, process::ExitCode};
+use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::Parser;
-use serde::{Serialize, de::DeserializeOwned};
 
 /// Load tester and benchmark for Grandstand.
 #[derive(Parser)]
@@ -73,37 +75,4 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn write_file(path: &Path, text: &str) -> anyhow::Result<()> {
-    std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
-}
-
-fn write_json(path: &Path, value: &impl Serialize) -> anyhow::Result<()> {
-    write_file(path, &(serde_json::to_string_pretty(value)? + "\n"))
-}
-
-/// `kind` names the command that writes such a file.
-fn read_json<T: DeserializeOwned>(path: &Path, kind: &str) -> anyhow::Result<T> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    serde_json::from_str(text.trim_start_matches('\u{FEFF}'))
-        .with_context(|| format!("{} is not what `{kind} --json` writes", path.display()))
-}
-
-/// `5%`, as a share from 0 to 1.
-fn parse_share(text: &str) -> Result<f64, String> {
-    let percent = text
-        .strip_suffix('%')
-        .and_then(|number| number.trim().parse::<f64>().ok());
-    let share = percent
-        .filter(|percent| (0.0..=100.0).contains(percent))
-        .map(|percent| percent / 100.0);
-    share.ok_or_else(|| "expected a share from 0% to 100%, with its % sign".to_owned())
-}
-
-/// `1,000,000`.
-fn grouped(number: impl TryInto<u64>) -> String {
-    let score = grandstand::frame::Score::new(number.try_into().unwrap_or(u64::MAX) as f64);
-    score.display(grandstand::board::Format::Number, 0)
 }

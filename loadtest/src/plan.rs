@@ -1,10 +1,13 @@
-//! What the leading process and its workers tell each other, as lines of JSON.
+//! What a run is to do: its viewers, their streams, and the disruptions.
 
-use std::{net::IpAddr, ops::Range, path::PathBuf, time::Duration};
+use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{endpoint::Endpoint, parse_share, report::Tally};
+use crate::{
+    endpoint::{Endpoint, ViewerOptions},
+    numbers::parse_share,
+};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
@@ -14,7 +17,7 @@ pub struct Plan {
     pub authority: Option<PathBuf>,
     pub viewers: usize,
     pub ramp: Duration,
-    pub mix: Mix,
+    pub disruptions: Disruptions,
     /// The load tester writes the scores, and each is the time of its write.
     pub scores_are_times: bool,
     /// The viewers follow these players in turn, one each.
@@ -23,24 +26,17 @@ pub struct Plan {
     pub longest_delay: u64,
 }
 
-/// What one viewer adds to the address of its stream.
-#[derive(Default)]
-pub struct Wishes {
-    pub delay: Duration,
-    pub pin: Option<Box<str>>,
-}
-
 impl Plan {
     /// Neighbours share a gateway, so that a worker has few different streams of bytes to decode.
     pub fn endpoint_of(&self, viewer: usize) -> usize {
         viewer * self.endpoints.len() / self.viewers
     }
 
-    pub fn wishes_of(&self, viewer: usize) -> Wishes {
+    pub fn viewer_options(&self, viewer: usize) -> ViewerOptions {
         let pin = viewer
             .checked_rem(self.pins.len())
             .map(|turn| self.pins[turn].as_str().into());
-        Wishes {
+        ViewerOptions {
             delay: Duration::from_secs(viewer as u64 % (self.longest_delay + 1)),
             pin,
         }
@@ -49,7 +45,7 @@ impl Plan {
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, clap::Args)]
 #[command(next_help_heading = "Viewers who misbehave")]
-pub struct Mix {
+pub struct Disruptions {
     /// This share of the viewers stops reading for --stall, reads for half as long, and so on.
     #[arg(long, value_name = "SHARE", default_value = "0%", value_parser = parse_share)]
     pub slow: f64,
@@ -66,32 +62,13 @@ pub struct Mix {
     pub storm_every: Duration,
 }
 
-/// A worker's first line of input. The end of its input makes it report once more and stop.
-#[derive(Serialize, Deserialize)]
-pub struct Assignment {
-    pub plan: Plan,
-    pub viewers: Range<usize>,
-}
-
-/// Each later line.
+/// The stages of a run, which the leading process announces to its workers.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     #[default]
     Gathering,
     /// Traffic and latency count, and churn and storms go on.
     Measuring,
-    /// Those who were cut off last are given time to return.
+    /// Viewers who were cut off last are given time to return.
     Settling,
-}
-
-/// What a worker has seen since its last note. It sends one at the end of each second and of each phase.
-#[derive(Serialize, Deserialize)]
-pub struct Note {
-    /// Since 1970.
-    pub second: u64,
-    pub phase: Phase,
-    pub held: usize,
-    /// Counted only in the last note.
-    pub behind: usize,
-    pub tally: Tally,
 }

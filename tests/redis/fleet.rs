@@ -246,7 +246,8 @@ async fn a_thousand_boards_share_a_few_connections() {
     let boards: String = (0..1000)
         .map(|number| format!("[[board]]\nid = 'g/m{number}'\nzset = 'lb:{number}'\n"))
         .collect();
-    let service = Service::start(&format!("--redis {}", redis.url()), &boards);
+    // A debug build on a busy machine cannot publish this many boards in a second.
+    let service = Service::start(&format!("--redis {} --tick 5s", redis.url()), &boards);
     let mut viewers = Vec::new();
     for number in 0..1000 {
         viewers.push(service.spectator(&format!("g/m{number}/current")).await);

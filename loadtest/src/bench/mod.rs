@@ -19,7 +19,8 @@ use contender::{Arena, Programs, is_installed};
 
 use crate::{
     costs::{Costs, Kind, Measurement, Mode, name},
-    grouped, write_json,
+    files::write_json,
+    numbers::grouped,
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

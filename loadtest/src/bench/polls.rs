@@ -62,7 +62,7 @@ async fn poll(
 pub async fn compare(arena: &Arena<'_>, rounds: u32) -> anyhow::Result<()> {
     let ours = arena.start(Kind::Grandstand, Mode::Sse).await?;
     let path = format!("{}/top", ours.endpoint.season_path());
-    let mut client = Client::new(ours.endpoint.clone(), tls_settings(None)?);
+    let client = Client::new(ours.endpoint.clone(), tls_settings(None)?);
     let mut servers = Vec::new();
     for (name, way) in NGINX_WAYS {
         let settings = format!(

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     costs::{Kind, Mode},
-    grouped,
+    numbers::grouped,
 };
 
 /// About as many players as the gateway finds in a tick, most of them on pages that it reads for others.

@@ -64,7 +64,7 @@ async fn gather(
         authority: Some(arena.certificate()),
         viewers,
         ramp,
-        mix: Default::default(),
+        disruptions: Default::default(),
         scores_are_times: false,
         pins: audience.pins.clone(),
         longest_delay: audience.longest_delay,

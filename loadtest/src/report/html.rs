@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plotters::prelude::*;
 
-use super::{Report, Second};
-use crate::grouped;
+use super::summary::{Report, Second};
+use crate::numbers::grouped;
 
 const COLOURS: [RGBColor; 2] = [RGBColor(20, 70, 224), RGBColor(224, 30, 65)];
 const URLS_SHOWN: usize = 5;

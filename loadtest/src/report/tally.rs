@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Spread;
+use super::distribution::Distribution;
 
-/// A server could make up a new cause each time.
+/// Further causes are counted together, because a server could give a new one each time.
 const MOST_CAUSES: usize = 50;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Tally {
-    /// Those of the board.
+    /// Frames that carried the board or its status.
     pub frames: u64,
-    /// Those about followed players.
+    /// Frames about followed players.
     pub around_frames: u64,
     /// How many viewers were `shown` their pinned player at the end, and how many were given each reason why not.
     pub pins: BTreeMap<String, u64>,
@@ -29,23 +29,23 @@ pub struct Tally {
     /// Full frames in place of diffs, as a viewer gets after lagging.
     pub skips: u64,
     pub connects: u64,
-    /// Not those that the mix caused.
+    /// Lost connections, apart from those that churn and storms cut on purpose.
     pub disconnects: u64,
     /// The most time that one diff spanned. On a board that changes each tick, more than a tick means merged ticks.
     pub longest_step_ms: u64,
-    /// From dialling to the first frame.
-    pub connect_ms: Spread,
-    /// From losing a connection to the first frame of the next.
-    pub outage_ms: Spread,
-    /// From the start of a version's tick to its arrival.
-    pub latency_ms: Spread,
-    /// From each of the load tester's own writes to its arrival.
-    pub write_latency_ms: Spread,
+    /// The time from connecting to the first frame.
+    pub connect_ms: Distribution,
+    /// The time from losing a connection to the first frame of the next.
+    pub outage_ms: Distribution,
+    /// The time from the start of a version's tick to its arrival.
+    pub latency_ms: Distribution,
+    /// The time from each of the load tester's own writes to its arrival.
+    pub write_latency_ms: Distribution,
     /// The most that each frame can have waited for the load tester to read it.
-    pub generator_delay_ms: Spread,
+    pub generator_delay_ms: Distribution,
     /// How late the load tester dialled, or sent a read.
-    pub dial_delay_ms: Spread,
-    /// By kind of read.
+    pub dial_delay_ms: Distribution,
+    /// The answers to each kind of read.
     pub reads: BTreeMap<String, Reads>,
     /// Why connections failed or ended, and how often.
     pub errors: BTreeMap<String, u64>,
@@ -53,12 +53,12 @@ pub struct Tally {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Reads {
-    /// Those with no answer, or one that this kind should never get.
+    /// Reads that got no answer, or one that this kind should never get.
     pub failed: u64,
-    /// By HTTP status, or by why there was none.
+    /// How many reads got each HTTP status, or got none for each cause.
     pub answers: BTreeMap<String, u64>,
-    /// From when each was due.
-    pub latency_ms: Spread,
+    /// The time from when each read was due to its answer.
+    pub latency_ms: Distribution,
 }
 
 pub fn count(causes: &mut BTreeMap<String, u64>, cause: &str, times: u64) {
@@ -116,7 +116,7 @@ impl Tally {
     }
 
     /// Faults and connects count from the start of a run; traffic only while it is being measured.
-    pub fn forget_traffic(&mut self) {
+    pub fn clear_traffic(&mut self) {
         [
             self.frames,
             self.around_frames,
@@ -134,14 +134,14 @@ impl Tally {
         self.bytes as f64 / self.frames.max(1) as f64
     }
 
-    /// Why the figures may say more about the load tester than about the server, if so.
-    pub fn generator_complaint(&self) -> Option<String> {
+    /// Returns the reason, if the figures may say more about the load tester than about the server.
+    pub fn bottleneck_reason(&self) -> Option<String> {
         let [reading, latency, dialling] = [
             &self.generator_delay_ms,
             &self.latency_ms,
             &self.dial_delay_ms,
         ]
-        .map(|spread| spread.ms_at(0.99).unwrap_or(0.0));
+        .map(|distribution| distribution.ms_at(0.99).unwrap_or(0.0));
         if reading > (latency / 2.0).max(100.0) {
             Some(format!(
                 "frames waited up to {reading:.0} ms (p99) for it to read them"

@@ -1,9 +1,9 @@
-//! Whether a run passed.
+//! Decides whether a run passed.
 
 use std::time::Duration;
 
-use super::Report;
-use crate::{grouped, parse_share};
+use super::summary::Report;
+use crate::numbers::{grouped, parse_share};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Thresholds")]
@@ -11,13 +11,13 @@ pub struct Thresholds {
     /// The share of the viewers that must be held, and on the current board, at the end.
     #[arg(long, value_name = "SHARE", default_value = "100%", value_parser = parse_share)]
     min_held: f64,
-    /// For the 99th percentile from publishing to receiving.
+    /// The limit for the 99th percentile from publishing to receiving.
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     max_latency: Option<Duration>,
-    /// For the 99th percentile from dialling to the first frame.
+    /// The limit for the 99th percentile from dialling to the first frame.
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     max_connect: Option<Duration>,
-    /// For the 99th percentile of each kind of read.
+    /// The limit for the 99th percentile of each kind of read.
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     max_read: Option<Duration>,
     /// Reads that may fail. Those of viewers that are limited or shed have not failed.
@@ -84,8 +84,8 @@ impl Thresholds {
             .reads
             .iter()
             .map(|(kind, reads)| (kind.as_str(), &reads.latency_ms, self.max_read));
-        for (name, spread, most) in streams.into_iter().chain(reads) {
-            match (spread.ms_at(0.99), most) {
+        for (name, distribution, most) in streams.into_iter().chain(reads) {
+            match (distribution.ms_at(0.99), most) {
                 (Some(p99), Some(most)) if p99 > most.as_secs_f64() * 1000.0 => {
                     failures.push(format!("{name} took {p99:.1} ms at p99, over {most:?}"))
                 }

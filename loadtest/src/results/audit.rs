@@ -1,4 +1,4 @@
-//! Holds a board against the results that were sent to it. It must have been empty, and keep the sum.
+//! Checks a board against the results that were sent to it. The board must have been empty, and keep the sum.
 
 use std::{
     cmp::Reverse,
@@ -12,10 +12,10 @@ use hyper::Request;
 use serde::Deserialize;
 use tokio::time::sleep;
 
-use super::PLAYER_PREFIX;
 use crate::{
-    grouped,
     http::{Client, read_body},
+    numbers::grouped,
+    result_sender::PLAYER_PREFIX,
 };
 
 const MOST_CHECKED: usize = 50_000;
@@ -44,11 +44,11 @@ impl Entry {
         self.player_id
             .strip_prefix(PLAYER_PREFIX)
             .and_then(|number| number.parse().ok())
-            .context("the board has a stranger")
+            .context("the board has a player who is not from this test")
     }
 }
 
-/// One more than each player's sum, or 0 before their first result.
+/// For each player, the sum of the scores plus 1, or 0 before the first result.
 pub struct Audit(Vec<AtomicU64>);
 
 impl Audit {
@@ -60,8 +60,8 @@ impl Audit {
         )
     }
 
-    /// Before it is sent.
-    pub fn note(&self, player: u64, score: u64) {
+    /// Adds a result to the player's sum. Call it before the result is sent.
+    pub fn record(&self, player: u64, score: u64) {
         self.0[player as usize].update(Relaxed, Relaxed, |sum| sum.max(1) + score);
     }
 
@@ -70,14 +70,12 @@ impl Audit {
     }
 
     /// Returns only if the top is ever wrong: if it loses rows, a place's score falls, or a player has too much.
-    pub async fn watch(&self, mut client: Client) -> anyhow::Result<()> {
-        let (path, mut last) = (
-            format!("{}/top", client.endpoint.season_path()),
-            Board {
-                version: 0,
-                entries: Vec::new(),
-            },
-        );
+    pub async fn watch(&self, client: &Client) -> anyhow::Result<()> {
+        let path = format!("{}/top", client.endpoint.season_path());
+        let mut last = Board {
+            version: 0,
+            entries: Vec::new(),
+        };
         loop {
             sleep(LOOK_EVERY).await;
             let Ok(Some(top)) = client.get_json(&path).await else {
@@ -109,7 +107,7 @@ impl Audit {
 
     /// Checks scores and ranks: of everyone, or on a large board of a sample that is denser near the top.
     /// After a fill, ties are known to go by the players' numbers.
-    pub async fn check(&self, mut client: Client, is_filled: bool) -> anyhow::Result<()> {
+    pub async fn check(&self, client: &Client, is_filled: bool) -> anyhow::Result<()> {
         let mut sorted: Vec<(Reverse<u64>, usize)> = (0..self.0.len())
             .filter_map(|player| Some((Reverse(self.sum(player)?), player)))
             .collect();
@@ -130,7 +128,7 @@ impl Audit {
                 .iter()
                 .map(|&index| (sorted[index].1, index))
                 .collect();
-            let entries = read(&mut client, wanted.keys()).await?;
+            let entries = read(client, wanted.keys()).await?;
             ensure!(
                 entries.len() == wanted.len(),
                 "{} players whose results were acknowledged are missing",
@@ -167,11 +165,9 @@ impl Audit {
                     "{id} was given rank {given} ± {}, but has {best}",
                     entry.error_bound
                 );
-                (estimates, worst, widest) = (
-                    estimates + usize::from(entry.rank.is_none()),
-                    worst.max(error),
-                    widest.max(entry.error_bound),
-                );
+                estimates += usize::from(entry.rank.is_none());
+                worst = worst.max(error);
+                widest = widest.max(entry.error_bound);
             }
         }
         ensure!(
@@ -195,9 +191,9 @@ impl Audit {
     }
 }
 
-/// It waits while the ranking is away, or reads are limited.
+/// Reads the players' ranks. It tries again while the ranking is unavailable or reads are limited.
 async fn read(
-    client: &mut Client,
+    client: &Client,
     players: impl Iterator<Item = &usize>,
 ) -> anyhow::Result<Vec<Entry>> {
     let body =

@@ -9,14 +9,14 @@ use std::{
 use anyhow::ensure;
 use grandstand::cli::raise_descriptor_limit;
 
-use crate::{grouped, plan::Plan};
+use crate::{numbers::grouped, plan::Plan};
 
 const SPARE_DESCRIPTORS: usize = 32;
-/// Fewer are not worth a process of their own.
+/// Fewer viewers than this are not worth a process of their own.
 const VIEWERS_PER_CORE: usize = 5000;
 /// Linux searches slowly for a free port once half of its range, about 14,000, is taken.
 const VIEWERS_PER_SOURCE: usize = 4000;
-/// The kernel's part and ours.
+/// The memory of one socket, in the kernel and in the worker together.
 const BYTES_PER_SOCKET: usize = 5000;
 const BYTES_PER_TLS_SESSION: usize = 12_000;
 
@@ -29,7 +29,7 @@ pub struct Machine {
     ceilings: Vec<(&'static str, usize)>,
 }
 
-/// The numbers in one of Linux's settings. Other systems have none.
+/// Returns the numbers in one of Linux's settings. Other systems have none.
 fn setting(name: &str) -> Vec<usize> {
     let text = std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/")))
         .unwrap_or_default();
@@ -74,7 +74,7 @@ impl Machine {
         let spare = self.descriptors.saturating_sub(SPARE_DESCRIPTORS);
         let room = spare.saturating_sub(streams).max(spare / 2);
         let needed = plan.viewers.div_ceil(room.max(1));
-        // The leading process has three for each worker.
+        // The leading process needs three open files for each worker.
         ensure!(
             room > 0 && needed * 3 <= spare,
             "{} open files a process are too few for {} viewers; raise `ulimit -Hn`",
@@ -93,7 +93,7 @@ impl Machine {
         Ok(count.min(plan.viewers))
     }
 
-    /// The given addresses, or else as many as the crowd needs of those that can reach the gateways.
+    /// Returns the given addresses, or else as many as the crowd needs of those that can reach the gateways.
     pub fn sources(&self, plan: &Plan, given: &[IpAddr]) -> anyhow::Result<Vec<IpAddr>> {
         let mut viewers_at = HashMap::<_, usize>::new();
         for endpoint in &plan.endpoints {
@@ -120,7 +120,7 @@ impl Machine {
             }
             given.to_vec()
         } else if is_loopback && cfg!(target_os = "linux") {
-            // Enough for all to end up at one gateway.
+            // There are enough addresses even if all viewers end up at one gateway.
             (0..plan.viewers.div_ceil(VIEWERS_PER_SOURCE) as u32)
                 .map(|step| Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + step).into())
                 .collect()
@@ -177,7 +177,7 @@ impl Machine {
     }
 }
 
-/// The addresses of the same kind on the same interface.
+/// Returns the addresses of the same family on the same interface.
 fn neighbours_of(local: IpAddr) -> std::io::Result<Vec<IpAddr>> {
     let all = if_addrs::get_if_addrs()?;
     let Some(own) = all.iter().find(|interface| interface.ip() == local) else {
@@ -205,7 +205,7 @@ mod tests {
             format!("ws://{address}/v2/boards/g/m/all").parse().unwrap(),
             address.parse().unwrap(),
         );
-        let (ramp, mix) = Default::default();
+        let (ramp, disruptions) = Default::default();
         Plan {
             pins: Vec::new(),
             longest_delay: 0,
@@ -214,7 +214,7 @@ mod tests {
             authority: None,
             viewers,
             ramp,
-            mix,
+            disruptions,
             scores_are_times: false,
         }
     }

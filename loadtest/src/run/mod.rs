@@ -20,7 +20,6 @@ use grandstand::{
     board::stream_url, client::with_compact_frames, frame::MAX_DELAY, gateway::clock::unix_ms,
 };
 pub use machine::Machine;
-pub use preflight::endpoints;
 use progress::Progress;
 use readers::Readers;
 use tokio::time::{Instant, sleep};
@@ -28,17 +27,17 @@ use url::Url;
 
 use crate::{
     crowd::Crowd,
-    grouped,
     http::{Client, tls_settings},
-    plan::{Mix, Phase, Plan},
+    numbers::grouped,
+    plan::{Disruptions, Phase, Plan},
     report::{Output, Report},
 };
 
 const DEFAULT_CONNECTS_PER_SECOND: f64 = 4000.0;
 const PROGRESS_EVERY: Duration = Duration::from_millis(500);
-/// The longest backoff, and time to connect.
+/// This covers a viewer's longest backoff, and its time to connect.
 const LONGEST_SETTLING: Duration = Duration::from_secs(35);
-/// Each worker is sent them all. Past this many, viewers share players.
+/// Each worker is sent all pinned ids. Past this many, viewers share players.
 const MOST_PINS: usize = 100_000;
 const MOST_READS_FOR_PINS: usize = 5000;
 const LONGEST_STAGE: Duration = Duration::from_hours(7 * 24);
@@ -81,7 +80,7 @@ pub struct Options {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    mix: Mix,
+    disruptions: Disruptions,
     #[command(flatten)]
     readers: readers::Options,
     #[command(flatten)]
@@ -93,9 +92,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let ramp = options.ramp.unwrap_or(Duration::from_secs_f64(
         viewers as f64 / DEFAULT_CONNECTS_PER_SECOND,
     ));
-    let Mix {
+    let Disruptions {
         stall, storm_every, ..
-    } = options.mix;
+    } = options.disruptions;
     ensure!(
         [ramp, options.warm_up, options.duration, stall]
             .iter()
@@ -107,7 +106,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         "--stall and --storm-every must be more than 0s"
     );
     ensure!(
-        options.mix.storm == 0.0 || storm_every / 2 < options.duration,
+        options.disruptions.storm == 0.0 || storm_every / 2 < options.duration,
         "the first storm would come after the run; shorten --storm-every"
     );
     ensure!(
@@ -116,16 +115,21 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         options.urls.len()
     );
     options.output.check()?;
-    let (machine, tls) = (Machine::this()?, tls_settings(options.ca.as_deref())?);
+    let machine = Machine::this()?;
+    let tls = tls_settings(options.ca.as_deref())?;
     let inspections = stream::iter(&options.urls)
         .map(|url| preflight::inspect(url, tls.clone()))
         .buffered(8);
     let (endpoints, clocks_read): (Vec<Vec<_>>, Vec<bool>) = inspections.try_collect().await?;
     let endpoints = endpoints.concat();
-    let clock_offset_ms = endpoints
-        .iter()
-        .map(|endpoint| endpoint.clock_offset_ms)
-        .max_by_key(|offset| offset.unsigned_abs());
+    let clock_offset_ms = if clocks_read.contains(&false) {
+        None
+    } else {
+        endpoints
+            .iter()
+            .map(|endpoint| endpoint.clock_offset_ms)
+            .max_by_key(|offset| offset.unsigned_abs())
+    };
 
     let has_delay = endpoints
         .iter()
@@ -148,7 +152,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         authority: options.ca.clone(),
         viewers,
         ramp,
-        mix: options.mix,
+        disruptions: options.disruptions,
         scores_are_times: options.writer.is_on(),
         pins: Vec::new(),
         longest_delay: options.delays,
@@ -192,7 +196,6 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         Some(failure) = OptionFuture::from(writer.map(writer::Writer::run)) => mishaps.push(format!("{failure:#}")),
         _ = tokio::signal::ctrl_c() => {}
     }
-    let clock_offset_ms = clock_offset_ms.filter(|_| !clocks_read.contains(&false));
     let report = crowd.finish().await?;
     if plan.scores_are_times && report.tally.write_latency_ms.ms_at(1.0).is_none() {
         mishaps
@@ -233,8 +236,8 @@ async fn hold(
     // The reads that are still out are the slowest, and must count.
     reading.join_all().await;
     crowd.add(unix_ms() / 1000, &readers.take_tally());
-    if options.mix.churn > 0 || options.mix.storm > 0.0 {
-        // Until each worker has reported once more, a whole crowd is old news.
+    if options.disruptions.churn > 0 || options.disruptions.storm > 0.0 {
+        // Until each worker has reported once more, the count of viewers is out of date.
         pass(crowd, "settling", Duration::from_millis(1100), &|_| false).await?;
         pass(crowd, "settling", LONGEST_SETTLING, &Crowd::is_whole).await?;
     }

@@ -33,14 +33,15 @@ fn ids(page: &Value) -> Vec<String> {
 
 /// Returns at least one id, in random order. There are fewer than were asked for if the board has no more.
 pub async fn draw(
-    mut client: Client,
+    client: Client,
     Draw {
         players,
         among_the_best,
         most_reads,
     }: Draw,
 ) -> anyhow::Result<Vec<String>> {
-    let (season, mut pace) = (client.endpoint.season_path(), interval(BETWEEN_READS));
+    let season = client.endpoint.season_path();
+    let mut pace = interval(BETWEEN_READS);
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut get = async |path: String| {
         pace.tick().await;

@@ -5,9 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{crowd::Crowd, grouped};
+use crate::{crowd::Crowd, numbers::grouped};
 
-/// Where a line cannot be rewritten.
+/// A new line is printed this often when standard error is not a terminal.
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
 pub struct Progress {

@@ -1,6 +1,6 @@
 //! Lobby polls and "around me" calls, at fixed rates however slowly they are answered.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{anyhow, ensure};
 use bytes::Bytes;
@@ -23,7 +23,7 @@ use crate::{
     report::{Tally, count},
 };
 
-/// For each kind of read. At 10,000 a second, each may take 400 ms.
+/// This many reads of each kind may be under way. At 10,000 a second, each may then take 400 ms.
 const MOST_CONNECTIONS: usize = 4000;
 const PLAYERS: Draw = Draw {
     players: 10_000,
@@ -57,7 +57,7 @@ pub struct Options {
 /// A path below the season's, and its `Authorization`.
 type Read = (String, Option<String>);
 
-struct Kind {
+struct ReadKind {
     name: &'static str,
     rate: u32,
     /// A player may have left the board, and viewers are meant to be limited and shed.
@@ -67,7 +67,7 @@ struct Kind {
 
 #[derive(Clone)]
 pub struct Readers {
-    kinds: Vec<Arc<Kind>>,
+    kinds: Vec<Arc<ReadKind>>,
     endpoints: Vec<Endpoint>,
     tls: Arc<ClientConfig>,
     tally: Arc<Mutex<Tally>>,
@@ -108,25 +108,25 @@ impl Readers {
             )?;
             anyhow::Ok((path(id), Some(format!("Bearer {token}"))))
         };
-        let with_tokens = players
-            .iter()
-            .filter(|_| around_players > 0)
-            .map(with_token)
-            .collect::<Result<_, _>>()?;
+        let with_tokens = if around_players > 0 {
+            players.iter().map(with_token).collect::<Result<_, _>>()?
+        } else {
+            Vec::new()
+        };
         let kinds = [
-            Kind {
+            ReadKind {
                 name: "polls",
                 rate: polls,
                 right_answers: &[200],
                 reads: vec![("top".to_owned(), None)],
             },
-            Kind {
+            ReadKind {
                 name: "around",
                 rate: around,
                 right_answers: &[200, 404, 429, 503],
                 reads: players.iter().map(|id| (path(id), None)).collect(),
             },
-            Kind {
+            ReadKind {
                 name: "around_players",
                 rate: around_players,
                 right_answers: &[200, 404],
@@ -159,15 +159,14 @@ impl Readers {
     }
 
     /// A read that finds no idle connection opens one, so that a slow answer does not hold up the next.
-    async fn send_all(self, kind: Arc<Kind>, time: Duration) {
-        let (start, mut under_way, mut idle) = (Instant::now(), JoinSet::new(), VecDeque::new());
-        let mut new_clients = self
+    async fn send_all(self, kind: Arc<ReadKind>, time: Duration) {
+        let start = Instant::now();
+        let mut under_way = JoinSet::new();
+        let clients: Vec<_> = self
             .endpoints
             .iter()
-            .cycle()
-            .map(|endpoint| Client::new(endpoint.clone(), self.tls.clone()))
-            .take(MOST_CONNECTIONS);
-        idle.extend(new_clients.by_ref().take(self.endpoints.len()));
+            .map(|endpoint| Arc::new(Client::new(endpoint.clone(), self.tls.clone())))
+            .collect();
         for number in 0..(time.as_secs_f64() * f64::from(kind.rate)).ceil() as u64 {
             let due = start + Duration::from_secs_f64(number as f64 / f64::from(kind.rate));
             if due > Instant::now() {
@@ -176,17 +175,13 @@ impl Readers {
                 tokio::task::coop::consume_budget().await;
             }
             self.tally.lock().dial_delay_ms.record(due.elapsed());
-            idle.extend(std::iter::from_fn(|| under_way.try_join_next()).flatten());
-            match idle.pop_front().or_else(|| new_clients.next()) {
-                Some(client) => {
-                    drop(under_way.spawn(read(client, kind.clone(), due, self.tally.clone())))
-                }
-                None => note(
-                    &self.tally,
-                    &kind,
-                    Err(anyhow!("not sent, since {MOST_CONNECTIONS} were still out")),
-                    due,
-                ),
+            while under_way.try_join_next().is_some() {}
+            if under_way.len() < MOST_CONNECTIONS {
+                let client = clients[number as usize % clients.len()].clone();
+                under_way.spawn(read(client, kind.clone(), due, self.tally.clone()));
+            } else {
+                let refusal = anyhow!("not sent, since {MOST_CONNECTIONS} were still out");
+                record_answer(&self.tally, &kind, Err(refusal), due);
             }
         }
         under_way.join_all().await;
@@ -197,7 +192,12 @@ impl Readers {
     }
 }
 
-fn note(tally: &Mutex<Tally>, kind: &Kind, answer: anyhow::Result<StatusCode>, due: Instant) {
+fn record_answer(
+    tally: &Mutex<Tally>,
+    kind: &ReadKind,
+    answer: anyhow::Result<StatusCode>,
+    due: Instant,
+) {
     let mut tally = tally.lock();
     let reads = tally.reads.entry(kind.name.to_owned()).or_default();
     reads.failed += u64::from(
@@ -216,12 +216,7 @@ fn note(tally: &Mutex<Tally>, kind: &Kind, answer: anyhow::Result<StatusCode>, d
     reads.latency_ms.record(due.elapsed());
 }
 
-async fn read(
-    mut client: Client,
-    kind: Arc<Kind>,
-    due: Instant,
-    tally: Arc<Mutex<Tally>>,
-) -> Client {
+async fn read(client: Arc<Client>, kind: Arc<ReadKind>, due: Instant, tally: Arc<Mutex<Tally>>) {
     let (path, authorization) = &kind.reads[fastrand::usize(..kind.reads.len())];
     let mut request = Request::get(format!("{}/{path}", client.endpoint.season_path()))
         .header(header::ACCEPT_ENCODING, "gzip");
@@ -233,6 +228,5 @@ async fn read(
         let status = response.status();
         read_body(response).await.map(|_| status)
     };
-    note(&tally, &kind, exchange.await, due);
-    client
+    record_answer(&tally, &kind, exchange.await, due);
 }

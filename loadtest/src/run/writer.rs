@@ -11,10 +11,10 @@ use redis::cmd;
 
 use crate::{
     http::Client,
-    results::{PLAYER_PREFIX, Signer},
+    result_sender::{PLAYER_PREFIX, ResultSender},
 };
 
-/// More than the top 100, so that within a tick no write replaces another.
+/// There are more members than the top 100 holds, so that within a tick no write replaces another.
 const MEMBERS: u64 = 1000;
 
 #[derive(clap::Args)]
@@ -42,57 +42,57 @@ impl Options {
 }
 
 pub struct Writer {
-    way: Way,
+    destination: Destination,
     mean_pause: Duration,
 }
 
-enum Way {
+enum Destination {
     SortedSet(Link, String),
-    Results(Box<Signer>),
+    Results(Box<ResultSender>),
 }
 
 impl Writer {
-    /// `client` leads to the first URL.
+    /// Returns `None` unless the options ask for writes. `client` is connected to the first URL.
     pub async fn connect(options: &Options, client: Client) -> anyhow::Result<Option<Self>> {
-        // A full board from the start, so that a full frame has its real size.
-        let way = match (
+        // The board is filled first, so that a full frame has its real size.
+        let destination = match (
             &options.signing_key,
             options.redis.as_ref().zip(options.zset.clone()),
         ) {
             (Some(key), _) => {
-                let mut signer = Signer::connect(client, key).await?;
-                signer
+                let sender = ResultSender::connect(client, key).await?;
+                sender
                     .send(
                         &(0..MEMBERS)
                             .map(|member| (member, unix_ms()))
                             .collect::<Vec<_>>(),
                     )
                     .await?;
-                Way::Results(signer.into())
+                Destination::Results(sender.into())
             }
-            (_, Some((url, key))) => Way::SortedSet(fill_set(url, &key).await?, key),
+            (_, Some((url, key))) => Destination::SortedSet(fill_set(url, &key).await?, key),
             _ => return Ok(None),
         };
         Ok(Some(Self {
-            way,
+            destination,
             mean_pause: Duration::from_secs(1) / options.writes,
         }))
     }
 
     /// Returns only if a write fails.
-    pub async fn run(mut self) -> anyhow::Error {
+    pub async fn run(self) -> anyhow::Error {
         for member in (0..MEMBERS).cycle() {
             tokio::time::sleep(self.mean_pause.mul_f64(2.0 * fastrand::f64())).await;
-            let written = match &mut self.way {
-                Way::SortedSet(link, key) => {
+            let written = match &self.destination {
+                Destination::SortedSet(link, key) => {
                     let write = cmd("ZADD")
-                        .arg(&*key)
+                        .arg(key)
                         .arg(unix_ms())
                         .arg(format!("{PLAYER_PREFIX}{member}"))
                         .take();
                     link.query::<()>(key, &write).await.map_err(Into::into)
                 }
-                Way::Results(signer) => signer.send(&[(member, unix_ms())]).await.map(drop),
+                Destination::Results(sender) => sender.send(&[(member, unix_ms())]).await.map(drop),
             };
             if let Err(error) = written {
                 return error.context("cannot write a score");

@@ -6,11 +6,11 @@ use grandstand::{client::Backoff, gateway::HIGHEST_LEVEL};
 use serde::Serialize;
 
 use super::{
-    Fleet,
+    fleet::Fleet,
     gateway::{Gateway, STEP, VirtualClock, Work},
 };
 
-/// Long enough for the fleet's ordinary shed level to show.
+/// The fleet runs for this long first, so that it reaches its ordinary shed level.
 const BEFORE_THE_LOSS: Duration = Duration::from_secs(15);
 pub const LONGEST: Duration = Duration::from_mins(10);
 
@@ -55,8 +55,8 @@ pub fn lose_gateways(fleet: &Fleet, count: usize) -> Recovery {
     follow_loss(fleet, count, |_| false)
 }
 
-/// Whether every viewer returns with no tick merged and no newcomer shed, and nothing is shed at the end.
-pub fn comes_through(fleet: &Fleet, count: usize) -> bool {
+/// Returns true if every viewer returns with no tick merged and no newcomer shed, and nothing is shed at the end.
+pub fn survives_loss(fleet: &Fleet, count: usize) -> bool {
     let has_failed = |recovery: &Recovery| {
         recovery.merged_ticks > 0 || recovery.highest_shed_level == HIGHEST_LEVEL
     };

@@ -17,7 +17,7 @@ use grandstand::{
     },
 };
 
-use super::Fleet;
+use super::fleet::Fleet;
 
 pub const STEP: Duration = Duration::from_millis(10);
 /// The page asks for a pinned player this often.

@@ -1,23 +1,23 @@
 //! `grandstand-load simulate`: how many gateways a crowd needs, what it sends, and how it survives losing some.
 
 mod failure;
+mod fleet;
 mod gateway;
 
 use std::{fmt, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
-use failure::{LONGEST, Recovery, comes_through, lose_gateways};
+use failure::{LONGEST, Recovery, lose_gateways, survives_loss};
+use fleet::Fleet;
 use grandstand::{cli::parse_tick, gateway::Limits};
 use serde::Serialize;
 
 use crate::{
     costs::{Costs, Kind, Measurement, Mode, name},
-    grouped, parse_share, read_json, write_json,
+    files::{read_json, write_json},
+    numbers::{grouped, parse_share},
 };
 
-/// Ethernet, IPv4, and TCP with timestamps.
-const PACKET_HEADERS: f64 = 66.0;
-const PACKET_PAYLOAD: f64 = 1448.0;
 /// What a frame costs among 100,000 sockets or more, against `bench`'s 18,000. Measured by `scenarios/crowd`.
 const LARGE_CROWD: f64 = 1.15;
 const MOST_GATEWAYS: u32 = 2000;
@@ -60,58 +60,28 @@ pub struct Options {
     json: Option<PathBuf>,
 }
 
-/// Everything but the number of gateways.
-struct Fleet {
-    viewers: usize,
-    cores: f64,
-    tick: Duration,
-    costs: Costs,
-    limits: Limits,
-    lose: f64,
-    detection: Duration,
-    pinned: f64,
-}
-
-impl Fleet {
-    fn lost_of(&self, gateways: usize) -> usize {
-        // Less a little, so that a third of nine is not just over three.
-        ((gateways as f64 * self.lose - 1e-9).ceil() as usize).min(gateways - 1)
-    }
-
-    fn egress_bytes(&self, frames: f64, connects: f64) -> f64 {
-        let in_packets = |bytes: f64| bytes + (bytes / PACKET_PAYLOAD).ceil() * PACKET_HEADERS;
-        frames * in_packets(self.costs.bytes_per_frame)
-            + connects * in_packets(self.costs.bytes_per_connect)
-    }
-
-    fn sweep_share(&self, gateways: usize) -> f64 {
-        self.viewers as f64 / gateways as f64 * self.costs.cpu_us_per_frame
-            / self.cores
-            / self.tick.as_micros() as f64
-    }
-
-    /// Reads are left out: their budget is a setting, and the store's capacity is not modelled.
-    fn fewest_gateways(&self) -> anyhow::Result<usize> {
-        let without_reads = Self {
-            pinned: 0.0,
-            limits: self.limits.clone(),
-            ..*self
-        };
-        let has_room = |count: &usize| {
-            let survivors = count - self.lost_of(*count);
-            self.sweep_share(survivors) < 1.0 && survivors * self.limits.viewers >= self.viewers
-        };
-        let is_too_few = |&count: &usize| !comes_through(&without_reads, count);
-        let counts: Vec<usize> = (2..=MOST_GATEWAYS as usize).filter(has_room).collect();
-        // Close to the least first, since a large fleet takes longer to simulate.
-        let bound = (0..12)
-            .map(|power| (4 << power).min(counts.len()))
-            .find(|&bound| bound > 0 && !is_too_few(&counts[bound - 1]));
-        let bound = bound.with_context(|| {
-            format!("more than {MOST_GATEWAYS} such gateways are needed; give each more cores")
-        })?;
-        Ok(counts[counts[..bound - 1].partition_point(is_too_few)])
-    }
+/// Returns the fewest gateways that survive the loss. Reads are left out: their
+/// budget is a setting, and the store's capacity is not modelled.
+fn fewest_gateways(fleet: &Fleet) -> anyhow::Result<usize> {
+    let without_reads = Fleet {
+        pinned: 0.0,
+        limits: fleet.limits.clone(),
+        ..*fleet
+    };
+    let has_room = |count: &usize| {
+        let survivors = count - fleet.lost_of(*count);
+        fleet.sweep_share(survivors) < 1.0 && survivors * fleet.limits.viewers >= fleet.viewers
+    };
+    let is_too_few = |&count: &usize| !survives_loss(&without_reads, count);
+    let counts: Vec<usize> = (2..=MOST_GATEWAYS as usize).filter(has_room).collect();
+    // Small counts are tried first, since a large fleet takes longer to simulate.
+    let bound = (0..12)
+        .map(|power| (4 << power).min(counts.len()))
+        .find(|&bound| bound > 0 && !is_too_few(&counts[bound - 1]));
+    let bound = bound.with_context(|| {
+        format!("more than {MOST_GATEWAYS} such gateways are needed; give each more cores")
+    })?;
+    Ok(counts[counts[..bound - 1].partition_point(is_too_few)])
 }
 
 #[derive(Serialize)]
@@ -126,7 +96,7 @@ struct Answers {
     /// How much of each tick a gateway spends sending.
     sweep_share: f64,
     sweep_share_after_loss: f64,
-    /// Without the kernel's memory for sockets.
+    /// This leaves out the kernel's memory for sockets.
     resident_mb_each_after_loss: f64,
     gbit_per_s: f64,
     gb_per_hour: f64,
@@ -190,7 +160,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
 
     let gateways = options
         .gateways
-        .map_or_else(|| fleet.fewest_gateways(), |count| Ok(count as usize))?;
+        .map_or_else(|| fewest_gateways(&fleet), |count| Ok(count as usize))?;
     let survivors = gateways - fleet.lost_of(gateways);
     let bytes_per_second = fleet.egress_bytes(viewers as f64, 0.0) / tick.as_secs_f64();
     let answers = Answers {
@@ -395,7 +365,7 @@ mod tests {
     #[test]
     fn the_fleet_that_it_chooses_recovers_and_a_smaller_one_does_not() {
         let fleet = fleet(300_000);
-        let count = fleet.fewest_gateways().unwrap();
+        let count = fewest_gateways(&fleet).unwrap();
         let is_well = |count| {
             let recovery = lose_gateways(&fleet, count);
             (

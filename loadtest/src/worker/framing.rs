@@ -10,16 +10,16 @@ use tokio_tungstenite::tungstenite::protocol::frame::{
     coding::{Control, Data, OpCode},
 };
 
-/// Far above any real frame; a server that sends more is not a gateway.
+/// This is far above any real frame, so a server that sends more is not a gateway.
 pub const MAX_MESSAGE: usize = 4 << 20;
 const GZIP_HEADER_LENGTH: usize = 10;
-const PERSONAL_JSON: &[u8] = br#"{"type":"around"#;
-const PERSONAL_EVENT: &[u8] = br#"data: {"type":"around"#;
+const PLAYER_FRAME_JSON: &[u8] = br#"{"type":"around"#;
+const PLAYER_FRAME_EVENT: &[u8] = br#"data: {"type":"around"#;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum Encoding {
     Json,
-    /// Without its flush mark.
+    /// Compressed JSON without its closing flush mark, as WebSocket sends it.
     DeflatedJson,
     Events,
     DeflatedEvents,
@@ -27,16 +27,16 @@ pub enum Form {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Item<'a> {
-    Message(Form, &'a [u8]),
+    Message(Encoding, &'a [u8]),
     /// The JSON of a frame about a followed player, and whether it came inside a gzip stream.
-    Personal(&'a [u8], bool),
+    PlayerFrame(&'a [u8], bool),
     Ping(&'a [u8]),
 }
 
 /// The server refused the stream or ended it in good order. Any other error is a fault.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Ended(pub String);
+pub struct StreamEnded(pub String);
 
 type Sink<'a> = dyn FnMut(Item) -> anyhow::Result<()> + 'a;
 
@@ -93,7 +93,8 @@ fn feed(
 impl Framing {
     pub fn push(&mut self, bytes: &[u8], sink: &mut Sink) -> anyhow::Result<()> {
         feed(&mut self.unread, bytes, |bytes| match &mut self.body {
-            None => head(bytes, &mut self.body).map_err(|error| Ended(format!("{error:#}")).into()),
+            None => head(bytes, &mut self.body)
+                .map_err(|error| StreamEnded(format!("{error:#}")).into()),
             Some(Body::WebSocket { may_deflate }) => websocket_frame(bytes, *may_deflate, sink),
             Some(Body::Sse {
                 chunk_left: None,
@@ -109,7 +110,7 @@ impl Framing {
                 let httparse::Status::Complete((length, size)) = parsed else {
                     return Ok(0);
                 };
-                ensure!(size > 0, Ended("the server ended the stream".into()));
+                ensure!(size > 0, StreamEnded("the server ended the stream".into()));
                 *left = usize::try_from(size)?.saturating_add(2);
                 Ok(length)
             }
@@ -173,19 +174,21 @@ fn websocket_frame(bytes: &[u8], may_deflate: bool, sink: &mut Sink) -> anyhow::
         "a frame is compressed without agreement"
     );
     sink(match header.opcode {
-        OpCode::Data(Data::Text) if !header.rsv1 && payload.starts_with(PERSONAL_JSON) => {
-            Item::Personal(payload, false)
+        OpCode::Data(Data::Text) if !header.rsv1 && payload.starts_with(PLAYER_FRAME_JSON) => {
+            Item::PlayerFrame(payload, false)
         }
         OpCode::Data(Data::Text) => Item::Message(
             if header.rsv1 {
-                Form::DeflatedJson
+                Encoding::DeflatedJson
             } else {
-                Form::Json
+                Encoding::Json
             },
             payload,
         ),
         OpCode::Control(Control::Ping) => Item::Ping(payload),
-        OpCode::Control(Control::Close) => bail!(Ended("the server closed the connection".into())),
+        OpCode::Control(Control::Close) => {
+            bail!(StreamEnded("the server closed the connection".into()))
+        }
         opcode => bail!("the server sent a {opcode} frame"),
     })?;
     Ok(start + payload.len())
@@ -206,22 +209,23 @@ impl Events {
                     0
                 });
             }
-            let (form, length, text) = match bytes {
-                // The gateway sends `retry:`, `bye` and personal frames as a stored block with no flush after it.
+            let (encoding, length, text) = match bytes {
+                // The gateway sends `retry:`, `bye` and players' frames as a stored block with no flush after it.
                 [0, low, high, _, _, rest @ ..]
                     if self.is_gzip
-                        && (rest.starts_with(b"retry:") || rest.starts_with(PERSONAL_EVENT)) =>
+                        && (rest.starts_with(b"retry:")
+                            || rest.starts_with(PLAYER_FRAME_EVENT)) =>
                 {
                     let text = rest.get(..u16::from_le_bytes([*low, *high]).into());
-                    (Form::Events, text.map(|text| 5 + text.len()), 5)
+                    (Encoding::Events, text.map(|text| 5 + text.len()), 5)
                 }
                 _ if self.is_gzip => (
-                    Form::DeflatedEvents,
+                    Encoding::DeflatedEvents,
                     memmem::find(bytes, &FLUSH_MARK).map(|at| at + 4),
                     0,
                 ),
                 _ => (
-                    Form::Events,
+                    Encoding::Events,
                     memmem::find(bytes, b"\n\n").map(|at| at + 2),
                     0,
                 ),
@@ -229,13 +233,13 @@ impl Events {
             let Some(message) = length.map(|length| &bytes[text..length]) else {
                 return Ok(0);
             };
-            if form == Form::Events && message.starts_with(PERSONAL_EVENT) {
-                sink(Item::Personal(&message[b"data:".len()..], self.is_gzip))?;
+            if encoding == Encoding::Events && message.starts_with(PLAYER_FRAME_EVENT) {
+                sink(Item::PlayerFrame(&message[b"data:".len()..], self.is_gzip))?;
                 return Ok(text + message.len());
             }
-            // Each viewer gets a `retry:` of its own, which would make its history unlike any other.
-            if form == Form::DeflatedEvents || memmem::find(message, b"data:").is_some() {
-                sink(Item::Message(form, message))?;
+            // Each viewer gets a `retry:` of its own, which would make its state unlike any other.
+            if encoding == Encoding::DeflatedEvents || memmem::find(message, b"data:").is_some() {
+                sink(Item::Message(encoding, message))?;
             }
             Ok(text + message.len())
         })
@@ -273,23 +277,26 @@ mod tests {
         let gzip = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-encoding: gzip\r\n\r\n\
             \x1F\x8B\x08\0\0\0\0\0\0\xFF\0\x0A\0\xF5\xFFretry: 5\n\nab\0\0\xFF\xFF\0\x10\0\xEF\xFFretry:5\ndata:c\n\n";
         let websocket = b"HTTP/1.1 101 x\r\nsec-websocket-extensions: permessage-deflate\r\n\r\n\xC1\x02ab\x81\x01c";
-        type Message<'a> = (Form, &'a [u8]);
+        type Message<'a> = (Encoding, &'a [u8]);
         let cases: [(&[u8], [Message; 2]); 3] = [
             (
                 chunked,
                 [
-                    (Form::Events, b"data:ab\n\n"),
-                    (Form::Events, b"data:c\n\n"),
+                    (Encoding::Events, b"data:ab\n\n"),
+                    (Encoding::Events, b"data:c\n\n"),
                 ],
             ),
             (
                 gzip,
                 [
-                    (Form::DeflatedEvents, b"ab\0\0\xFF\xFF"),
-                    (Form::Events, b"retry:5\ndata:c\n\n"),
+                    (Encoding::DeflatedEvents, b"ab\0\0\xFF\xFF"),
+                    (Encoding::Events, b"retry:5\ndata:c\n\n"),
                 ],
             ),
-            (websocket, [(Form::DeflatedJson, b"ab"), (Form::Json, b"c")]),
+            (
+                websocket,
+                [(Encoding::DeflatedJson, b"ab"), (Encoding::Json, b"c")],
+            ),
         ];
         for ((response, expected), piece) in cases
             .into_iter()
@@ -301,7 +308,7 @@ mod tests {
                     Some(item),
                     expected
                         .next()
-                        .map(|(form, bytes)| Item::Message(form, bytes))
+                        .map(|(encoding, bytes)| Item::Message(encoding, bytes))
                 );
                 Ok(())
             };

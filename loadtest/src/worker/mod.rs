@@ -1,9 +1,9 @@
 //! A process that holds part of the crowd on one thread, with no task, buffer or decompressor per viewer.
 
+mod decoder;
+mod disruptions;
 mod framing;
-mod history;
-mod link;
-mod mischief;
+mod socket;
 mod stream;
 mod viewer;
 
@@ -17,19 +17,21 @@ use std::{
 };
 
 use anyhow::Context;
+use disruptions::{DisruptionSchedule, is_among};
 use flume::TryRecvError;
-use framing::Ended;
+use framing::StreamEnded;
 use grandstand::{cli::raise_descriptor_limit, gateway::clock::unix_ms};
-use link::Link;
 use mio::{Events, Interest, Poll, Token};
-use mischief::{Mischief, is_among};
 use rustls::{ClientConfig, ClientConnection};
+use socket::ViewerSocket;
 use stream::Stream;
 use viewer::{Role, Shared, Viewer};
 
 use crate::{
+    endpoint::ViewerOptions,
     http::tls_settings,
-    plan::{Assignment, Note, Phase, Plan, Wishes},
+    messages::{Assignment, WorkerReport},
+    plan::{Phase, Plan},
     report::count,
 };
 
@@ -38,12 +40,12 @@ const DIALS_PER_TURN: usize = 64;
 const LONGEST_SLEEP: Duration = Duration::from_millis(20);
 /// A worker that waits on its sockets is woken for each frame, at a cost to it and to a server on the same machine.
 /// So it lets frames gather, for this long for each worker that shares its core.
-const GATHER_FOR: Duration = Duration::from_millis(1);
+const BATCH_FOR: Duration = Duration::from_millis(1);
 const CHECK_EVERY_SECONDS: u64 = 3;
 
 struct Worker {
     plan: Plan,
-    /// The number, in the whole crowd, of the first of `viewers`. Witnesses come after the last.
+    /// The number, in the whole crowd, of the first of `viewers`. The reference viewers come last.
     first_number: usize,
     viewers: Vec<Viewer>,
     streams: Vec<Stream>,
@@ -51,15 +53,15 @@ struct Worker {
     poll: Poll,
     tls: Option<Arc<ClientConfig>>,
     shared: Shared,
-    mischief: Mischief,
-    gather_for: Duration,
+    schedule: DisruptionSchedule,
+    batch_for: Duration,
     started_at: Instant,
     phase: (Phase, Instant),
 }
 
 pub fn run() -> anyhow::Result<()> {
     raise_descriptor_limit()?;
-    let (sender, orders) = flume::unbounded();
+    let (sender, commands) = flume::unbounded();
     std::thread::spawn(move || {
         io::stdin()
             .lines()
@@ -67,18 +69,18 @@ pub fn run() -> anyhow::Result<()> {
             .try_for_each(|line| sender.send(line))
     });
     let mut worker = Worker::new(serde_json::from_str(
-        &orders.recv().context("no plan was given")?,
+        &commands.recv().context("no plan was given")?,
     )?)?;
     let (mut events, mut second) = (Events::with_capacity(EVENTS_PER_TURN), unix_ms() / 1000);
     loop {
         worker.take_turn(&mut events)?;
         if unix_ms() / 1000 != second {
-            if worker.plan.mix.slow > 0.0 || second % CHECK_EVERY_SECONDS == 0 {
-                worker.check_on_everyone();
+            if worker.plan.disruptions.slow > 0.0 || second % CHECK_EVERY_SECONDS == 0 {
+                worker.check_idle_viewers();
             }
             worker.report(std::mem::replace(&mut second, unix_ms() / 1000), 0)?;
         }
-        match orders.try_recv() {
+        match commands.try_recv() {
             Ok(order) => {
                 worker.report(second, 0)?;
                 worker.phase = (serde_json::from_str(&order)?, Instant::now());
@@ -122,16 +124,16 @@ impl Worker {
                                 .count(),
                         )
                     });
-            streams[stream].histories.viewers += 1;
+            streams[stream].decoder.viewers += 1;
             viewers.push(Viewer::new(
-                if is_among(number, plan.mix.slow) {
+                if is_among(number, plan.disruptions.slow) {
                     Role::Slow
                 } else {
                     Role::Plain
                 },
                 stream,
                 gateway,
-                plan.wishes_of(number),
+                plan.viewer_options(number),
             ));
         }
 
@@ -147,10 +149,10 @@ impl Worker {
         for (number, stream) in streams.iter_mut().enumerate() {
             dials.push(Reverse((now, viewers.len())));
             viewers.push(Viewer::new(
-                Role::Witness,
+                Role::Reference,
                 number,
                 stream.next_gateway(now),
-                Wishes::default(),
+                ViewerOptions::default(),
             ));
         }
 
@@ -169,12 +171,15 @@ impl Worker {
             shared: Shared {
                 tally: Default::default(),
                 buffer,
-                seats: Rc::default(),
+                held_count: Rc::default(),
                 scores_are_times: plan.scores_are_times,
                 caught_up_at: now,
             },
-            mischief: Mischief::new(plan.mix, numbers.len() as f64 / plan.viewers as f64),
-            gather_for: (GATHER_FOR * (plan.viewers / numbers.len()).div_ceil(cores) as u32)
+            schedule: DisruptionSchedule::new(
+                plan.disruptions,
+                numbers.len() as f64 / plan.viewers as f64,
+            ),
+            batch_for: (BATCH_FOR * (plan.viewers / numbers.len()).div_ceil(cores) as u32)
                 .min(LONGEST_SLEEP),
             started_at: now,
             phase: (Phase::default(), now),
@@ -199,7 +204,7 @@ impl Worker {
             }
         })?;
         let polled_at = Instant::now();
-        // Time asleep is no delay, but time past the timeout was spent waiting for a core.
+        // Time spent asleep delayed no frame, but time past the timeout was spent waiting for a core.
         self.shared.caught_up_at += (polled_at - before).min(timeout);
 
         let mut count = 0;
@@ -213,7 +218,7 @@ impl Worker {
             self.shared.caught_up_at = polled_at;
         }
         let now = Instant::now();
-        self.misbehave(now);
+        self.disrupt(now);
         let mut dialled = 0;
         while let Some(&Reverse((due, viewer))) = self
             .dials
@@ -227,7 +232,7 @@ impl Worker {
             dialled += 1;
         }
         if (1..EVENTS_PER_TURN).contains(&count) && dialled < DIALS_PER_TURN {
-            std::thread::sleep(self.gather_for.saturating_sub(polled_at.elapsed()));
+            std::thread::sleep(self.batch_for.saturating_sub(polled_at.elapsed()));
         }
         Ok(())
     }
@@ -243,22 +248,26 @@ impl Worker {
         let source = (self.first_number + index)
             .checked_rem(sources.len())
             .map(|turn| sources[turn]);
-        let tls = match self.tls.clone().filter(|_| endpoint.has_tls()) {
-            Some(settings) => Some(ClientConnection::new(settings, endpoint.server_name()?)?),
-            None => None,
+        let tls = match &self.tls {
+            Some(settings) if endpoint.has_tls() => Some(ClientConnection::new(
+                settings.clone(),
+                endpoint.server_name()?,
+            )?),
+            _ => None,
         };
-        let mut link = Link::dial(endpoint.address, source, viewer.role == Role::Slow, tls)?;
-        link.send(&if viewer.role == Role::Witness {
+        let mut socket =
+            ViewerSocket::dial(endpoint.address, source, viewer.role == Role::Slow, tls)?;
+        socket.send(&if viewer.role == Role::Reference {
             endpoint.with_full_frames().request()
         } else {
-            endpoint.with_wishes(&viewer.wishes).request()
+            endpoint.with_viewer_options(&viewer.options).request()
         })?;
         self.poll.registry().register(
-            &mut link.socket,
+            &mut socket.tcp,
             Token(index),
             Interest::READABLE | Interest::WRITABLE,
         )?;
-        viewer.begin(link, stream, now);
+        viewer.begin(socket, stream, now);
         Ok(())
     }
 
@@ -266,12 +275,12 @@ impl Worker {
         let viewer = &self.viewers[index];
         viewer.role == Role::Slow
             && viewer.is_held()
-            && self.mischief.is_stalled(index, now - self.started_at)
+            && self.schedule.is_stalled(index, now - self.started_at)
     }
 
     fn read(&mut self, index: usize, has_ended: bool) {
         let viewer = &mut self.viewers[index];
-        let mut read = || viewer.attend(&mut self.streams[viewer.stream], &mut self.shared);
+        let mut read = || viewer.read_and_reply(&mut self.streams[viewer.stream], &mut self.shared);
         // The first read may stop at the last data, and the second then finds the end.
         let outcome = read().and_then(|()| if has_ended { read() } else { Ok(()) });
         self.retry_if_failed(index, outcome);
@@ -290,12 +299,12 @@ impl Worker {
             .push(Reverse((now + wait.min(Duration::from_hours(24)), index)));
     }
 
-    fn misbehave(&mut self, now: Instant) {
+    fn disrupt(&mut self, now: Instant) {
         let (Phase::Measuring, since) = self.phase else {
             return;
         };
         for _ in 0..self
-            .mischief
+            .schedule
             .leavers(now - since)
             .min(self.viewers.len() as u64)
         {
@@ -305,7 +314,7 @@ impl Worker {
                 self.dials.push(Reverse((now, index)));
             }
         }
-        if let Some(share) = self.mischief.storm(now - since) {
+        if let Some(share) = self.schedule.storm(now - since) {
             let first = fastrand::usize(..1000);
             let held = self
                 .viewers
@@ -318,7 +327,7 @@ impl Worker {
     }
 
     /// Wakes slow viewers, and gives up on silent connections. Those are read first, in case the delay is ours.
-    fn check_on_everyone(&mut self) {
+    fn check_idle_viewers(&mut self) {
         let now = Instant::now();
         for index in 0..self.viewers.len() {
             let viewer = &self.viewers[index];
@@ -327,7 +336,10 @@ impl Worker {
             {
                 self.read(index, true);
                 if self.viewers[index].has_gone_silent(now) {
-                    self.retry_if_failed(index, Err(Ended("the server went silent".into()).into()));
+                    self.retry_if_failed(
+                        index,
+                        Err(StreamEnded("the server went silent".into()).into()),
+                    );
                 }
             }
         }
@@ -358,14 +370,18 @@ impl Worker {
     }
 
     fn report(&mut self, second: u64, behind: usize) -> anyhow::Result<()> {
-        let held = Rc::strong_count(&self.shared.seats) - 1;
-        let note = Note {
+        let held = Rc::strong_count(&self.shared.held_count) - 1;
+        let report = WorkerReport {
             second,
             phase: self.phase.0,
             held,
             behind,
             tally: std::mem::take(&mut self.shared.tally),
         };
-        Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&note)?)?)
+        Ok(writeln!(
+            io::stdout(),
+            "{}",
+            serde_json::to_string(&report)?
+        )?)
     }
 }

@@ -13,64 +13,64 @@ use grandstand::{
 };
 
 use super::{
-    framing::{Ended, Framing, Item, pong},
-    history::History,
-    link::Link,
+    decoder::DecoderState,
+    framing::{Framing, Item, StreamEnded, pong},
+    socket::ViewerSocket,
     stream::{Gateway, Stream},
 };
 use crate::{
-    plan::Wishes,
+    endpoint::ViewerOptions,
     report::{Tally, count},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Plain,
-    /// Its latency is its own doing, and is not counted.
+    /// It stops reading now and then, so its latency is not counted.
     Slow,
-    /// Brings the server's own board for each version, and is not counted as a viewer.
-    Witness,
+    /// It takes full frames, to check the other viewers' boards against, and is not counted as a viewer.
+    Reference,
 }
 
 /// What all of a worker's viewers use.
 pub struct Shared {
     pub tally: Tally,
     pub buffer: Box<[u8]>,
-    /// Each viewer that is held has a reference, so they are counted without a visit to each.
-    pub seats: Rc<()>,
+    /// Each connected viewer holds a clone, so the reference count says how many there are.
+    pub held_count: Rc<()>,
     pub scores_are_times: bool,
-    /// No frame that is waiting now can have been there at this time.
+    /// When the worker last had nothing left to read. Every frame that waits now came later.
     pub caught_up_at: Instant,
 }
 
 pub struct Viewer {
     pub role: Role,
     pub stream: usize,
-    /// Among the stream's: where it is connected, or where it will go first.
+    /// The index of the stream's gateway that it is connected to, or that it will try first.
     pub gateway: Option<usize>,
-    pub wishes: Wishes,
+    pub options: ViewerOptions,
     backoff: Backoff,
     lost_at: Option<Instant>,
-    connection: Option<(Link, Framing, Progress)>,
+    connection: Option<(ViewerSocket, Framing, StreamState)>,
 }
 
-struct Progress {
-    history: Rc<History>,
+struct StreamState {
+    state: Rc<DecoderState>,
     followed: PinnedPlayers,
     dialled_at: Instant,
-    /// Since the first frame.
+    /// When the first frame came.
     held_since: Option<Instant>,
-    seat: Option<Rc<()>>,
+    held_marker: Option<Rc<()>>,
     heard_at: Instant,
     retry_ms: Option<u64>,
 }
 
 impl Viewer {
-    pub fn new(role: Role, stream: usize, gateway: usize, wishes: Wishes) -> Self {
+    pub fn new(role: Role, stream: usize, gateway: usize, options: ViewerOptions) -> Self {
         Self {
             role,
             stream,
-            wishes,
+            options,
             gateway: Some(gateway),
             backoff: Backoff::default(),
             lost_at: None,
@@ -79,30 +79,30 @@ impl Viewer {
     }
 
     pub fn board(&self) -> Option<&FullFrame> {
-        self.connection.as_ref()?.2.history.board()
+        self.connection.as_ref()?.2.state.board()
     }
 
     pub fn is_held(&self) -> bool {
         self.connection
             .as_ref()
-            .is_some_and(|(.., progress)| progress.seat.is_some())
+            .is_some_and(|(.., progress)| progress.held_marker.is_some())
     }
 
-    pub fn begin(&mut self, link: Link, stream: &Stream, now: Instant) {
-        let history = stream.histories.root.clone();
-        let progress = Progress {
-            history,
+    pub fn begin(&mut self, socket: ViewerSocket, stream: &Stream, now: Instant) {
+        let state = stream.decoder.root.clone();
+        let progress = StreamState {
+            state,
             followed: PinnedPlayers::default(),
             dialled_at: now,
             held_since: None,
-            seat: None,
+            held_marker: None,
             heard_at: now,
             retry_ms: None,
         };
-        self.connection = Some((link, Framing::default(), progress));
+        self.connection = Some((socket, Framing::default(), progress));
     }
 
-    /// As the browser client does, it gives up after two heartbeats.
+    /// Returns true after two missed heartbeats, when the browser client gives up too.
     pub fn has_gone_silent(&self, now: Instant) -> bool {
         let allowed = self.board().map_or(FIRST_FRAME_WAIT, |board| {
             Duration::from_millis(board.heartbeat_ms.saturating_mul(2).saturating_add(1000))
@@ -112,7 +112,7 @@ impl Viewer {
             .is_some_and(|(.., progress)| now.duration_since(progress.heard_at) > allowed)
     }
 
-    /// A server that has frozen sends nobody a newer board, so an overdue heartbeat counts too.
+    /// Returns true if its board is old. A server that hangs sends no newer one, so an overdue heartbeat counts too.
     pub fn is_behind(&self, stream: &Stream) -> bool {
         let Some((board, (.., progress))) = self.board().zip(self.connection.as_ref()) else {
             return false;
@@ -120,12 +120,12 @@ impl Viewer {
         let is_overdue =
             progress.heard_at.elapsed() > Duration::from_millis(board.heartbeat_ms).mul_f64(1.25);
         self.role == Role::Plain
-            && (is_overdue || stream.histories.is_behind(board, self.wishes.delay))
+            && (is_overdue || stream.decoder.is_behind(board, self.options.delay))
     }
 
-    /// Says in a word what a viewer with a pin is shown: `shown`, or the reason why not.
+    /// Returns `shown` if the viewer has its pinned player's place, and otherwise the reason why not.
     pub fn state_of_pin(&self) -> Option<String> {
-        self.wishes.pin.as_ref()?;
+        self.options.pin.as_ref()?;
         let (board, (.., progress)) = self.board().zip(self.connection.as_ref())?;
         Some(
             match progress.followed.get(0, board).map(|around| around.me) {
@@ -136,14 +136,18 @@ impl Viewer {
         )
     }
 
-    /// Reads what has arrived, and sends what is owed.
-    pub fn attend(&mut self, stream: &mut Stream, shared: &mut Shared) -> anyhow::Result<()> {
+    /// Reads what has arrived, and answers any ping.
+    pub fn read_and_reply(
+        &mut self,
+        stream: &mut Stream,
+        shared: &mut Shared,
+    ) -> anyhow::Result<()> {
         let Self {
             role,
             gateway: Some(gateway),
-            wishes,
+            options,
             lost_at,
-            connection: Some((link, framing, progress)),
+            connection: Some((socket, framing, progress)),
             ..
         } = self
         else {
@@ -152,20 +156,20 @@ impl Viewer {
         let Shared {
             tally,
             buffer,
-            seats,
+            held_count,
             scores_are_times,
             caught_up_at,
         } = shared;
         let (mut answer, mut bytes) = (Vec::new(), 0);
         let mut take = |item: Item| {
-            let (form, message) = match item {
-                Item::Message(form, message) => (form, message),
-                Item::Personal(json, is_in_gzip) => {
+            let (encoding, message) = match item {
+                Item::Message(encoding, message) => (encoding, message),
+                Item::PlayerFrame(json, is_in_gzip) => {
                     if is_in_gzip {
-                        stream.histories.forget_window(&mut progress.history);
+                        stream.decoder.forget_window(&mut progress.state);
                     }
                     tally.around_frames += 1;
-                    return take_personal(json, progress);
+                    return apply_player_frame(json, progress);
                 }
                 Item::Ping(payload) => {
                     answer = pong(payload);
@@ -173,26 +177,26 @@ impl Viewer {
                 }
             };
             let step = stream
-                .histories
-                .follow(&mut progress.history, form, message, tally)?;
+                .decoder
+                .follow(&mut progress.state, encoding, message, tally)?;
             let now = Instant::now();
             progress.heard_at = now;
             for frame in &step.frames {
                 if let Frame::Bye(bye) = frame {
                     progress.retry_ms = Some(bye.retry_ms);
-                    bail!(Ended(format!("turned away: {:?}", bye.reason)));
+                    bail!(StreamEnded(format!("turned away: {:?}", bye.reason)));
                 }
                 let is_first = matches!(frame, Frame::Full(_)) && progress.held_since.is_none();
                 if is_first {
                     progress.held_since = Some(now);
                 }
-                if *role == Role::Witness {
+                if *role == Role::Reference {
                     stream.is_checked = true;
                     continue;
                 }
                 tally.frames += 1;
                 if is_first {
-                    progress.seat = Some(seats.clone());
+                    progress.held_marker = Some(held_count.clone());
                     tally.connects += 1;
                     tally.connect_ms.record(now - progress.dialled_at);
                     lost_at
@@ -207,10 +211,10 @@ impl Viewer {
                     tally
                         .generator_delay_ms
                         .record(now.duration_since(*caught_up_at));
-                    time(
+                    record_latency(
                         frame,
                         &stream.gateways[*gateway],
-                        wishes.delay,
+                        options.delay,
                         *scores_are_times,
                         tally,
                     );
@@ -218,14 +222,14 @@ impl Viewer {
             }
             Ok(())
         };
-        let received = link.receive(buffer, &mut bytes, |bytes| framing.push(bytes, &mut take));
-        if *role != Role::Witness {
+        let received = socket.receive(buffer, &mut bytes, |bytes| framing.push(bytes, &mut take));
+        if *role != Role::Reference {
             tally.bytes += bytes;
         }
-        received.and_then(|()| Ok(link.send(&answer)?))
+        received.and_then(|()| Ok(socket.send(&answer)?))
     }
 
-    /// Counts the failure, and says how long to wait.
+    /// Counts the failure, and returns how long to wait before reconnecting.
     pub fn fail(
         &mut self,
         error: &anyhow::Error,
@@ -234,7 +238,7 @@ impl Viewer {
         now: Instant,
     ) -> Duration {
         let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
-        tally.gaps += u64::from(kind.is_none() && !error.is::<Ended>());
+        tally.gaps += u64::from(kind.is_none() && !error.is::<StreamEnded>());
         tally.disconnects += u64::from(self.is_held());
         let is_closed = matches!(
             kind,
@@ -245,23 +249,24 @@ impl Viewer {
         } else {
             error.to_string()
         };
-        let whose = if self.role == Role::Witness {
+        let whose = if self.role == Role::Reference {
             " (the extra connection for checking boards)"
         } else {
             ""
         };
         count(&mut tally.errors, &(cause + whose), 1);
-        let refuser = self
-            .gateway
-            .filter(|_| kind == Some(ErrorKind::ConnectionRefused));
-        if refuser.is_some_and(|gateway| stream.mark_down(gateway, now)) {
+        if kind == Some(ErrorKind::ConnectionRefused)
+            && self
+                .gateway
+                .is_some_and(|gateway| stream.mark_down(gateway, now))
+        {
             self.leave();
             return Duration::ZERO;
         }
         self.cut_off(now)
     }
 
-    /// Says how long to wait.
+    /// Closes the connection, and returns how long to wait before reconnecting.
     pub fn cut_off(&mut self, now: Instant) -> Duration {
         let (held_since, retry_ms) = self
             .connection
@@ -283,12 +288,12 @@ impl Viewer {
     }
 }
 
-fn take_personal(json: &[u8], progress: &mut Progress) -> anyhow::Result<()> {
+fn apply_player_frame(json: &[u8], progress: &mut StreamState) -> anyhow::Result<()> {
     let frame = serde_json::from_slice(json)
         .ok()
         .context("a frame is not the stream's JSON")?;
     ensure!(
-        progress.history.board().is_some(),
+        progress.state.board().is_some(),
         "a frame about a player came before the board"
     );
     progress
@@ -298,8 +303,8 @@ fn take_personal(json: &[u8], progress: &mut Progress) -> anyhow::Result<()> {
         .context("a frame about a player does not follow from the one before")
 }
 
-/// `delay` is the viewer's own, on top of any in the gateway's address.
-fn time(
+/// Records how late a frame came. `delay` is the viewer's own, on top of any in the gateway's address.
+fn record_latency(
     frame: &Frame,
     gateway: &Gateway,
     delay: Duration,
@@ -315,23 +320,25 @@ fn time(
         .elapsed()
         .unwrap_or_default()
         .saturating_sub(delay);
-    let since = |ms: u64, allowance_ms| {
+    let since = |ms: u64, latency_offset_ms| {
         now.saturating_sub(Duration::from_millis(
-            ms.saturating_add_signed(allowance_ms),
+            ms.saturating_add_signed(latency_offset_ms),
         ))
     };
     tally
         .latency_ms
-        .record(since(version.0, gateway.allowance_ms));
+        .record(since(version.0, gateway.latency_offset_ms));
     let Frame::Diff(diff) = frame else { return };
     tally.longest_step_ms = tally.longest_step_ms.max(version.0 - diff.base.0);
+    if !scores_are_times {
+        return;
+    }
     // These times are by this machine's own clock.
     let written = diff
         .diff
         .changes
         .iter()
-        .filter(|_| scores_are_times)
         .filter_map(|change| change.row.score.finite());
-    let delay_ms = gateway.allowance_ms + gateway.endpoint.clock_offset_ms;
+    let delay_ms = gateway.latency_offset_ms + gateway.endpoint.clock_offset_ms;
     written.for_each(|ms| tally.write_latency_ms.record(since(ms as u64, delay_ms)));
 }

@@ -10,13 +10,13 @@ use mio::net::TcpStream;
 use rustls::ClientConnection;
 use socket2::{Domain, Socket, Type};
 
-pub struct Link {
-    pub socket: TcpStream,
+pub struct ViewerSocket {
+    pub tcp: TcpStream,
     tls: Option<Box<ClientConnection>>,
     unsent: Vec<u8>,
 }
 
-/// `None` if the socket is not ready.
+/// Returns `None` in place of an error that only says that the socket is not ready.
 fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error)
@@ -31,24 +31,24 @@ fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-impl Link {
-    /// A narrow link has as little room as the system allows, so that the server soon notices a stall.
+impl ViewerSocket {
+    /// Starts to connect. With a tiny receive buffer, the server soon notices a viewer that has stalled.
     pub fn dial(
         address: SocketAddr,
         source: Option<IpAddr>,
-        is_narrow: bool,
+        has_tiny_buffer: bool,
         tls: Option<ClientConnection>,
     ) -> io::Result<Self> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         socket.set_nonblocking(true)?;
         socket.set_tcp_nodelay(true)?;
-        // A reset leaves no port waiting, so that one run can follow another.
+        // Closing with a reset leaves no port in TIME_WAIT, so that one run can follow another.
         socket.set_linger(Some(Duration::ZERO))?;
-        if is_narrow {
+        if has_tiny_buffer {
             socket.set_recv_buffer_size(1)?;
         }
         if let Some(source) = source {
-            // Chosen at `connect`, a port can be used again towards each other address.
+            // If the port is chosen at `connect` and not at `bind`, it can be used once for each gateway.
             #[cfg(target_os = "linux")]
             nix::sys::socket::setsockopt(
                 &socket,
@@ -60,21 +60,21 @@ impl Link {
         match socket.connect(&address.into()) {
             Err(error) if !is_in_progress(&error) => Err(error),
             _ => Ok(Self {
-                socket: TcpStream::from_std(socket.into()),
+                tcp: TcpStream::from_std(socket.into()),
                 tls: tls.map(Box::new),
                 unsent: Vec::new(),
             }),
         }
     }
 
-    /// Sends what the socket takes of `bytes` and of what is still owed.
+    /// Sends what the socket takes of `bytes` and of what could not be sent before.
     pub fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
         if let Some(tls) = &mut self.tls {
             tls.writer().write_all(bytes)?;
-            while tls.wants_write() && unless_blocked(tls.write_tls(&mut self.socket))?.is_some() {}
+            while tls.wants_write() && unless_blocked(tls.write_tls(&mut self.tcp))?.is_some() {}
         } else if !(bytes.is_empty() && self.unsent.is_empty()) {
             self.unsent.extend_from_slice(bytes);
-            let sent = unless_blocked(self.socket.write(&self.unsent))?.unwrap_or(0);
+            let sent = unless_blocked(self.tcp.write(&self.unsent))?.unwrap_or(0);
             self.unsent = self.unsent[sent..].to_vec();
         }
         Ok(())
@@ -87,7 +87,7 @@ impl Link {
         wire_bytes: &mut u64,
         mut take: impl FnMut(&[u8]) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        while let Some(count) = unless_blocked(self.socket.read(buffer))? {
+        while let Some(count) = unless_blocked(self.tcp.read(buffer))? {
             if count == 0 {
                 return Err(io::Error::from(ErrorKind::ConnectionReset).into());
             }
@@ -96,7 +96,7 @@ impl Link {
                 None => take(&buffer[..count])?,
                 Some(tls) => decrypt(tls, &buffer[..count], &mut take)?,
             }
-            // It saves a system call for each frame. An end that came with the data is announced by its event.
+            // Stopping here saves a system call for each frame. If the peer has closed too, the poll event says so.
             if cfg!(target_os = "linux") && count < buffer.len() {
                 break;
             }

@@ -1,8 +1,8 @@
 //! Decodes and checks every viewer's frames at the cost of a few viewers'.
 //!
 //! What a message means depends only on the messages before it. So viewers that have received the same bytes share
-//! one `History`, and the first of them to get the next message decodes it for all. A viewer whose bytes differ in
-//! any way gets a history of its own, and two histories that have come to the same state become one again.
+//! one `DecoderState`, and the first of them to get the next message decodes it for all. A viewer whose bytes differ in
+//! any way gets a state of its own, and two states that have become equal are joined again.
 
 use std::{
     cell::RefCell,
@@ -19,70 +19,70 @@ use grandstand::{
     gateway::wire::{FLUSH_MARK, WINDOW},
 };
 
-use super::framing::{Form, MAX_MESSAGE};
+use super::framing::{Encoding, MAX_MESSAGE};
 use crate::report::Tally;
 
 const VERSIONS_KEPT: usize = 2000;
-/// For a stream with many viewers, at up to 40 KB each.
-const HISTORIES_KEPT: usize = 512;
+/// A stream with many viewers keeps this many recent states, of up to 40 KB each.
+const STATES_KEPT: usize = 512;
 
 #[derive(Default)]
-pub struct History {
-    /// The end of all that has been decompressed.
+pub struct DecoderState {
+    /// The last bytes that were decompressed, to which the next message may refer.
     window: Vec<u8>,
     follower: BoardFollower,
     steps: RefCell<Vec<Rc<Step>>>,
     /// The same board with an empty window.
-    without_window: RefCell<Weak<History>>,
+    without_window: RefCell<Weak<DecoderState>>,
 }
 
-/// One message after a history.
+/// One message, and the state that it leads to.
 pub struct Step {
-    form: Form,
+    encoding: Encoding,
     message: Box<[u8]>,
     /// A compact frame is here as the diff that it stands for.
     pub frames: Vec<Frame>,
-    /// Weak, so that a viewer that has stalled does not keep every later history alive.
-    next: Weak<History>,
+    /// This is weak, so that a viewer that has stalled does not keep every later state alive.
+    next: Weak<DecoderState>,
 }
 
-impl History {
+impl DecoderState {
     pub fn board(&self) -> Option<&FullFrame> {
         self.follower.board()
     }
 }
 
 /// What is known of one version.
-struct Known {
+struct SeenVersion {
     first_seen: Instant,
     /// The first rows that anyone had, for each season.
     boards: Vec<(String, Vec<RankedRow>)>,
-    histories: Vec<Weak<History>>,
+    states: Vec<Weak<DecoderState>>,
 }
 
-/// All the histories of one stream.
+/// Decodes one stream for all of a worker's viewers.
 #[derive(Default)]
-pub struct Histories {
-    /// Where each connection starts.
-    pub root: Rc<History>,
+pub struct SharedDecoder {
+    /// The state in which each connection starts.
+    pub root: Rc<DecoderState>,
     pub viewers: usize,
-    versions: BTreeMap<Version, Known>,
+    versions: BTreeMap<Version, SeenVersion>,
     /// A viewer that reads several frames at once rests on none of those between. Were they forgotten, each viewer of
     /// a worker that has fallen behind would decode them again, and it would never catch up.
-    recent: VecDeque<Rc<History>>,
+    recent: VecDeque<Rc<DecoderState>>,
 }
 
-impl Histories {
-    /// Moves `history` on by one message. Fails if that does not decode or breaks the protocol.
+impl SharedDecoder {
+    /// Moves `state` on by one message. Fails if that does not decode or breaks the protocol.
     pub fn follow(
         &mut self,
-        history: &mut Rc<History>,
-        form: Form,
+        state: &mut Rc<DecoderState>,
+        encoding: Encoding,
         message: &[u8],
         tally: &mut Tally,
     ) -> anyhow::Result<Rc<Step>> {
-        let is_this = |step: &&Rc<Step>| step.form == form && *step.message == *message;
-        let taken = history
+        let is_this = |step: &&Rc<Step>| step.encoding == encoding && *step.message == *message;
+        let taken = state
             .steps
             .borrow()
             .iter()
@@ -90,49 +90,49 @@ impl Histories {
             .find_map(|step| Some((step.clone(), step.next.upgrade()?)));
         let (step, next) = match taken {
             Some(taken) => taken,
-            None => self.decode(history, form, message, tally)?,
+            None => self.decode(state, encoding, message, tally)?,
         };
-        *history = next;
+        *state = next;
         Ok(step)
     }
 
-    /// A personal frame in a gzip stream becomes part of that viewer's window, so no shared frame may refer back past
-    /// it. With the window emptied, one that does fails to decode, and viewers still share their histories.
-    pub fn forget_window(&mut self, history: &mut Rc<History>) {
-        if history.window.is_empty() {
+    /// A player's frame in a gzip stream becomes part of that viewer's window, so no shared frame may refer back past
+    /// it. With the window emptied, one that does fails to decode, and viewers still share their states.
+    pub fn forget_window(&mut self, state: &mut Rc<DecoderState>) {
+        if state.window.is_empty() {
             return;
         }
-        let known = history.without_window.borrow().upgrade();
+        let known = state.without_window.borrow().upgrade();
         let next = known.unwrap_or_else(|| {
-            self.shared(History {
-                follower: history.follower.clone(),
-                ..History::default()
+            self.shared(DecoderState {
+                follower: state.follower.clone(),
+                ..DecoderState::default()
             })
         });
-        history.without_window.replace(Rc::downgrade(&next));
-        *history = next;
+        state.without_window.replace(Rc::downgrade(&next));
+        *state = next;
     }
 
     fn decode(
         &mut self,
-        history: &History,
-        form: Form,
+        state: &DecoderState,
+        encoding: Encoding,
         message: &[u8],
         tally: &mut Tally,
-    ) -> anyhow::Result<(Rc<Step>, Rc<History>)> {
-        let mut next = History {
-            window: history.window.clone(),
-            follower: history.follower.clone(),
-            ..History::default()
+    ) -> anyhow::Result<(Rc<Step>, Rc<DecoderState>)> {
+        let mut next = DecoderState {
+            window: state.window.clone(),
+            follower: state.follower.clone(),
+            ..DecoderState::default()
         };
-        let text = match form {
-            Form::Json | Form::Events => message.to_vec(),
-            Form::DeflatedJson => inflate(&mut next.window, &[message, &FLUSH_MARK].concat())?,
-            Form::DeflatedEvents => inflate(&mut next.window, message)?,
+        let text = match encoding {
+            Encoding::Json | Encoding::Events => message.to_vec(),
+            Encoding::DeflatedJson => inflate(&mut next.window, &[message, &FLUSH_MARK].concat())?,
+            Encoding::DeflatedEvents => inflate(&mut next.window, message)?,
         };
-        let texts: Vec<&[u8]> = match form {
-            Form::Json | Form::DeflatedJson => vec![&text],
-            Form::Events | Form::DeflatedEvents => text
+        let texts: Vec<&[u8]> = match encoding {
+            Encoding::Json | Encoding::DeflatedJson => vec![&text],
+            Encoding::Events | Encoding::DeflatedEvents => text
                 .split(|&byte| byte == b'\n')
                 .filter_map(|line| line.strip_prefix(b"data:"))
                 .collect(),
@@ -174,19 +174,18 @@ impl Histories {
 
         let next = self.shared(next);
         if next.board().is_some() {
-            self.recent
-                .truncate(HISTORIES_KEPT.min(self.viewers / 4 + 2));
+            self.recent.truncate(STATES_KEPT.min(self.viewers / 4 + 2));
             self.recent.push_front(next.clone());
         }
         let step = Rc::new(Step {
-            form,
+            encoding,
             message: message.into(),
             frames,
             next: Rc::downgrade(&next),
         });
-        let mut steps = history.steps.borrow_mut();
+        let mut steps = state.steps.borrow_mut();
         steps.retain(|step| step.next.strong_count() > 0);
-        // A `bye` is each viewer's own.
+        // Each viewer gets a different `bye`, so that step is not worth keeping.
         if !step
             .frames
             .iter()
@@ -199,12 +198,12 @@ impl Histories {
 
     /// Everyone who holds a version must hold the same rows, however they came by them.
     fn compare(&mut self, board: &FullFrame, tally: &mut Tally) {
-        let new = || Known {
+        let new = || SeenVersion {
             first_seen: Instant::now(),
             boards: Vec::new(),
-            histories: Vec::new(),
+            states: Vec::new(),
         };
-        let Known { boards, .. } = self.versions.entry(board.version).or_insert_with(new);
+        let SeenVersion { boards, .. } = self.versions.entry(board.version).or_insert_with(new);
         match boards.iter().find(|(name, _)| *name == board.board) {
             Some((_, rows)) => {
                 tally.boards_compared += 1;
@@ -217,31 +216,31 @@ impl Histories {
         }
     }
 
-    fn shared(&mut self, history: History) -> Rc<History> {
-        let known = history
+    fn shared(&mut self, state: DecoderState) -> Rc<DecoderState> {
+        let known = state
             .board()
             .and_then(|board| self.versions.get_mut(&board.version));
-        let Some(Known { histories, .. }) = known else {
-            return Rc::new(history);
+        let Some(SeenVersion { states, .. }) = known else {
+            return Rc::new(state);
         };
-        histories.retain(|other| other.strong_count() > 0);
-        let is_same = |other: &Rc<History>| {
-            other.window == history.window && other.follower == history.follower
+        states.retain(|other| other.strong_count() > 0);
+        let is_same = |other: &Rc<DecoderState>| {
+            other.window == state.window && other.follower == state.follower
         };
-        histories
+        states
             .iter()
             .filter_map(Weak::upgrade)
             .find(is_same)
             .unwrap_or_else(|| {
-                let history = Rc::new(history);
-                histories.push(Rc::downgrade(&history));
-                history
+                let state = Rc::new(state);
+                states.push(Rc::downgrade(&state));
+                state
             })
     }
 
-    /// Whether the board is stale, or other rows have been out for more than a heartbeat and the viewer's own `delay`.
+    /// Returns true if the board is stale, or newer rows came more than a heartbeat and the viewer's `delay` ago.
     pub fn is_behind(&self, board: &FullFrame, delay: Duration) -> bool {
-        let is_settled = |known: &&Known| {
+        let is_settled = |known: &&SeenVersion| {
             known.first_seen.elapsed() > Duration::from_millis(board.heartbeat_ms) + delay
         };
         let newest_settled = self
@@ -311,38 +310,38 @@ mod tests {
         let [first, second] = &chained(&[full("Valkyrie"), diff.to_owned()])[..] else {
             panic!()
         };
-        let (mut histories, mut tally) = (
-            Histories {
+        let (mut states, mut tally) = (
+            SharedDecoder {
                 viewers: 100,
-                ..Histories::default()
+                ..SharedDecoder::default()
             },
             Tally::default(),
         );
         let mut viewers = [first, first, &chained(&[full("Impostor")])[0]].map(|message| {
-            let mut history = histories.root.clone();
-            histories
-                .follow(&mut history, Form::DeflatedJson, message, &mut tally)
+            let mut state = states.root.clone();
+            states
+                .follow(&mut state, Encoding::DeflatedJson, message, &mut tally)
                 .unwrap();
-            history
+            state
         });
-        for history in &mut viewers {
-            histories
-                .follow(history, Form::DeflatedJson, second, &mut tally)
+        for state in &mut viewers {
+            states
+                .follow(state, Encoding::DeflatedJson, second, &mut tally)
                 .unwrap();
         }
         let leaders = viewers
             .each_ref()
-            .map(|history| &*history.board().unwrap().entries[0].row.player_id);
+            .map(|state| &*state.board().unwrap().entries[0].row.player_id);
         assert_eq!(
             (leaders, tally.mismatches),
             (["Valkyrie", "Valkyrie", "Impostor"], 1)
         );
         assert!(Rc::ptr_eq(&viewers[0], &viewers[1]));
 
-        let (compared, mut latecomer) = (tally.boards_compared, histories.root.clone());
+        let (compared, mut latecomer) = (tally.boards_compared, states.root.clone());
         for message in [first, second] {
-            histories
-                .follow(&mut latecomer, Form::DeflatedJson, message, &mut tally)
+            states
+                .follow(&mut latecomer, Encoding::DeflatedJson, message, &mut tally)
                 .unwrap();
         }
         assert_eq!(tally.boards_compared, compared, "it was decoded again");

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 const QUANTILES: [f64; 4] = [0.5, 0.99, 0.999, 1.0];
 
-/// Exact to 1%. It takes no memory while it is empty.
+/// A histogram that is exact to 1%. It takes no memory while it is empty.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(from = "Written", into = "Written")]
-pub struct Spread(Option<Histogram<u64>>);
+pub struct Distribution(Option<Histogram<u64>>);
 
 #[derive(Serialize, Deserialize)]
 struct Written {
@@ -22,7 +22,7 @@ struct Written {
     histogram: String,
 }
 
-impl Spread {
+impl Distribution {
     pub fn record(&mut self, time: Duration) {
         self.record_many(time.as_micros() as u64, 1);
     }
@@ -46,19 +46,19 @@ impl Spread {
             .for_each(|(microseconds, count)| self.record_many(microseconds, count));
     }
 
-    /// `None` if nothing was measured.
+    /// Returns a quantile in milliseconds, or `None` if nothing was measured.
     pub fn ms_at(&self, quantile: f64) -> Option<f64> {
         Some(self.0.as_ref()?.value_at_quantile(quantile) as f64 / 1000.0)
     }
 }
 
-impl From<Spread> for Written {
-    fn from(spread: Spread) -> Self {
-        let pairs: Vec<_> = spread
+impl From<Distribution> for Written {
+    fn from(distribution: Distribution) -> Self {
+        let pairs: Vec<_> = distribution
             .counts()
             .map(|(microseconds, count)| format!("{microseconds}:{count}"))
             .collect();
-        let [p50, p99, p999, max] = QUANTILES.map(|quantile| spread.ms_at(quantile));
+        let [p50, p99, p999, max] = QUANTILES.map(|quantile| distribution.ms_at(quantile));
         Self {
             p50,
             p99,
@@ -69,9 +69,9 @@ impl From<Spread> for Written {
     }
 }
 
-impl From<Written> for Spread {
+impl From<Written> for Distribution {
     fn from(written: Written) -> Self {
-        let mut spread = Self::default();
+        let mut distribution = Self::default();
         let pairs = written
             .histogram
             .split(' ')
@@ -79,13 +79,13 @@ impl From<Written> for Spread {
         for (microseconds, count) in
             pairs.filter_map(|(time, count)| time.parse().ok().zip(count.parse().ok()))
         {
-            spread.record_many(microseconds, count);
+            distribution.record_many(microseconds, count);
         }
-        spread
+        distribution
     }
 }
 
-impl fmt::Display for Spread {
+impl fmt::Display for Distribution {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match QUANTILES.map(|quantile| self.ms_at(quantile)) {
             [Some(p50), Some(p99), Some(p999), Some(max)] => {
@@ -105,12 +105,15 @@ mod tests {
 
     #[test]
     fn halves_that_went_through_json_add_up_to_the_whole() {
-        let (mut whole, mut halves) = (Spread::default(), [Spread::default(), Spread::default()]);
+        let (mut whole, mut halves) = (
+            Distribution::default(),
+            [Distribution::default(), Distribution::default()],
+        );
         for ms in 1..=1000 {
             whole.record(Duration::from_millis(ms));
             halves[usize::from(ms > 900)].record(Duration::from_millis(ms));
         }
-        let mut sum = Spread::default();
+        let mut sum = Distribution::default();
         for half in halves {
             sum.add(&serde_json::from_str(&serde_json::to_string(&half).unwrap()).unwrap());
         }
