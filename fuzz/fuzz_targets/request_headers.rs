@@ -1,7 +1,7 @@
 //! Handshakes, PROXY headers, forwarded addresses and tokens. No header's text may reach the response.
 #![no_main]
 
-use grandstand::{api::Policy, gateway::wire::Handshake, net::Preamble};
+use grandstand::{api::Policy, gateway::wire::Handshake, net::ProxyHeader};
 use hyper::{HeaderMap, Version, header::HeaderValue};
 
 const NAMES: [&str; 4] = [
@@ -14,8 +14,11 @@ const NAMES: [&str; 4] = [
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     for prefix in [&b"PROXY "[..], b"\r\n\r\n\0\r\nQUIT\n"] {
         let bytes = [prefix, input].concat();
-        if let Preamble::Header { length, .. } = Preamble::parse(&bytes) {
-            assert_eq!(Preamble::parse(&bytes[..length - 1]), Preamble::Incomplete);
+        if let ProxyHeader::Complete { length, .. } = ProxyHeader::parse(&bytes) {
+            assert_eq!(
+                ProxyHeader::parse(&bytes[..length - 1]),
+                ProxyHeader::Incomplete
+            );
         }
     }
     let mut headers = HeaderMap::new();

@@ -10,66 +10,73 @@ use futures_util::StreamExt;
 use tokio::time::timeout;
 
 use super::{
-    Problem,
     budget::{Charge, LARGE_ADMIN_BODIES},
+    problem::Problem,
     uploads::UPLOADS,
 };
-use crate::net::conversations::{Claim, Ticket};
+use crate::net::{Activity, ConnectionHandle};
 
-const BODY_WAIT: Duration = Duration::from_secs(20);
+const BODY_TIMEOUT: Duration = Duration::from_secs(20);
 /// An admin's body up to this size needs no budget, so that a freeze or a ban is never refused because of sheets.
 const SMALL_ADMIN_BODY: usize = 64 << 10;
-/// A larger one is charged at least this, so that few of the admin listener's connections can be waiting with one.
-const LEAST_ADMIN_CHARGE: usize = 4 << 20;
+/// A larger body is charged at least this much, which limits how many admin connections can be
+/// waiting with one.
+const MIN_ADMIN_CHARGE: usize = 4 << 20;
 
-/// A body that has not said that it is too large.
+/// A body with a size limit, which its `Content-Length` does not exceed.
 pub struct LimitedBody {
     body: Body,
-    most_bytes: usize,
+    max_bytes: usize,
 }
 
-fn too_large(most_bytes: usize) -> Problem {
+fn too_large(max_bytes: usize) -> Problem {
     Problem::new(
         StatusCode::PAYLOAD_TOO_LARGE,
-        format!("this request's body is limited to {most_bytes} bytes"),
+        format!("this request's body is limited to {max_bytes} bytes"),
     )
 }
 
 impl LimitedBody {
-    pub fn new(body: Body, most_bytes: usize) -> Result<Self, Problem> {
-        if body.size_hint().lower() > most_bytes as u64 {
-            return Err(too_large(most_bytes));
+    pub fn new(body: Body, max_bytes: usize) -> Result<Self, Problem> {
+        if body.size_hint().lower() > max_bytes as u64 {
+            return Err(too_large(max_bytes));
         }
-        let most_bytes = body
+        let max_bytes = body
             .size_hint()
             .exact()
-            .map_or(most_bytes, |declared| declared as usize);
-        Ok(Self { body, most_bytes })
+            .map_or(max_bytes, |declared| declared as usize);
+        Ok(Self { body, max_bytes })
     }
 
-    /// The caller must charge the result to a budget before it waits for anything.
-    pub async fn read_from_stranger(self, ticket: &Ticket) -> Result<Vec<u8>, Problem> {
-        ticket.claim(Claim::Uploading);
-        let (mut upload, displaced) = UPLOADS.begin(ticket.address);
+    /// Reads a body whose sender is not known yet. The caller must charge the result to a budget
+    /// before it awaits anything.
+    pub async fn read_unauthenticated(
+        self,
+        connection: &ConnectionHandle,
+    ) -> Result<Vec<u8>, Problem> {
+        connection.set_activity(Activity::Uploading);
+        let (mut upload, evicted) = UPLOADS.begin(connection.address);
         let read = self.read(|length, capacity| {
             upload.grow(length, capacity);
             Ok(())
         });
         let body = tokio::select! {
             biased;
-            _ = displaced => Err(Problem::unavailable("too many bodies are arriving, and this was the slowest")),
+            _ = evicted => Err(Problem::unavailable("too many bodies are arriving, and this was the slowest")),
             body = read => body,
         };
-        // A whole body is about to be checked, and must not lose its connection just then.
+        // After a successful read the activity stays as it is, so that the connection is not closed
+        // just before its signature is checked.
         if body.is_err() {
-            ticket.claim(Claim::Ordinary);
+            connection.set_activity(Activity::Anonymous);
         }
         body
     }
 
-    /// A large body is charged in full at once, so that of many that arrive together some are sure to finish.
+    /// A large body is charged in full at its start. If each were charged as it grew, several could
+    /// use up the budget and none would finish.
     pub async fn read_from_admin(self) -> Result<(Vec<u8>, Option<Charge>), Problem> {
-        let full_charge = self.most_bytes.max(LEAST_ADMIN_CHARGE);
+        let full_charge = self.max_bytes.max(MIN_ADMIN_CHARGE);
         let mut charge = None;
         let read = self.read(|length, _| {
             if length > SMALL_ADMIN_BODY && charge.is_none() {
@@ -80,7 +87,7 @@ impl LimitedBody {
         Ok((read.await?, charge))
     }
 
-    /// `account` is told the length and the capacity that the buffer is about to have.
+    /// Before the buffer grows, `account` is called with its new length and capacity.
     async fn read(
         self,
         mut account: impl FnMut(usize, usize) -> Result<(), Problem>,
@@ -93,10 +100,10 @@ impl LimitedBody {
                     Problem::bad_request(format!("the body is broken: {error}"))
                 })?;
                 let length = bytes.len() + part.len();
-                if length > self.most_bytes {
-                    return Err(too_large(self.most_bytes));
+                if length > self.max_bytes {
+                    return Err(too_large(self.max_bytes));
                 }
-                let capacity = length.next_power_of_two().min(self.most_bytes);
+                let capacity = length.next_power_of_two().min(self.max_bytes);
                 account(length, capacity)?;
                 bytes.reserve_exact(capacity - bytes.len());
                 bytes.extend_from_slice(&part);
@@ -106,10 +113,10 @@ impl LimitedBody {
         let late = |_| {
             Problem::new(
                 StatusCode::REQUEST_TIMEOUT,
-                format!("the body took more than {BODY_WAIT:?} to arrive"),
+                format!("the body took more than {BODY_TIMEOUT:?} to arrive"),
             )
         };
-        timeout(BODY_WAIT, read).await.map_err(late)??;
+        timeout(BODY_TIMEOUT, read).await.map_err(late)??;
         Ok(bytes)
     }
 }

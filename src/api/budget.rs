@@ -1,11 +1,9 @@
-//! The memory that whole bodies, and what is made of them, may take. Each kind of caller has a budget of its own.
+//! Limits the memory of complete request bodies and of the values parsed from them. Each kind of
+//! caller has its own budget.
 
-use std::{any::Any, sync::Arc};
-
-use axum::response::Response;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::Problem;
+use super::problem::Problem;
 
 pub static SIGNED_RESULTS: Budget = Budget::new(128 << 20, "too many results are being stored");
 pub static VIEWERS_LISTS: Budget =
@@ -20,7 +18,7 @@ pub struct Budget {
     refusal: &'static str,
 }
 
-/// A part of a budget, given back when it is dropped.
+/// A part of a budget, which is returned when this is dropped.
 pub type Charge = SemaphorePermit<'static>;
 
 impl Budget {
@@ -37,16 +35,5 @@ impl Budget {
             .try_acquire_many(bytes.try_into().unwrap_or(u32::MAX));
         charge
             .map_err(|_| Problem::unavailable(format!("{}; send this again shortly", self.refusal)))
-    }
-}
-
-/// What a connection keeps until it has written a response, since a client that does not read leaves that in memory.
-#[derive(Clone)]
-pub struct KeptUntilSent(pub Arc<dyn Any + Send + Sync>);
-
-impl KeptUntilSent {
-    pub fn attach_to(self, mut response: Response) -> Response {
-        response.extensions_mut().insert(self);
-        response
     }
 }

@@ -1,5 +1,10 @@
-//! Routes that describe themselves. A router and its `/openapi.json` are built by the same calls, from the tables that
-//! parse queries and the types that are answered, so they cannot differ.
+//! Builds a router and its `/openapi.json` with the same calls, so that the two cannot differ. The
+//! document is written from the tables that check queries and from the types of the answers.
+//!
+//! `schemars` writes the schemas, and this file only lists the operations. The libraries for that
+//! would need a second schema derive on every type: `aide` 0.15, its last stable release, depends
+//! on `schemars` 0.9 where we use 1, and `utoipa-axum` 0.3 has a derive of its own. Each also adds
+//! 5 crates.
 
 use axum::{
     Router,
@@ -12,8 +17,8 @@ use serde_json::{Map, Value, json};
 
 use super::{
     problem::{self, Details},
+    query::{Parameter, Values},
     representation::Representation,
-    request::{Parameter, Values},
 };
 
 pub const JSON: &str = "application/json";
@@ -33,7 +38,8 @@ pub struct Operation {
 }
 
 impl Operation {
-    /// One that answers with plain text, until it is told otherwise.
+    /// Returns an operation that answers with plain text, unless `answers` or `answers_text` is
+    /// called.
     pub fn new(
         method: Method,
         path: impl Into<String>,
@@ -105,7 +111,8 @@ impl Operation {
 pub struct Routes<S> {
     router: Router<S>,
     paths: Map<String, Value>,
-    /// Apart, since a field that a request may leave out can still be in every answer.
+    /// Answers and requests have separate generators, because a field that a request may omit can
+    /// still be in every answer.
     answers: SchemaGenerator,
     requests: SchemaGenerator,
 }
@@ -160,11 +167,12 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
             described["requestBody"] = json!({ "required": true, "content": { media_type: { "schema": request(&mut self.requests) } } });
         }
         if let Some((scheme, is_optional)) = security {
-            described["security"] = is_optional
-                .then(|| json!({}))
-                .into_iter()
-                .chain([json!({ scheme: [] })])
-                .collect();
+            // An empty requirement means that a request may come without credentials.
+            described["security"] = if is_optional {
+                json!([{}, { scheme: [] }])
+            } else {
+                json!([{ scheme: [] }])
+            };
         }
         self.paths.entry(&path).or_insert(Value::Null)[method.as_str().to_lowercase()] = described;
         self.router = self.router.route(
@@ -177,7 +185,8 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
         self
     }
 
-    /// `schemes` are those that the operations name.
+    /// Returns the router, with `/openapi.json` added. `schemes` describes the security schemes
+    /// that the operations name.
     pub fn finish(mut self, title: &str, schemes: Value) -> Router<S> {
         let document = json!({
             "openapi": "3.1.0",

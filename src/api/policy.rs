@@ -9,15 +9,12 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header, request::Parts};
 use ipnet::IpNet;
 
 use super::{
-    Problem,
-    request::{Query, TOKEN},
+    problem::Problem,
+    query::{Query, TOKEN},
 };
 use crate::{
     gateway::{Caller, clock},
-    net::{
-        connection::{Origin, Peer},
-        conversations::Claim,
-    },
+    net::{Activity, Origin, Peer},
     token::{Keys, Role, TokenError},
 };
 
@@ -27,7 +24,7 @@ const FORWARDED_FOR: &str = "x-forwarded-for";
 pub struct Policy {
     pub token_keys: Keys,
     pub trusted_proxies: Vec<IpNet>,
-    /// The trusted proxies pass TCP on, and name each client in a PROXY header.
+    /// If true, the trusted proxies forward TCP, and name each client in a PROXY header.
     pub proxy_protocol: bool,
     /// `None` allows every origin.
     pub allowed_origins: Option<Vec<HeaderValue>>,
@@ -43,7 +40,9 @@ pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 impl Policy {
-    /// A stream goes on as a viewer's when its token has expired, since nobody is there to fetch another.
+    /// Works out who sent a request. On a stream, an expired token counts as no token and is not an
+    /// error, because nobody may be there to fetch a new one. The same goes for any request from an
+    /// overlay.
     pub(super) fn caller(
         &self,
         request: &Parts,
@@ -64,7 +63,7 @@ impl Policy {
             verified => verified?,
         };
         if holder.is_some() {
-            peer.ticket.claim(Claim::Working);
+            peer.connection.set_activity(Activity::AuthenticatedBusy);
         }
         if self.trusted_proxies.is_empty() && request.headers.contains_key(FORWARDED_FOR) {
             static WARNED: Once = Once::new();
@@ -86,7 +85,8 @@ impl Policy {
         Ok(Caller { address, holder })
     }
 
-    /// Each trusted proxy appends whom it heard from. Anything further left was written by a stranger.
+    /// Reads `X-Forwarded-For` from the right. Each trusted proxy appends the address that
+    /// connected to it, and anything further left could be forged.
     pub fn client_address(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         let lines = headers.get_all(FORWARDED_FOR).into_iter().rev();
         let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
@@ -102,7 +102,8 @@ impl Policy {
         client
     }
 
-    /// CORS alone would not do: browsers do not apply it to WebSockets.
+    /// Refuses a request from a page whose origin is not allowed. CORS is not enough, because
+    /// browsers do not apply it to WebSockets.
     pub(super) fn check_origin(&self, headers: &HeaderMap) -> Result<(), Problem> {
         let Some((allowed, origin)) = self
             .allowed_origins

@@ -1,12 +1,11 @@
 //! Every error that a client can get, as an RFC 9457 problem.
 
 use axum::{
-    Json,
+    Json, Router,
     extract::rejection::PathRejection,
-    http::{HeaderName, HeaderValue, StatusCode, header},
+    http::{HeaderName, HeaderValue, Method, StatusCode, Uri, header},
     response::{AppendHeaders, IntoResponse, Response},
 };
-
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -127,7 +126,7 @@ impl From<Fault> for Problem {
             Fault::Conflict(_) => StatusCode::CONFLICT,
             Fault::Impossible(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Fault::QueueFull => return Self::unavailable(fault),
-            // The cause names hosts, and is in the log.
+            // The cause is left out because it may name hosts. It is in the log.
             Fault::Store(_) => {
                 return Self::unavailable(
                     "the ledger cannot be written now; sending the same results again is safe",
@@ -175,4 +174,21 @@ impl IntoResponse for Problem {
         )
             .into_response()
     }
+}
+
+/// Makes a router answer an unknown path or method with a problem.
+pub fn with_problems<S: Clone + Send + Sync + 'static>(router: Router<S>) -> Router<S> {
+    router
+        .fallback(async |uri: Uri| {
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                format!("there is nothing at {}", uri.path()),
+            )
+        })
+        .method_not_allowed_fallback(async |method: Method| {
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                format!("this address does not take {method}"),
+            )
+        })
 }

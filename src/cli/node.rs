@@ -131,7 +131,7 @@ impl Node {
     ) -> io::Result<()> {
         self.front.accepting.shutdown().await;
         self.gateway.drain(window).await;
-        self.front.site.hang_up();
+        self.front.site.close_http_connections();
         tokio::time::sleep(downtime).await;
         (self.gateway, self.front) = self.setup.gateway(&self.listener)?;
         Ok(())

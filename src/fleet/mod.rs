@@ -6,5 +6,6 @@ pub mod catalog;
 pub mod directory;
 mod report;
 pub mod shed_level;
+pub mod status;
 
 pub use report::Report;

@@ -1,9 +1,8 @@
-//! Serves HTTP on one connection, until a stream request takes the bare socket away.
+//! Serves HTTP on one connection, until it ends or a request for a stream takes its socket over.
 
 use std::{
     convert::Infallible,
     io::{self, Read},
-    net::IpAddr,
     sync::{
         Arc, Once,
         atomic::{AtomicBool, Ordering},
@@ -11,11 +10,6 @@ use std::{
     time::Duration,
 };
 
-use axum::{
-    http::{HeaderValue, header},
-    response::Response,
-};
-use bytes::Bytes;
 use hyper::{
     Request,
     body::{Body, Incoming},
@@ -31,102 +25,36 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tower_service::Service;
 
 use super::{
-    Site,
-    conversations::{Claim, Ticket},
+    handlers::Handlers,
+    http_connections::{Activity, ConnectionHandle},
+    lazy_socket::LazySocket,
+    peer::{Handover, Origin, Peer},
     proxy_protocol,
     record_tracker::RecordTracker,
-    socket::LazySocket,
+    response::finish,
 };
-use crate::{
-    api::budget::KeptUntilSent,
-    gateway::{
-        Limits, NewViewer, Subscription,
-        wire::{Encoding, Preamble, tls::Session},
-    },
-};
+use crate::gateway::{Limits, NewViewer, wire::tls::Session};
 
 const MAX_REQUEST_HEAD: usize = 32 << 10;
-const FAREWELL_WAIT: Duration = Duration::from_secs(2);
-
-pub enum Handover {
-    Park {
-        subscription: Subscription,
-        encoding: Encoding,
-        preamble: Preamble,
-    },
-    Farewell(Vec<u8>),
-}
-
-/// The other end of a connection.
-#[derive(Clone, Copy)]
-pub struct Origin {
-    pub address: IpAddr,
-    /// The address is a TCP load balancer's, which passes on whatever headers a client writes.
-    pub is_balancer: bool,
-}
-
-impl Origin {
-    /// Returns the client that a balancer names, or else the balancer. `None` if the connection should end.
-    async fn resolve(self, socket: &mut LazySocket) -> Option<Self> {
-        match proxy_protocol::read_client(socket).await {
-            Ok(client) => Some(client.map_or(self, |address| Self {
-                address,
-                is_balancer: false,
-            })),
-            Err(error) => {
-                static WARNED: Once = Once::new();
-                if error.kind() == io::ErrorKind::InvalidData {
-                    WARNED.call_once(|| {
-                        tracing::warn!("{} sent an invalid PROXY header", self.address)
-                    });
-                }
-                None
-            }
-        }
-    }
-
-    fn warn_of_refused_header(self) {
-        static WARNED: Once = Once::new();
-        WARNED.call_once(|| {
-            let address = self.address;
-            tracing::warn!(
-                "refused a PROXY header from {address}; a load balancer needs proxy_protocol and trusted_proxies"
-            )
-        });
-    }
-}
-
-/// What a handler knows of its connection.
-#[derive(Clone)]
-pub struct Peer {
-    pub origin: Origin,
-    pub ticket: Ticket,
-    handovers: flume::Sender<Handover>,
-}
-
-impl Peer {
-    /// Ends HTTP on the connection. Never returns: its task drops the handler along with hyper's state.
-    pub async fn hand_over(self, handover: Handover) -> Infallible {
-        self.handovers.send(handover).ok();
-        std::future::pending().await
-    }
-}
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 trait Transport: AsyncRead + AsyncWrite + Unpin + Send {
-    /// Adds to `input` what has been read from the socket and not passed on yet.
-    fn dismantle(self, input: &mut Vec<u8>) -> io::Result<(LazySocket, Option<Session>)>;
+    /// Returns the socket and any TLS session. Bytes that were read but not yet passed on are added
+    /// to `input`.
+    fn into_socket(self, input: &mut Vec<u8>) -> io::Result<(LazySocket, Option<Session>)>;
 }
 
 impl Transport for LazySocket {
-    fn dismantle(self, _: &mut Vec<u8>) -> io::Result<(LazySocket, Option<Session>)> {
+    fn into_socket(self, _: &mut Vec<u8>) -> io::Result<(LazySocket, Option<Session>)> {
         Ok((self, None))
     }
 }
 
 impl Transport for TlsStream<RecordTracker> {
-    fn dismantle(self, input: &mut Vec<u8>) -> io::Result<(LazySocket, Option<Session>)> {
+    fn into_socket(self, input: &mut Vec<u8>) -> io::Result<(LazySocket, Option<Session>)> {
         let (RecordTracker { socket, unfinished }, mut tls) = self.into_inner();
-        // It ends with an error when there is no more for now.
+        // The read ends with `WouldBlock` once the decrypted bytes run out, so its error means
+        // nothing.
         tls.reader().read_to_end(input).ok();
         Ok((socket, Some(Session::take_over(tls, unfinished)?)))
     }
@@ -134,112 +62,104 @@ impl Transport for TlsStream<RecordTracker> {
 
 pub async fn run(
     socket: std::net::TcpStream,
-    origin: Origin,
-    ticket: Ticket,
+    mut origin: Origin,
+    connection: ConnectionHandle,
     tls: Option<TlsAcceptor>,
-    site: Arc<Site>,
+    handlers: Arc<Handlers>,
 ) {
-    let mut socket = LazySocket::new(socket, ticket.clone());
-    let patience = site.gateway().map_or(Limits::REQUEST_TIME, |gateway| {
-        gateway.limits().request_time
-    });
-    // Until its first byte a connection costs only this small task. What follows is boxed to keep it small.
-    let Ok(Ok(())) = timeout(patience, socket.first_byte()).await else {
+    let mut socket = LazySocket::new(socket, connection.clone());
+    let request_timeout = match &handlers.gateway {
+        Some(gateway) => gateway.limits().request_time,
+        None => Limits::REQUEST_TIME,
+    };
+    // Until its first byte, a connection costs only this task. The later futures are boxed to keep the task small.
+    let Ok(Ok(())) = timeout(request_timeout, socket.first_byte()).await else {
         return;
     };
-    let origin = if origin.is_balancer {
-        let Ok(Some(client)) = Box::pin(timeout(patience, origin.resolve(&mut socket))).await
-        else {
+    if origin.is_balancer {
+        let client = Box::pin(timeout(
+            request_timeout,
+            read_proxy_header(origin, &mut socket),
+        ));
+        let Ok(Some(client)) = client.await else {
             return;
         };
-        client
-    } else {
-        origin
-    };
+        origin = client;
+    }
     match tls {
-        None => Box::pin(converse(socket, origin, ticket, &site, patience))
-            .await
-            .ok(),
+        None => Box::pin(serve_http(
+            socket,
+            origin,
+            connection,
+            &handlers,
+            request_timeout,
+        ))
+        .await
+        .ok(),
         Some(tls) => {
-            let secured = async {
+            let serve_https = async {
                 let handshake = tls.accept(RecordTracker {
                     socket,
                     unfinished: Vec::new(),
                 });
-                converse(
-                    timeout(patience, handshake).await??,
-                    origin,
-                    ticket,
-                    &site,
-                    patience,
-                )
-                .await
+                let stream = timeout(request_timeout, handshake).await??;
+                serve_http(stream, origin, connection, &handlers, request_timeout).await
             };
-            Box::pin(secured).await.ok()
+            Box::pin(serve_https).await.ok()
         }
     };
 }
 
-/// A body that keeps something alive until hyper has written it.
-struct Unsent<T> {
-    body: Bytes,
-    _kept: T,
-}
-
-impl<T> AsRef<[u8]> for Unsent<T> {
-    fn as_ref(&self) -> &[u8] {
-        &self.body
+/// Returns the client that the balancer names, or else the balancer. Returns `None` if the connection should end.
+async fn read_proxy_header(balancer: Origin, socket: &mut LazySocket) -> Option<Origin> {
+    match proxy_protocol::read_client(socket).await {
+        Ok(Some(address)) => Some(Origin {
+            address,
+            is_balancer: false,
+        }),
+        Ok(None) => Some(balancer),
+        Err(error) => {
+            static WARNED: Once = Once::new();
+            if error.kind() == io::ErrorKind::InvalidData {
+                WARNED.call_once(|| {
+                    tracing::warn!("{} sent an invalid PROXY header", balancer.address)
+                });
+            }
+            None
+        }
     }
 }
 
-/// Ends a request's claim on its connection: at once, or if the response asks for it, when that has been written.
-async fn finish(mut response: Response, ticket: &Ticket) -> Response {
-    let Some(answering) = ticket.answering() else {
-        return response;
-    };
-    if ticket.are_others_waiting() {
-        // Closing an idle connection later could cut off a request that is just being sent.
-        response
-            .headers_mut()
-            .insert(header::CONNECTION, HeaderValue::from_static("close"));
-    }
-    let Some(KeptUntilSent(kept)) = response.extensions_mut().remove() else {
-        return response;
-    };
-    let (head, body) = response.into_parts();
-    let body = axum::body::to_bytes(body, usize::MAX)
-        .await
-        .expect("every response is already in memory");
-    Response::from_parts(
-        head,
-        Bytes::from_owner(Unsent {
-            body,
-            _kept: (kept, answering),
-        })
-        .into(),
-    )
+fn warn_of_refused_proxy_header(Origin { address, .. }: Origin) {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| {
+        tracing::warn!(
+            "refused a PROXY header from {address}; a load balancer needs proxy_protocol and trusted_proxies"
+        )
+    });
 }
 
-async fn converse(
+async fn serve_http(
     transport: impl Transport,
     origin: Origin,
-    mut ticket: Ticket,
-    site: &Site,
-    patience: Duration,
+    mut connection: ConnectionHandle,
+    handlers: &Handlers,
+    request_timeout: Duration,
 ) -> io::Result<()> {
     let (handovers, handed_over) = flume::bounded(1);
-    ticket.address = origin.address;
+    connection.address = origin.address;
     let peer = Peer {
         origin,
-        ticket: ticket.clone(),
+        connection: connection.clone(),
         handovers,
     };
-    let (peer, had_body) = (&peer, &AtomicBool::new(false));
+    let peer = &peer;
+    let had_body = &AtomicBool::new(false);
     let service = service_fn(move |mut request: Request<Incoming>| {
         Box::pin(async move {
-            if let Some(public) = &site.public
-                && let Some(response) = public
-                    .shortcut(request.method(), request.uri(), request.headers())
+            if let Some(fast_path) = &handlers.fast_path
+                && let Some(response) = fast_path
+                    .answer(request.method(), request.uri(), request.headers())
                     .await
             {
                 return Ok::<_, Infallible>(response);
@@ -247,17 +167,18 @@ async fn converse(
             let has_body = !request.body().is_end_stream();
             had_body.store(has_body, Ordering::Relaxed);
             request.extensions_mut().insert(peer.clone());
-            let response = site.router.clone().call(request).await?;
+            let response = handlers.router.clone().call(request).await?;
             if has_body {
-                peer.ticket.replace_claim(Claim::Uploading, Claim::Ordinary);
+                peer.connection
+                    .replace_activity(Activity::Uploading, Activity::Anonymous);
             }
-            Ok(finish(response, &peer.ticket).await)
+            Ok(finish(response, &peer.connection).await)
         })
     });
     let mut http = http1::Builder::new()
         .half_close(true)
         .timer(TokioTimer::new())
-        .header_read_timeout(patience)
+        .header_read_timeout(request_timeout)
         .max_header_size(MAX_REQUEST_HEAD)
         .max_buf_size(MAX_REQUEST_HEAD)
         .serve_connection(TokioIo::new(transport), service);
@@ -271,11 +192,12 @@ async fn converse(
     let mut transport = io.into_inner();
     let handover = match handover {
         Some(handover) => handover,
-        // A client that is refused while it is still sending must get to read why.
-        None if had_body.load(Ordering::Relaxed) => Handover::Farewell(Vec::new()),
+        // A client that is refused while it is still sending its body must be able to read the
+        // response.
+        None if had_body.load(Ordering::Relaxed) => Handover::Close(Vec::new()),
         None => {
             if proxy_protocol::has_proxy_prefix(&read_buf) {
-                origin.warn_of_refused_header();
+                warn_of_refused_proxy_header(origin);
             }
             return Ok(());
         }
@@ -286,11 +208,15 @@ async fn converse(
             encoding,
             preamble,
         } => {
-            // A copy, so that a queued newcomer does not keep hyper's whole buffer alive.
+            // The bytes are copied so that a queued viewer does not keep hyper's whole buffer
+            // alive.
             let mut early_input = read_buf.to_vec();
-            timeout(patience, transport.flush()).await??;
-            let (socket, tls) = transport.dismantle(&mut early_input)?;
-            let gateway = site.gateway().expect("only a gateway gives seats");
+            timeout(request_timeout, transport.flush()).await??;
+            let (socket, tls) = transport.into_socket(&mut early_input)?;
+            let gateway = handlers
+                .gateway
+                .as_ref()
+                .expect("only a gateway admits viewers");
             gateway.park(NewViewer {
                 socket: socket.into_std()?,
                 tls,
@@ -301,18 +227,18 @@ async fn converse(
             });
             Ok(())
         }
-        Handover::Farewell(response) => {
+        Handover::Close(response) => {
             drop(read_buf);
-            let part = async {
+            let close = async {
                 transport.write_all(&response).await?;
                 transport.shutdown().await?;
-                ticket.claim(Claim::Parting);
+                connection.set_activity(Activity::Closing);
                 // Closing with input unread would reset the connection, and could destroy the response.
                 tokio::io::copy(&mut transport, &mut tokio::io::sink())
                     .await
                     .map(drop)
             };
-            timeout(FAREWELL_WAIT, part).await?
+            timeout(CLOSE_TIMEOUT, close).await?
         }
     }
 }

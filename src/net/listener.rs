@@ -2,33 +2,28 @@
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use axum::Router;
 use ipnet::IpNet;
 use socket2::{Domain, Socket, Type};
 use tokio::time::sleep;
 
 use super::{
-    connection::{self, Origin},
-    conversations::Conversations,
-    tls::Certificates,
+    certificates::Certificates, connection, handlers::Handlers, http_connections::HttpConnections,
+    peer::Origin,
 };
-use crate::{
-    api::Shared,
-    gateway::{
-        Gateway, Timeouts,
-        platform::{self, Listener},
-    },
+use crate::gateway::{
+    Timeouts,
+    platform::{self, Listener},
 };
 
-/// The kernel cuts this to its own maximum.
+/// The kernel lowers this to its own maximum.
 const BACKLOG: i32 = 65_535;
 const ACCEPTS_PER_TURN: u8 = 32;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-/// Each takes up to about 30 KB, unless it counts as large.
-const MOST_CONVERSATIONS: usize = 10_000;
+/// An HTTP connection takes up to about 30 KB. Those with larger buffers have a limit of their own.
+const MAX_HTTP_CONNECTIONS: usize = 10_000;
 
-/// Accepted sockets inherit the options, which saves a system call for each. An IPv6 address also takes IPv4 unless
-/// `is_only_v6`.
+/// Opens a listening socket. Accepted sockets inherit its options, which saves system calls for
+/// each. An IPv6 address also accepts IPv4, unless `is_only_v6` is true.
 pub fn bind(address: SocketAddr, is_only_v6: bool) -> io::Result<std::net::TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if address.is_ipv6() {
@@ -44,34 +39,28 @@ pub fn bind(address: SocketAddr, is_only_v6: bool) -> io::Result<std::net::TcpLi
     Ok(socket.into())
 }
 
-/// What one or more listeners serve.
+/// The routes that one or more listeners serve, and the HTTP connections that they have open.
 pub struct Site {
-    pub(super) router: Router,
-    /// `None` where there are no streams.
-    pub(super) public: Option<Shared>,
-    conversations: Arc<Conversations>,
-    most_conversations: usize,
+    handlers: Arc<Handlers>,
+    connections: Arc<HttpConnections>,
+    max_connections: usize,
 }
 
 impl Site {
-    pub(crate) fn new(router: Router, public: Option<Shared>, room: usize) -> Arc<Self> {
+    /// At most `max_connections` speak HTTP at once. Streams do not count.
+    pub fn new(handlers: Handlers, max_connections: usize) -> Arc<Self> {
         Arc::new(Self {
-            router,
-            public,
-            conversations: Arc::default(),
-            most_conversations: room.min(MOST_CONVERSATIONS),
+            handlers: Arc::new(handlers),
+            connections: Arc::default(),
+            max_connections: max_connections.min(MAX_HTTP_CONNECTIONS),
         })
-    }
-
-    pub(super) fn gateway(&self) -> Option<&Gateway> {
-        Some(&self.public.as_ref()?.gateway)
     }
 
     pub async fn serve(self: Arc<Self>, listener: Listener, tls: Option<Arc<Certificates>>) {
         self.serve_behind(Vec::new(), listener, tls).await;
     }
 
-    /// Takes a PROXY header from peers among `balancers`.
+    /// Accepts connections for ever. Peers in `balancers` may start with a PROXY header.
     pub async fn serve_behind(
         self: Arc<Self>,
         balancers: Vec<IpNet>,
@@ -81,9 +70,10 @@ impl Site {
         let mut is_failing = false;
         for turn in (0..ACCEPTS_PER_TURN).cycle() {
             if turn == 0 {
-                // In a storm, connections wait in the kernel's backlog until those before them are parked.
+                // In a reconnect storm, new connections wait in the kernel's backlog until the
+                // gateway has taken over the earlier ones.
                 tokio::task::yield_now().await;
-                if let Some(gateway) = self.gateway() {
+                if let Some(gateway) = &self.handlers.gateway {
                     gateway.wait_until_uncongested().await;
                 }
             }
@@ -91,7 +81,7 @@ impl Site {
                 Ok((socket, peer)) => {
                     is_failing = false;
                     let tls = tls.as_ref().map(|certificates| certificates.acceptor());
-                    let was_full = self.conversations.make_room(|| self.room()).await;
+                    let was_full = self.connections.make_room(|| self.room()).await;
                     let age = if was_full {
                         platform::connection_age(&socket)
                     } else {
@@ -102,8 +92,8 @@ impl Site {
                         address,
                         is_balancer: balancers.iter().any(|range| range.contains(&address)),
                     };
-                    self.conversations.begin(address, age, |ticket| {
-                        connection::run(socket, origin, ticket, tls, self.clone())
+                    self.connections.begin(address, age, |handle| {
+                        connection::run(socket, origin, handle, tls, self.handlers.clone())
                     });
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -111,7 +101,8 @@ impl Site {
                     if !std::mem::replace(&mut is_failing, true) {
                         tracing::warn!("cannot accept connections: {error}");
                     }
-                    // Out of descriptors, the listener stays readable, and trying again at once would spin.
+                    // When descriptors run out the listener stays readable, so retrying at once
+                    // would spin.
                     sleep(ACCEPT_RETRY).await;
                 }
             }
@@ -119,14 +110,16 @@ impl Site {
     }
 
     /// Closes every connection that is still speaking HTTP.
-    pub fn hang_up(&self) {
-        self.conversations.end_all();
+    pub fn close_http_connections(&self) {
+        self.connections.close_all();
     }
 
+    /// Returns how many connections may speak HTTP now. Viewers take their descriptors from the same supply.
     fn room(&self) -> usize {
-        let sockets = self
-            .gateway()
-            .map(|gateway| gateway.limits().sockets.saturating_sub(gateway.viewers()));
-        sockets.unwrap_or(usize::MAX).min(self.most_conversations)
+        let Some(gateway) = &self.handlers.gateway else {
+            return self.max_connections;
+        };
+        let free_sockets = gateway.limits().sockets.saturating_sub(gateway.viewers());
+        free_sockets.min(self.max_connections)
     }
 }

@@ -5,7 +5,7 @@ use std::{io, net::IpAddr};
 use ppp::{v1, v2};
 use tokio::io::AsyncReadExt;
 
-use super::socket::LazySocket;
+use super::lazy_socket::LazySocket;
 
 const V1_PREFIX: &[u8] = b"PROXY ";
 const V1_LONGEST: usize = 107;
@@ -13,17 +13,18 @@ const V1_LONGEST: usize = 107;
 const V2_FIXED_LENGTH: usize = 16;
 /// Cloud load balancers add about 100 bytes of their own fields.
 const V2_LONGEST: usize = 4096;
-/// What is read past the header is given back, and must fit in the first read of hyper or rustls.
+/// Bytes that are read past the header are put back, and must fit in the first read of hyper or
+/// rustls.
 const READ_SIZE: usize = 1024;
 
-/// What a connection starts with.
+/// The result of looking for a PROXY header at the start of a connection.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Preamble {
+pub enum ProxyHeader {
     /// More bytes are needed to tell.
     Incomplete,
     Absent,
-    /// A health check names no client.
-    Header {
+    /// `client` is `None` for a balancer's own health check.
+    Complete {
         length: usize,
         client: Option<IpAddr>,
     },
@@ -34,7 +35,7 @@ pub fn has_proxy_prefix(bytes: &[u8]) -> bool {
     bytes.starts_with(V1_PREFIX) || bytes.starts_with(v2::PROTOCOL_PREFIX)
 }
 
-impl Preamble {
+impl ProxyHeader {
     /// The header's end is found here, since `ppp` takes some unfinished version 1 headers for invalid ones.
     pub fn parse(bytes: &[u8]) -> Self {
         if bytes.starts_with(V1_PREFIX) {
@@ -69,7 +70,7 @@ impl Preamble {
             },
             _ => return Self::Invalid,
         };
-        Self::Header {
+        Self::Complete {
             length: line.len(),
             client,
         }
@@ -98,7 +99,7 @@ impl Preamble {
             }
             _ => None,
         };
-        Self::Header { length, client }
+        Self::Complete { length, client }
     }
 }
 
@@ -107,11 +108,11 @@ impl Preamble {
 pub async fn read_client(socket: &mut LazySocket) -> io::Result<Option<IpAddr>> {
     let mut bytes = Vec::new();
     loop {
-        let (length, client) = match Preamble::parse(&bytes) {
-            Preamble::Header { length, client } => (length, client),
-            Preamble::Absent => (0, None),
-            Preamble::Invalid => return Err(io::ErrorKind::InvalidData.into()),
-            Preamble::Incomplete => {
+        let (length, client) = match ProxyHeader::parse(&bytes) {
+            ProxyHeader::Complete { length, client } => (length, client),
+            ProxyHeader::Absent => (0, None),
+            ProxyHeader::Invalid => return Err(io::ErrorKind::InvalidData.into()),
+            ProxyHeader::Incomplete => {
                 let mut part = [0; READ_SIZE];
                 match socket.read(&mut part).await? {
                     0 => return Err(io::ErrorKind::UnexpectedEof.into()),
@@ -120,7 +121,7 @@ pub async fn read_client(socket: &mut LazySocket) -> io::Result<Option<IpAddr>> 
                 continue;
             }
         };
-        socket.give_back(bytes.split_off(length));
+        socket.unread(bytes.split_off(length));
         return Ok(client);
     }
 }
@@ -153,14 +154,14 @@ mod tests {
         ] {
             assert!(
                 (0..header.len())
-                    .all(|length| Preamble::parse(&header[..length]) == Preamble::Incomplete)
+                    .all(|length| ProxyHeader::parse(&header[..length]) == ProxyHeader::Incomplete)
             );
-            let expected = Preamble::Header {
+            let expected = ProxyHeader::Complete {
                 length: header.len(),
                 client: client.map(|text| text.parse().unwrap()),
             };
             assert_eq!(
-                Preamble::parse(&[&header[..], b"\x16\x03\xFF\r\n"].concat()),
+                ProxyHeader::parse(&[&header[..], b"\x16\x03\xFF\r\n"].concat()),
                 expected
             );
         }
@@ -169,7 +170,7 @@ mod tests {
     #[test]
     fn requests_have_no_header_and_broken_headers_are_invalid() {
         for request in [&b"G"[..], b"PO", b"PROPFIND", b"\x16\x03", b"\r\nGET"] {
-            assert_eq!(Preamble::parse(request), Preamble::Absent);
+            assert_eq!(ProxyHeader::parse(request), ProxyHeader::Absent);
         }
         let endless = [V1_PREFIX, &[b'a'; V1_LONGEST]].concat();
         let huge = [v2::PROTOCOL_PREFIX, b"\x21\x11\xFF\xFF"].concat();
@@ -179,7 +180,7 @@ mod tests {
             &endless,
             &huge,
         ] {
-            assert_eq!(Preamble::parse(broken), Preamble::Invalid);
+            assert_eq!(ProxyHeader::parse(broken), ProxyHeader::Invalid);
         }
     }
 }

@@ -8,10 +8,11 @@ use std::{
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::socket::LazySocket;
+use super::lazy_socket::LazySocket;
 use crate::gateway::wire::tls::record_length;
 
-/// Keeps a copy of a record that has only partly arrived, since rustls does not give its own back.
+/// Keeps a copy of a TLS record that has only partly arrived. The fan-out needs those bytes when it
+/// takes over the connection, and rustls does not return its own copy.
 pub struct RecordTracker {
     pub socket: LazySocket,
     pub unfinished: Vec<u8>,
@@ -23,7 +24,8 @@ impl AsyncRead for RecordTracker {
         context: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        let (Self { socket, unfinished }, before) = (&mut *self, buffer.filled().len());
+        let Self { socket, unfinished } = &mut *self;
+        let before = buffer.filled().len();
         ready!(Pin::new(socket).poll_read(context, buffer))?;
         unfinished.extend_from_slice(&buffer.filled()[before..]);
         let mut whole = 0;

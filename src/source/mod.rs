@@ -14,6 +14,6 @@ pub use attached::AttachedRanking;
 pub use lazy_rows::{LazyRows, Selection, decode_all, fingerprint};
 pub use memory::MemoryRanking;
 pub use merged::follow_regions;
-pub use pages::{Source, Window};
+pub use pages::{Source, Window, positions_among};
 pub use published::PublishedRanking;
 pub use ranking::{Estimate, Located, Placed, Ranking, Records};

@@ -50,6 +50,21 @@ impl Window {
     }
 }
 
+/// Ranks some players among themselves. `players` must be in order, with the best first.
+pub fn positions_among(players: &[Placed], ties: Ties) -> Vec<usize> {
+    let mut positions = Vec::with_capacity(players.len());
+    for (at, player) in players.iter().enumerate() {
+        let shares_place =
+            ties == Ties::Shared && at > 0 && player.row.ties_with(&players[at - 1].row);
+        positions.push(if shares_place {
+            positions[at - 1]
+        } else {
+            at + 1
+        });
+    }
+    positions
+}
+
 impl Source {
     pub fn new(board: &Definition, ranking: impl Ranking + 'static) -> Self {
         Self {

@@ -12,12 +12,13 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::state::Admin;
 use crate::{
     api::{
-        Admin, Problem,
         openapi::{Operation, Routes},
+        problem::Problem,
         public::players::Player,
-        request::{LIMIT, Parameter, Query, Values},
+        query::{LIMIT, Parameter, Query, Values},
     },
     board::BoardId,
     ingest::{

@@ -6,8 +6,9 @@ use axum::{Json, body::Bytes, extract::State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::state::Admin;
 use crate::{
-    api::{Admin, Problem},
+    api::problem::Problem,
     gateway::clock,
     ingest::parse_json,
     token::{Holder, issue},
@@ -15,8 +16,8 @@ use crate::{
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct TokenOrder {
-    /// How long it lasts.
+pub struct TokenRequest {
+    /// How many days the token lasts.
     #[schemars(range(min = 1, max = 365))]
     days: u16,
 }
@@ -30,7 +31,7 @@ pub async fn overlay_token(
     State(admin): State<Arc<Admin>>,
     body: Bytes,
 ) -> Result<Json<Token>, Problem> {
-    let TokenOrder { days } = parse_json(&body)?;
+    let TokenRequest { days } = parse_json(&body)?;
     let secret = admin
         .token_secret
         .as_ref()

@@ -1,5 +1,6 @@
-//! Answers a link that leads to no page: with a redirect if it nearly does, with a page for a person, with nothing
-//! visible for a broadcast, and with a problem for a program.
+//! Answers a link that leads to no page. A nearly correct link is redirected. Otherwise a browser
+//! gets an error page, broadcast software gets a page with nothing visible, and any other client
+//! gets a problem.
 
 use std::sync::LazyLock;
 
@@ -8,9 +9,10 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
 };
 
-use super::{POLICY, Problem, text_of};
+use super::files::{POLICY, text_of};
+use crate::api::problem::Problem;
 
-const PAGES_OF_A_BOARD: [&str; 3] = ["watch", "overlay", "overlay-builder"];
+const BOARD_PAGES: [&str; 3] = ["watch", "overlay", "overlay-builder"];
 const API_SECTIONS: [&str; 6] = [
     "v2",
     "admin",
@@ -20,14 +22,14 @@ const API_SECTIONS: [&str; 6] = [
     "openapi.json",
 ];
 
-static FOR_A_PERSON: LazyLock<String> = LazyLock::new(|| text_of("wrong-link.html"));
-static FOR_A_BROADCAST: LazyLock<String> = LazyLock::new(|| text_of("wrong-overlay-link.html"));
+static ERROR_PAGE: LazyLock<String> = LazyLock::new(|| text_of("wrong-link.html"));
+static BLANK_OVERLAY: LazyLock<String> = LazyLock::new(|| text_of("wrong-overlay-link.html"));
 
 /// Redirects a board's page that has a stray slash or capital letter, and otherwise says that nothing is there.
 pub async fn redirect_or_not_found(request: Parts) -> Response {
     if is_read(&request)
         && let [section, game, mode] = segments(&request).collect::<Vec<_>>()[..]
-        && let Some(section) = PAGES_OF_A_BOARD
+        && let Some(section) = BOARD_PAGES
             .iter()
             .find(|known| known.eq_ignore_ascii_case(section))
     {
@@ -42,14 +44,15 @@ pub async fn not_found(request: Parts) -> Response {
     explain(&request, problem, &format!("There is no page at {path}"))
 }
 
-/// `page` is a path from the site's root. The query is kept, since a `delay` that was dropped would spoil a match.
+/// `page` is a path from the site's root. The query is kept, because dropping a `delay` would show
+/// results too early.
 pub fn redirect(request: &Parts, page: &str) -> Response {
     let query = request
         .uri
         .query()
         .map(|query| format!("?{query}"))
         .unwrap_or_default();
-    Redirect::permanent(&format!("{}{page}{query}", way_to_root(request))).into_response()
+    Redirect::permanent(&format!("{}{page}{query}", relative_root(request))).into_response()
 }
 
 /// A browser gets `cause` in a page with the status of `problem`, and any other client gets `problem`.
@@ -63,13 +66,13 @@ pub fn explain(request: &Parts, problem: Problem, cause: &str) -> Response {
     let is_on_air = header_has(request, header::USER_AGENT, " OBS/")
         || segments(request).take(2).any(resembles_overlay);
     let template = if is_on_air {
-        &FOR_A_BROADCAST
+        &BLANK_OVERLAY
     } else {
-        &FOR_A_PERSON
+        &ERROR_PAGE
     };
     let page = template
-        .replace("{root}", &way_to_root(request))
-        .replace("{cause}", &escaped(cause));
+        .replace("{root}", &relative_root(request))
+        .replace("{cause}", &escape_html(cause));
     let headers = [
         (header::CACHE_CONTROL, "no-store"),
         (header::CONTENT_SECURITY_POLICY, POLICY),
@@ -98,13 +101,15 @@ fn header_has(request: &Parts, name: HeaderName, part: &str) -> bool {
         .is_some_and(|text| text.contains(part))
 }
 
-/// It is relative, because a proxy may serve the site under a path of its own.
-fn way_to_root(request: &Parts) -> String {
+/// Returns the path from the request's page to the site's root. It is relative, because a proxy may
+/// serve the site under a prefix.
+fn relative_root(request: &Parts) -> String {
     let depth = request.uri.path().matches('/').count().saturating_sub(1);
     format!("./{}", "../".repeat(depth))
 }
 
-/// Returns true for "overlay" with more text after it, or with its letters swapped and one of them added, lost or wrong.
+/// Returns true for a likely misspelling of "overlay": with more text after it, with letters
+/// swapped, or with one letter added, missing or wrong.
 fn resembles_overlay(segment: &str) -> bool {
     let segment = segment.to_ascii_lowercase();
     let letters_found = "overlay"
@@ -115,7 +120,7 @@ fn resembles_overlay(segment: &str) -> bool {
     is_mistyped || (segment.starts_with("overlay") && !segment.contains("buil"))
 }
 
-fn escaped(text: &str) -> String {
+fn escape_html(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")

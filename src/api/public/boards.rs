@@ -1,4 +1,5 @@
-//! `GET /v2/boards` and `/v2/boards/{game}/{mode}`: which boards and seasons there are. `/v2/clock`: their time.
+//! `GET /v2/boards` and `/v2/boards/{game}/{mode}` say which boards and seasons exist. `/v2/clock`
+//! gives the time by which versions are dated.
 
 use std::sync::Arc;
 
@@ -8,24 +9,27 @@ use axum::{
     http::{HeaderMap, HeaderValue, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
-use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::state::Shared;
 use crate::{
     api::{
-        Problem, Shared,
         openapi::JSON,
+        problem::Problem,
+        query::{DELAY, Parameter, Query, TOKEN},
         representation::Representation,
-        request::{DELAY, Parameter, Query, TOKEN},
     },
     board::{BoardId, SeasonId},
-    gateway::clock::{self, Millis},
+    gateway::{
+        Gateway,
+        clock::{self, Millis},
+    },
     source::Source,
 };
 
 pub const QUERY: &[Parameter] = &[DELAY, TOKEN];
-const LONGEST_KEPT_MS: usize = 1000;
+const MAX_LIST_AGE_MS: usize = 1000;
 const SEASONS_IN_THE_LIST: usize = 8;
 const SEASONS_OF_ONE_BOARD: usize = 60;
 
@@ -33,7 +37,7 @@ const SEASONS_OF_ONE_BOARD: usize = 60;
 pub struct Summary {
     id: BoardId,
     title: String,
-    /// The current one first.
+    /// The seasons that can be read, starting with the current one.
     seasons: Vec<SeasonId>,
 }
 
@@ -47,43 +51,37 @@ pub struct Clock {
     now_ms: i64,
 }
 
-fn summary(Source { id, rules, .. }: &Source, at_ms: u64, most_seasons: usize) -> Summary {
+fn summary(Source { id, rules, .. }: &Source, at_ms: u64, max_seasons: usize) -> Summary {
     Summary {
         id: id.clone(),
         title: rules.title.clone(),
-        seasons: rules.seasons(at_ms, most_seasons),
+        seasons: rules.seasons(at_ms, max_seasons),
     }
 }
 
-/// The list of boards as it was last written, and until when that is served.
-pub type Listed = Mutex<Option<(Millis, Arc<Representation>)>>;
-
 pub async fn list(State(shared): State<Shared>, request: HeaderMap) -> Response {
-    let mut listed = shared.listed.lock();
-    listed.take_if(|(until, _)| *until <= clock::now());
-    let (_, listing) = listed.get_or_insert_with(|| {
-        let now_ms = shared.gateway.store_now_ms();
-        let shown = shared
-            .gateway
-            .boards()
-            .into_iter()
-            .filter(|source| !source.rules.is_unlisted);
-        let boards: Vec<_> = shown
-            .map(|source| summary(&source, now_ms, SEASONS_IN_THE_LIST))
-            .collect();
-        // A short list costs nothing to write again.
-        let until = clock::now() + boards.len().min(LONGEST_KEPT_MS) as Millis;
-        (
-            until,
-            Arc::new(Representation::of_file(
-                JSON,
-                serde_json::to_vec(&Listing { boards }).expect("it is plain data"),
-            )),
-        )
-    });
-    let listing = listing.clone();
-    drop(listed);
+    let listing = {
+        let mut cached = shared.board_list.lock();
+        cached.take_if(|(expires_at, _)| *expires_at <= clock::now());
+        let (_, listing) = cached.get_or_insert_with(|| render_list(&shared.gateway));
+        listing.clone()
+    };
     listing.respond(&request, HeaderValue::from_static("no-cache"))
+}
+
+/// Returns the list of boards, with the time until which it may be served again.
+fn render_list(gateway: &Gateway) -> (Millis, Arc<Representation>) {
+    let now_ms = gateway.store_now_ms();
+    let boards: Vec<_> = gateway
+        .boards()
+        .iter()
+        .filter(|source| !source.rules.is_unlisted)
+        .map(|source| summary(source, now_ms, SEASONS_IN_THE_LIST))
+        .collect();
+    // The list is cached for a millisecond for each board, since a short list is cheap to render again.
+    let expires_at = clock::now() + boards.len().min(MAX_LIST_AGE_MS) as Millis;
+    let body = serde_json::to_vec(&Listing { boards }).expect("it is plain data");
+    (expires_at, Arc::new(Representation::of_file(JSON, body)))
 }
 
 pub async fn describe(
@@ -91,13 +89,10 @@ pub async fn describe(
     board: BoardId,
     uri: Uri,
 ) -> Result<impl IntoResponse, Problem> {
-    let at_ms =
-        shared.gateway.store_now_ms() - Query::parse(&uri, QUERY)?.delay().as_millis() as u64;
-    Ok(Json(summary(
-        &*shared.gateway.source(&board)?,
-        at_ms,
-        SEASONS_OF_ONE_BOARD,
-    )))
+    let delay = Query::parse(&uri, QUERY)?.delay();
+    let at_ms = shared.gateway.store_now_ms() - delay.as_millis() as u64;
+    let source = shared.gateway.source(&board)?;
+    Ok(Json(summary(&source, at_ms, SEASONS_OF_ONE_BOARD)))
 }
 
 pub async fn clock(State(shared): State<Shared>) -> Result<impl IntoResponse, Problem> {

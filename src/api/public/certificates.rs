@@ -11,12 +11,12 @@ use axum::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::excerpt::Label;
+use super::{excerpt::Label, state::Shared};
 use crate::{
     api::{
-        Problem, Shared,
         openapi::JSON,
-        request::{Parameter, Query, TOKEN},
+        problem::Problem,
+        query::{Parameter, Query, TOKEN},
     },
     certificate::{ALGORITHM, Certificate, Summary},
     gateway::{Excerpt, Target},

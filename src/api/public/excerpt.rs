@@ -11,12 +11,12 @@ use crate::{
     gateway::Excerpt,
 };
 
-/// Which board an answer is from.
+/// The season, version and state of the board that an answer was read from.
 #[derive(Serialize, JsonSchema)]
 pub struct Label<'a> {
     season: &'a SeasonId,
     version: Version,
-    /// When this was last seen to be true, in milliseconds since 1970.
+    /// When the board was last known to be like this, in milliseconds since 1970.
     as_of: u64,
     state: State,
     /// The regions of a merged board whose rows may be out of date.
@@ -112,7 +112,7 @@ struct Scorer<'a> {
     score: Score,
 }
 
-/// The ids and scores of the first `limit` rows of each of `boards`.
+/// Returns the JSON of the ids and scores in the first `limit` rows of each of `boards`.
 pub fn history(newest: &Excerpt, boards: &[Arc<Snapshot>], limit: usize) -> Vec<u8> {
     let samples = boards.iter().map(|board| Sample {
         version: board.version,

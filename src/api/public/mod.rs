@@ -1,11 +1,14 @@
 //! The handlers of the public listener.
 
-pub(super) mod boards;
-pub(super) mod certificates;
-pub(super) mod excerpt;
+mod boards;
+mod certificates;
+mod excerpt;
 pub(super) mod players;
-pub(super) mod polls;
-pub(super) mod routes;
-pub(super) mod rows;
+mod poll_cache;
+mod polls;
+mod routes;
+mod rows;
 pub(super) mod scores;
-pub(super) mod stream;
+pub(super) mod site;
+pub(super) mod state;
+mod stream;

@@ -9,25 +9,27 @@ use axum::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::excerpt::{Entry, Label, entries};
+use super::{
+    excerpt::{Entry, Label, entries},
+    state::Shared,
+};
 use crate::{
     api::{
-        Problem, Shared,
         body::LimitedBody,
         budget::{TOKEN_HOLDERS_LISTS, VIEWERS_LISTS},
-        request::{Parameter, Query, TOKEN, Values},
+        problem::Problem,
+        query::{Parameter, Query, TOKEN, Values},
     },
-    board::Ties,
     frame::{MAX_RADIUS, Standing},
     gateway::{Caller, Excerpt, PlayerPosition, Target},
     ingest::parse_json,
-    net::connection::Peer,
-    source::Placed,
+    net::Peer,
+    source::{Placed, positions_among},
 };
 
-const MOST_FRIENDS: usize = 1000;
+const MAX_FRIENDS: usize = 1000;
 const MAX_FRIENDS_BYTES: usize = 512 << 10;
-/// The ids are held once as they came, and again in the question and in its key.
+/// The ids are in memory several times: in the body, in the read, and in its cache key.
 const MEMORY_PER_BYTE: usize = 4;
 pub const RADIUS: Parameter = Parameter {
     name: "radius",
@@ -84,14 +86,14 @@ pub struct Around<'a> {
     #[serde(flatten)]
     label: Label<'a>,
     me: Standing,
-    /// Empty below the exact tier.
+    /// Empty for a player below the exact tier.
     entries: Vec<Entry<'a>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ids {
-    #[schemars(length(max = MOST_FRIENDS))]
+    #[schemars(length(max = MAX_FRIENDS))]
     ids: Vec<String>,
 }
 
@@ -106,13 +108,13 @@ pub struct Friends<'a> {
 
 #[derive(Serialize, JsonSchema)]
 struct Friend {
-    /// Among these players, and always exact. With shared places: 1, 2, 2, 4.
+    /// The rank among these players, which is always exact. With shared places: 1, 2, 2, 4.
     position: usize,
     #[serde(flatten)]
     standing: Standing,
 }
 
-fn personal(answer: impl Serialize) -> Response {
+fn uncached_json(answer: impl Serialize) -> Response {
     ([(header::CACHE_CONTROL, "no-store")], Json(answer)).into_response()
 }
 
@@ -135,7 +137,7 @@ pub async fn rank(
             estimate: Some(estimate),
             ..
         }) => ("approximate", Some(estimate.players)),
-        // The count is a read of its own, and may be from just before the player joined.
+        // The total is read separately, and may be from just before the player joined.
         _ => (
             "exact",
             shared
@@ -145,7 +147,7 @@ pub async fn rank(
                 .map(|total| total.max(me.rank.unwrap_or(0))),
         ),
     };
-    Ok(personal(Rank {
+    Ok(uncached_json(Rank {
         label: Label::of(&excerpt),
         precision,
         me,
@@ -160,15 +162,13 @@ pub async fn around(
     request: Parts,
 ) -> Result<Response, Problem> {
     let query = Query::parse(&request.uri, AROUND_QUERY)?;
-    let (radius, caller) = (
-        query.number(&RADIUS),
-        shared.policy.caller(&request, &query, false)?,
-    );
+    let radius = query.number(&RADIUS);
+    let caller = shared.policy.caller(&request, &query, false)?;
     let (excerpt, position) = shared
         .gateway
         .around(&target, &caller, &path?.player, radius)
         .await?;
-    Ok(personal(Around {
+    Ok(uncached_json(Around {
         label: Label::of(&excerpt),
         me: standing_of(&excerpt, &position),
         entries: entries(&excerpt),
@@ -189,13 +189,8 @@ pub async fn friends_by_get(
         .filter(|id| !id.is_empty())
         .map(str::to_owned)
         .collect();
-    friends(
-        &shared,
-        &target,
-        &shared.policy.caller(&request, &query, false)?,
-        ids,
-    )
-    .await
+    let caller = shared.policy.caller(&request, &query, false)?;
+    friends(&shared, &target, &caller, ids).await
 }
 
 pub async fn friends_by_post(
@@ -206,9 +201,10 @@ pub async fn friends_by_post(
 ) -> Result<Response, Problem> {
     let (request, body) = request.into_parts();
     let body = LimitedBody::new(body, MAX_FRIENDS_BYTES)?
-        .read_from_stranger(&peer.ticket)
+        .read_unauthenticated(&peer.connection)
         .await?;
-    // Only now, since a token keeps its connection from being closed, and a stalled body must not have that.
+    // The token is checked only after the body has arrived. A valid token protects its connection
+    // from being closed, and a stalled upload must not get that protection.
     let caller = shared
         .policy
         .caller(&request, &Query::parse(&request.uri, RANK_QUERY)?, false)?;
@@ -228,25 +224,24 @@ async fn friends(
     caller: &Caller,
     mut ids: Vec<String>,
 ) -> Result<Response, Problem> {
-    if ids.len() > MOST_FRIENDS {
+    if ids.len() > MAX_FRIENDS {
         return Err(Problem::bad_request(format!(
-            "at most {MOST_FRIENDS} ids can be ranked together, not {}",
+            "at most {MAX_FRIENDS} ids can be ranked together, not {}",
             ids.len()
         )));
     }
     ids.sort_unstable();
     ids.dedup();
     let (excerpt, found) = shared.gateway.friends(target, caller, &ids).await?;
-    let mut entries: Vec<Friend> = Vec::with_capacity(found.len());
-    for (placed, position) in found.iter().zip(1..) {
-        let tied = entries.last().filter(|above| {
-            excerpt.header.ties == Ties::Shared && placed.row.ties_with(&above.standing.row)
-        });
-        entries.push(Friend {
-            position: tied.map_or(position, |above| above.position),
+    let positions = positions_among(&found, excerpt.header.ties);
+    let entries = found
+        .iter()
+        .zip(positions)
+        .map(|(placed, position)| Friend {
+            position,
             standing: placed.into(),
-        });
-    }
+        })
+        .collect();
     let present: std::collections::HashSet<&str> =
         found.iter().map(|placed| &*placed.row.player_id).collect();
     let missing = ids
@@ -254,7 +249,7 @@ async fn friends(
         .map(String::as_str)
         .filter(|id| !present.contains(id))
         .collect();
-    Ok(personal(Friends {
+    Ok(uncached_json(Friends {
         label: Label::of(&excerpt),
         entries,
         missing,

@@ -1,33 +1,33 @@
-//! The reads that crowds poll: `top`, `rows.*` and `history`. What the top 100 can answer is rendered once a tick.
-
-use std::{sync::Arc, time::Duration};
+//! The reads that many clients poll: `top`, `rows.*`, `history` and `recent-players`. An answer
+//! from within the top 100 is rendered once for each tick.
 
 use axum::{
     http::{HeaderMap, HeaderValue, Uri, request::Parts},
     response::Response,
 };
-use dashmap::DashMap;
 
-use super::{excerpt, rows};
+use super::{
+    excerpt,
+    poll_cache::{Answer, Poll, Shape},
+    rows,
+    state::PublicState,
+};
 use crate::{
     api::{
-        Problem, Public,
         openapi::JSON,
+        problem::Problem,
+        query::{DELAY, LIMIT, Parameter, Query, TOKEN, Values},
         representation::Representation,
-        request::{DELAY, LIMIT, Parameter, Query, TOKEN, Values},
     },
     frame::{Snapshot, TOP},
-    gateway::{Excerpt, Moment, Target},
+    gateway::{Excerpt, Gateway, Moment, Target},
 };
 
-/// More than a sorted set can hold.
+/// No sorted set has more members than this.
 const MAX_OFFSET: usize = u32::MAX as usize - TOP;
-/// The cache is emptied when it holds this many different requests.
-const MAX_CACHED: usize = 4096;
-const LONGEST_ADDRESS: usize = 512;
 const OFFSET: Parameter = Parameter {
     name: "offset",
-    about: "How many rows to pass over.",
+    about: "How many rows to skip.",
     values: Values::Number {
         least: 0,
         most: MAX_OFFSET,
@@ -49,210 +49,139 @@ pub const HISTORY_QUERY: &[Parameter] = &[
 ];
 pub const RECENT_PLAYERS_QUERY: &[Parameter] = &[TOKEN];
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Shape {
-    Top,
-    Rows(rows::Kind),
-    History,
-    RecentPlayers,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Poll {
+pub async fn poll(
+    shared: &PublicState,
     shape: Shape,
     target: Target,
-    offset: usize,
-    limit: usize,
-    delay: Duration,
-}
-
-struct Answer {
-    poll: Poll,
-    moment: Moment,
-    representation: Representation,
-}
-
-#[derive(Default)]
-pub struct Cache {
-    by_poll: DashMap<Poll, Arc<Answer>>,
-    /// By path and query, so that a repeated request need not be routed and parsed.
-    by_address: DashMap<Box<str>, Arc<Answer>, foldhash::fast::RandomState>,
-}
-
-impl Public {
-    pub async fn poll(
-        &self,
-        shape: Shape,
-        target: Target,
-        request: Parts,
-    ) -> Result<Response, Problem> {
-        let query = Query::parse(
-            &request.uri,
-            match shape {
-                Shape::History => HISTORY_QUERY,
-                Shape::RecentPlayers => RECENT_PLAYERS_QUERY,
-                Shape::Top | Shape::Rows(_) => PAGE_QUERY,
-            },
-        )?;
-        let (limit, offset) = (query.number(&LIMIT), query.number(&OFFSET));
-        let poll = Poll {
-            shape,
-            target,
-            offset,
-            limit,
-            delay: query.delay(),
-        };
-        let moment = self.gateway.moment(&poll.target, poll.delay).await?;
-        if moment.is_before_the_first_board() && !poll.delay.is_zero() {
-            // A tool that polls keeps what it has on an error, where it would put blank rows on air.
-            return Err(Problem::unavailable(
-                "this board's history does not reach as far back as the delay yet, as after a restart or in a new season",
-            ));
-        }
-        if offset + limit <= TOP || moment.snapshot.rows.len() < TOP {
-            return Ok(respond(
-                &self.render_once(poll, moment, &request.uri)?.representation,
-                &request.headers,
-            ));
-        }
-        if !poll.delay.is_zero() {
-            return Err(Problem::bad_request(format!(
-                "only the top {TOP} has a history: with delay, offset + limit must be at most {TOP}"
-            )));
-        }
-        let caller = self.policy.caller(&request, &query, false)?;
-        let excerpt = self
-            .gateway
-            .page(&poll.target, &caller, offset, limit)
-            .await?;
-        Ok(respond(
-            &self.render(&poll, &moment, excerpt)?,
-            &request.headers,
-        ))
+    request: Parts,
+) -> Result<Response, Problem> {
+    let parameters = match shape {
+        Shape::History => HISTORY_QUERY,
+        Shape::RecentPlayers => RECENT_PLAYERS_QUERY,
+        Shape::Top | Shape::Rows(_) => PAGE_QUERY,
+    };
+    let query = Query::parse(&request.uri, parameters)?;
+    let offset = query.number(&OFFSET);
+    let limit = query.number(&LIMIT);
+    let poll = Poll {
+        shape,
+        target,
+        offset,
+        limit,
+        delay: query.delay(),
+    };
+    let gateway = &shared.gateway;
+    let moment = gateway.moment(&poll.target, poll.delay).await?;
+    if moment.is_before_the_first_board() && !poll.delay.is_zero() {
+        // A broadcast tool keeps its last rows after an error. Given an empty board, it would put blank rows on air.
+        return Err(Problem::unavailable(
+            "this board's history does not reach as far back as the delay yet, as after a restart or in a new season",
+        ));
     }
 
-    /// The answer to a request just like an earlier one, unless the board has changed since.
-    pub async fn repeat_poll(&self, uri: &Uri, request: &HeaderMap) -> Option<Response> {
-        let answer = self
-            .polls
-            .by_address
-            .get(uri.path_and_query()?.as_str())?
-            .clone();
-        let moment = self
-            .gateway
-            .moment(&answer.poll.target, answer.poll.delay)
-            .await
-            .ok()?;
-        moment
-            .shows_the_same_as(&answer.moment)
-            .then(|| respond(&answer.representation, request))
-    }
-
-    fn render_once(&self, poll: Poll, moment: Moment, uri: &Uri) -> Result<Arc<Answer>, Problem> {
-        let Cache {
-            by_poll,
-            by_address,
-        } = &self.polls;
-        let cached = by_poll
-            .get(&poll)
-            .filter(|cached| cached.moment.shows_the_same_as(&moment))
-            .map(|cached| cached.clone());
-        let answer = match cached {
+    let is_within_snapshot = offset + limit <= TOP || moment.snapshot.rows.len() < TOP;
+    if is_within_snapshot {
+        let answer = match shared.polls.get(&poll, &moment) {
             Some(answer) => answer,
             None => {
-                let representation = self.render(
-                    &poll,
-                    &moment,
-                    Excerpt::of_moment(&moment, poll.offset, poll.limit),
-                )?;
-                if by_poll.len() >= MAX_CACHED {
-                    by_poll.clear();
-                }
-                by_poll
-                    .entry(poll.clone())
-                    .insert(Arc::new(Answer {
-                        poll,
-                        moment,
-                        representation,
-                    }))
-                    .clone()
+                let excerpt = Excerpt::of_moment(&moment, offset, limit);
+                let representation = render(gateway, &poll, &moment, excerpt)?;
+                shared.polls.insert(Answer {
+                    poll,
+                    moment,
+                    representation,
+                })
             }
         };
-        // One with a cache buster or a token is each caller's own, and would only crowd the others out.
-        let is_common = uri
-            .query()
-            .is_none_or(|query| !query.contains('_') && !query.contains("token"));
-        if let Some(address) = uri
-            .path_and_query()
-            .filter(|address| is_common && address.as_str().len() <= LONGEST_ADDRESS)
-        {
-            if by_address.len() >= MAX_CACHED {
-                by_address.clear();
-            }
-            by_address.insert(address.as_str().into(), answer.clone());
-        }
-        Ok(answer)
+        shared.polls.remember_address(&request.uri, &answer);
+        return Ok(respond(&answer.representation, &request.headers));
     }
 
-    fn render(
-        &self,
-        poll: &Poll,
-        moment: &Moment,
-        excerpt: Excerpt,
-    ) -> Result<Representation, Problem> {
-        // A ruling can change the samples of a history while its newest board stays the same.
-        let mut samples = 0;
-        let (content_type, body) = match poll.shape {
-            Shape::Top => (JSON, excerpt::page(&excerpt)),
-            Shape::History => {
-                let boards = self
-                    .gateway
-                    .history(&poll.target.board, moment, poll.delay)?;
-                samples = boards
-                    .iter()
-                    .rev()
-                    .skip(1)
-                    .fold(0, |all, board| all ^ board.checksum());
-                (JSON, excerpt::history(&excerpt, &boards, poll.limit))
-            }
-            Shape::RecentPlayers => {
-                let recent = self.gateway.recent_players(&poll.target.board, moment)?;
-                let body = serde_json::to_vec(&recent).expect("it has only string keys");
-                let tag = format!("{}-{:08x}", recent.as_of, crc32fast::hash(&body));
-                return Ok(Representation::new(JSON, &tag, body));
-            }
-            Shape::Rows(kind) => {
-                let rules = &self.gateway.source(&poll.target.board)?.rules;
-                let best = moment.snapshot.rows.first().map(|leader| leader.score);
-                (
-                    kind.content_type(),
-                    rows::Table::new(rules, &excerpt, best, poll.limit).write(kind),
-                )
-            }
-        };
-        // Not a hash of the body, in which `as_of` moves on while the board stays the same.
-        let Excerpt {
-            header,
-            version,
-            state,
-            window,
-            ..
-        } = excerpt;
-        let stale = crc32fast::hash(header.stale_regions.concat().as_bytes());
-        let checksum = Snapshot {
-            header,
-            version,
-            rows: window.rows,
-        }
-        .checksum()
-            ^ u64::from(stale)
-            ^ samples;
-        Ok(Representation::new(
-            content_type,
-            &format!("{version}-{checksum:08x}-{}-{state}", window.first_place),
-            body,
-        ))
+    if !poll.delay.is_zero() {
+        return Err(Problem::bad_request(format!(
+            "only the top {TOP} has a history: with delay, offset + limit must be at most {TOP}"
+        )));
     }
+    let caller = shared.policy.caller(&request, &query, false)?;
+    let excerpt = gateway.page(&poll.target, &caller, offset, limit).await?;
+    let representation = render(gateway, &poll, &moment, excerpt)?;
+    Ok(respond(&representation, &request.headers))
+}
+
+/// Answers a request that has the same address as an earlier one, unless the board has changed since.
+pub async fn answer_from_cache(
+    shared: &PublicState,
+    uri: &Uri,
+    request: &HeaderMap,
+) -> Option<Response> {
+    let answer = shared.polls.get_by_address(uri)?;
+    let Poll { target, delay, .. } = &answer.poll;
+    let moment = shared.gateway.moment(target, *delay).await.ok()?;
+    moment
+        .shows_the_same_as(&answer.moment)
+        .then(|| respond(&answer.representation, request))
+}
+
+fn render(
+    gateway: &Gateway,
+    poll: &Poll,
+    moment: &Moment,
+    excerpt: Excerpt,
+) -> Result<Representation, Problem> {
+    let board = &poll.target.board;
+    match poll.shape {
+        Shape::Top => {
+            let body = excerpt::page(&excerpt);
+            Ok(Representation::new(JSON, &etag(excerpt, 0), body))
+        }
+        Shape::Rows(kind) => {
+            let rules = &gateway.source(board)?.rules;
+            let best = moment.snapshot.rows.first().map(|leader| leader.score);
+            let body = rows::Table::new(rules, &excerpt, best, poll.limit).write(kind);
+            Ok(Representation::new(
+                kind.content_type(),
+                &etag(excerpt, 0),
+                body,
+            ))
+        }
+        Shape::History => {
+            let samples = gateway.history(board, moment, poll.delay)?;
+            // A ruling can change the earlier samples while the newest stays the same.
+            let earlier = samples.iter().rev().skip(1);
+            let earlier_checksum = earlier.fold(0, |all, sample| all ^ sample.checksum());
+            let body = excerpt::history(&excerpt, &samples, poll.limit);
+            Ok(Representation::new(
+                JSON,
+                &etag(excerpt, earlier_checksum),
+                body,
+            ))
+        }
+        Shape::RecentPlayers => {
+            let recent = gateway.recent_players(board, moment)?;
+            let body = serde_json::to_vec(&recent).expect("it has only string keys");
+            let tag = format!("{}-{:08x}", recent.as_of, crc32fast::hash(&body));
+            Ok(Representation::new(JSON, &tag, body))
+        }
+    }
+}
+
+/// A hash of the body would not do, because the body's `as_of` advances while the board stays the same.
+fn etag(excerpt: Excerpt, other_checksum: u64) -> String {
+    let Excerpt {
+        header,
+        version,
+        state,
+        window,
+        ..
+    } = excerpt;
+    let stale_regions = crc32fast::hash(header.stale_regions.concat().as_bytes());
+    let snapshot = Snapshot {
+        header,
+        version,
+        rows: window.rows,
+    };
+    let checksum = snapshot.checksum() ^ u64::from(stale_regions) ^ other_checksum;
+    format!("{version}-{checksum:08x}-{}-{state}", window.first_place)
 }
 
 fn respond(representation: &Representation, request: &HeaderMap) -> Response {

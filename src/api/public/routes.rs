@@ -1,4 +1,4 @@
-//! What spectators can ask for.
+//! The routes that spectators use, with their descriptions for `/openapi.json`.
 
 use std::collections::BTreeMap;
 
@@ -9,15 +9,14 @@ use axum::{
 
 use super::{
     boards, certificates, excerpt, players,
-    polls::{HISTORY_QUERY, PAGE_QUERY, RECENT_PLAYERS_QUERY, Shape},
+    poll_cache::Shape,
+    polls::{self, HISTORY_QUERY, PAGE_QUERY, RECENT_PLAYERS_QUERY},
     rows::Kind,
+    state::Shared,
     stream,
 };
 use crate::{
-    api::{
-        Shared,
-        openapi::{Operation, Routes},
-    },
+    api::openapi::{Operation, Routes},
     certificate::Standings,
     frame::RecentPlayers,
     gateway::Target,
@@ -30,7 +29,7 @@ const STREAM: &str =
 pub fn spectator_routes(routes: Routes<Shared>) -> Routes<Shared> {
     let poll = |shape| {
         async move |State(shared): State<Shared>, target: Target, request: Parts| {
-            shared.poll(shape, target, request).await
+            polls::poll(&shared, shape, target, request).await
         }
     };
     let read = |path, id, summary, query| {

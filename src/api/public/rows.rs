@@ -1,6 +1,8 @@
-//! `rows.json`, `rows.csv` and `rows.txt`: a board as a table of finished text that never changes its shape.
+//! `rows.json`, `rows.csv` and `rows.txt`: a board as a table of formatted text, always with the
+//! same columns and the same number of rows.
 //!
-//! Titlers map columns by name and rows by position, and keep the old text of any that goes missing.
+//! Broadcast graphics tools map columns by name and rows by position, and keep showing the old text
+//! of any that goes missing.
 
 use std::borrow::Cow;
 
@@ -42,7 +44,8 @@ pub struct Table {
 }
 
 impl Table {
-    /// Has exactly `count` rows. `best` is the leader's score.
+    /// Returns a table of exactly `count` rows, padded with blank ones. `best` is the leader's
+    /// score.
     pub fn new(rules: &Rules, excerpt: &Excerpt, best: Option<Score>, count: usize) -> Self {
         let mut columns = FIXED_COLUMNS.map(String::from).to_vec();
         columns.extend((1..=rules.subscores.len()).map(|number| format!("subscore{number}")));
@@ -58,10 +61,12 @@ impl Table {
             format, decimals, ..
         } = *excerpt.header;
         let cells = entries(excerpt).into_iter().map(|entry| {
-            let (row, place) = (entry.row, entry.place.unwrap_or(entry.rank));
-            let gap = best
-                .filter(|_| place > 1)
-                .and_then(|best| best.distance(row.score));
+            let row = entry.row;
+            let place = entry.place.unwrap_or(entry.rank);
+            let gap = match best {
+                Some(best) if place > 1 => best.distance(row.score),
+                _ => None,
+            };
             let fixed = [
                 place.to_string(),
                 printable(row.shown_name()),
@@ -105,7 +110,7 @@ impl Table {
                     .terminator(csv::Terminator::CRLF)
                     .from_writer(start);
                 for cells in std::iter::once(&self.columns).chain(&self.rows) {
-                    csv.write_record(cells.iter().map(|cell| defused(cell)))
+                    csv.write_record(cells.iter().map(|cell| escape_formulas(cell)))
                         .expect("all rows are as long");
                 }
                 csv.into_inner().expect("writing to a vector cannot fail")
@@ -113,7 +118,7 @@ impl Table {
             Kind::Text => {
                 let line = |cells: &Vec<String>| match &cells[..] {
                     [place, name, score, ..] if !place.is_empty() => {
-                        format!("{place}. {} {score}\n", isolated(name))
+                        format!("{place}. {} {score}\n", isolate_direction(name))
                     }
                     _ => "\n".to_owned(),
                 };
@@ -138,8 +143,9 @@ fn without_zero_minutes(gap: &str) -> &str {
         .unwrap_or(gap)
 }
 
-/// An apostrophe makes a cell text. In many languages a spreadsheet splits at semicolons, so each starts a cell too.
-fn defused(cell: &str) -> String {
+/// Puts an apostrophe before anything that a spreadsheet would run as a formula. In many locales a
+/// spreadsheet splits cells at semicolons, so the text after each semicolon is checked too.
+fn escape_formulas(cell: &str) -> String {
     let is_number = cell.strip_prefix('-').is_some_and(|digits| {
         digits
             .replace(',', "")
@@ -158,8 +164,9 @@ fn defused(cell: &str) -> String {
     parts.collect()
 }
 
-/// A name in a right-to-left script would otherwise swap places with the score beside it.
-fn isolated(name: &str) -> Cow<'_, str> {
+/// Wraps a right-to-left name in Unicode isolates. Otherwise it would swap places with the score
+/// beside it.
+fn isolate_direction(name: &str) -> Cow<'_, str> {
     let is_right_to_left = |c: char| matches!(u32::from(c), 0x590..=0x8FF | 0x200F | 0xFB1D..=0xFDFF | 0xFE70..=0xFEFC | 0x10800..=0x10FFF | 0x1E800..=0x1EFFF);
     if name.contains(is_right_to_left) {
         format!("\u{2068}{name}\u{2069}").into()
@@ -185,7 +192,7 @@ mod tests {
             ("-1,234.5", "-1,234.5"),
             ("a-b=c", "a-b=c"),
         ] {
-            assert_eq!(defused(cell), expected);
+            assert_eq!(escape_formulas(cell), expected);
         }
     }
 }

@@ -14,12 +14,11 @@ use serde_json::value::RawValue;
 
 use crate::{
     api::{
-        Problem,
         body::LimitedBody,
-        budget::{Charge, KeptUntilSent, SIGNED_RESULTS},
+        budget::{Charge, SIGNED_RESULTS},
         openapi::{Operation, Routes},
-        problem::Details,
-        request::{Parameter, Query, Values},
+        problem::{Details, Problem},
+        query::{Parameter, Query, Values},
     },
     board::BoardId,
     ingest::{
@@ -27,7 +26,7 @@ use crate::{
         SigningKeys, Submission, parse_json,
     },
     metrics::METRICS,
-    net::connection::Peer,
+    net::{KeptUntilSent, Peer},
 };
 
 const MAX_RESULT_BYTES: usize = 16 << 10;
@@ -184,11 +183,11 @@ impl Desk {
     ) -> Result<(Answers, Arc<Charge>), Problem> {
         let (intake, allowed) = self.board(board)?;
         let (head, body) = request.into_parts();
-        let ticket = &head
+        let connection = &head
             .extensions
             .get::<Peer>()
             .expect("every connection adds it")
-            .ticket;
+            .connection;
         let body = LimitedBody::new(
             body,
             if is_batch {
@@ -211,7 +210,7 @@ impl Desk {
                 .get(SIGNATURE_HEADER)
                 .map_or(&[], |value| value.as_bytes()),
         )?;
-        let body = body.read_from_stranger(ticket).await?;
+        let body = body.read_unauthenticated(connection).await?;
         claim.verify(head.uri.path(), &body)?;
         let key_id = &claim.key.id;
         if allowed
@@ -220,7 +219,7 @@ impl Desk {
         {
             return Err(SignatureError::NotAllowed(key_id.clone()).into());
         }
-        ticket.begin_work().await;
+        connection.begin_work().await;
         let mut charge = SIGNED_RESULTS.charge(body.len() * MEMORY_PER_BYTE)?;
 
         let texts: Vec<&RawValue> = if is_batch {

@@ -1,4 +1,5 @@
-//! `GET /v2/boards/{game}/{mode}/{season}`: checks the request, then leaves HTTP behind.
+//! `GET /v2/boards/{game}/{mode}/{season}`: checks a request for a stream, and hands its socket to
+//! the gateway.
 
 use std::ops::Range;
 
@@ -9,21 +10,22 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::players::RADIUS;
+use super::{players::RADIUS, state::Shared};
 use crate::{
     api::{
-        Problem, Shared,
-        request::{DELAY, LIMIT, Parameter, Query, TOKEN, Values},
+        problem::Problem,
+        query::{DELAY, LIMIT, Parameter, Query, TOKEN, Values},
     },
     frame::MAX_FOLLOWED,
     gateway::{
         Refusal, Target, ViewOptions,
         wire::{FrameKind, Handshake, SSE_HEADERS},
     },
-    net::connection::{Handover, Peer},
+    net::{Handover, Peer},
 };
 
-/// Each plain `EventSource` is given its own wait, so that a crowd that is cut off does not return in the same second.
+/// Each `EventSource` is given a random wait from this range, so that viewers who are cut off
+/// together do not all return in the same second.
 const RETRY_MS: Range<u64> = 1000..6000;
 
 /// No board shows a longer id.
@@ -77,10 +79,8 @@ pub async fn open(
         &request.headers,
         query.choice(&COMPRESS) == "on",
     )?;
-    let (gateway, caller) = (
-        &shared.gateway,
-        shared.policy.caller(&request, &query, true)?,
-    );
+    let gateway = &shared.gateway;
+    let caller = shared.policy.caller(&request, &query, true)?;
     if request.method == Method::HEAD {
         gateway.moment(&target, options.delay).await?;
         return Ok(SSE_HEADERS.into_response());
@@ -96,7 +96,7 @@ pub async fn open(
             preamble: handshake.preamble(fastrand::u64(RETRY_MS)),
         },
         Err(Refusal::Busy(busy)) => {
-            Handover::Farewell(handshake.refusal_response(busy, gateway.count_refusal(busy)))
+            Handover::Close(handshake.refusal_response(busy, gateway.count_refusal(busy)))
         }
         Err(refusal) => return Err(refusal.into()),
     };

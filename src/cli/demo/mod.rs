@@ -24,7 +24,7 @@ use super::{
     node::{Node, Setup},
 };
 use crate::{
-    api::{Admin, Policy, Readiness},
+    api::{Admin, Policy, Readiness, admin_site},
     board::Rules,
     fleet::directory::Directory,
     gateway::{Limits, clock, platform::Listener},
@@ -130,11 +130,7 @@ pub async fn run(
         site,
         token_secret: Some(token_secret),
     };
-    tokio::spawn(
-        admin
-            .site(Readiness::default())
-            .serve(Listener::new(listener)?, None),
-    );
+    tokio::spawn(admin_site(admin, Readiness::default()).serve(Listener::new(listener)?, None));
     print_links(
         node.address,
         node.gateway.limits().viewers,

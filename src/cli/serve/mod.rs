@@ -75,7 +75,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
             readiness.clone(),
             axum::Router::new(),
         ),
-        None => api::desk_site(
+        None => api::results_site(
             &desk,
             readiness.clone(),
             Limits::for_descriptors(descriptors).viewers,
@@ -96,7 +96,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
             .or(listeners.site().filter(|_| config.is_gateway)),
         token_secret: config.token_secret.clone(),
     };
-    let admin = admin.site(readiness.clone());
+    let admin = api::admin_site(admin, readiness.clone());
     listeners.print_links(gateway.as_deref(), config.is_api)?;
     let accepting = listeners.serve(&public, &admin, &mut tasks)?;
 

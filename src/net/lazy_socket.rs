@@ -1,7 +1,8 @@
-//! An accepted socket that joins the async runtime only if it ever has to wait.
+//! An accepted socket that is registered with the async runtime only if it ever has to wait.
 //!
-//! In a storm each request is already there when its connection is accepted. Such a socket goes straight to a shard,
-//! without the two system calls and the heap fragments that a passing registration costs.
+//! In a reconnect storm, each request has already arrived when its connection is accepted. Such a
+//! socket goes straight to the fan-out, which saves the two system calls and the heap fragmentation
+//! of a brief registration.
 
 use std::{
     io::{self, ErrorKind, IoSlice, Read},
@@ -14,49 +15,49 @@ use tokio::{
     net::TcpStream,
 };
 
-use super::conversations::Ticket;
+use super::http_connections::ConnectionHandle;
 
 /// A client that sends more than this without an answer has made the buffers of hyper or rustls grow.
 const LARGE_INPUT: usize = 4 << 10;
 
 pub struct LazySocket {
     /// Either this or `registered` is set, unless registering failed and closed the socket.
-    bare: Option<std::net::TcpStream>,
+    unregistered: Option<std::net::TcpStream>,
     registered: Option<TcpStream>,
     /// Bytes that were read too early, which the next read returns.
-    given_back: Vec<u8>,
+    unread_bytes: Vec<u8>,
     read_since_write: usize,
-    /// Taken when the connection is marked as large.
-    ticket: Option<Ticket>,
+    /// This is `None` once the connection has been marked as large.
+    connection: Option<ConnectionHandle>,
 }
 
 impl LazySocket {
     /// `socket` must be non-blocking.
-    pub fn new(socket: std::net::TcpStream, ticket: Ticket) -> Self {
+    pub fn new(socket: std::net::TcpStream, connection: ConnectionHandle) -> Self {
         Self {
-            bare: Some(socket),
+            unregistered: Some(socket),
             registered: None,
-            given_back: Vec::new(),
+            unread_bytes: Vec::new(),
             read_since_write: 0,
-            ticket: Some(ticket),
+            connection: Some(connection),
         }
     }
 
-    pub fn give_back(&mut self, bytes: Vec<u8>) {
-        self.given_back = bytes;
+    pub fn unread(&mut self, bytes: Vec<u8>) {
+        self.unread_bytes = bytes;
     }
 
     fn count_input(&mut self, bytes: usize) {
         self.read_since_write = self.read_since_write.saturating_add(bytes);
         if self.read_since_write > LARGE_INPUT
-            && let Some(ticket) = self.ticket.take()
+            && let Some(connection) = self.connection.take()
         {
-            ticket.mark_large();
+            connection.mark_large();
         }
     }
 
     pub fn into_std(self) -> io::Result<std::net::TcpStream> {
-        self.bare.map_or_else(
+        self.unregistered.map_or_else(
             || self.registered.ok_or(ErrorKind::NotConnected)?.into_std(),
             Ok,
         )
@@ -69,7 +70,8 @@ impl LazySocket {
         }
     }
 
-    /// `None` if the runtime is needed.
+    /// Runs `operation` on the unregistered socket. Returns `None` if it would block or the socket
+    /// is registered.
     fn try_now<T>(
         &self,
         operation: impl FnOnce(&std::net::TcpStream) -> io::Result<T>,
@@ -79,14 +81,14 @@ impl LazySocket {
                 .as_ref()
                 .is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
         };
-        self.bare
+        self.unregistered
             .as_ref()
             .map(operation)
             .filter(|result| !would_block(result))
     }
 
     fn registered(&mut self) -> io::Result<Pin<&mut TcpStream>> {
-        if let Some(socket) = self.bare.take() {
+        if let Some(socket) = self.unregistered.take() {
             self.registered = Some(TcpStream::from_std(socket)?);
         }
         Ok(Pin::new(
@@ -101,10 +103,10 @@ impl AsyncRead for LazySocket {
         context: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        if !self.given_back.is_empty() {
-            let count = self.given_back.len().min(buffer.remaining());
-            buffer.put_slice(&self.given_back[..count]);
-            self.given_back = self.given_back[count..].to_vec();
+        if !self.unread_bytes.is_empty() {
+            let count = self.unread_bytes.len().min(buffer.remaining());
+            buffer.put_slice(&self.unread_bytes[..count]);
+            self.unread_bytes = self.unread_bytes[count..].to_vec();
             return Poll::Ready(Ok(()));
         }
         let before = buffer.filled().len();
@@ -117,7 +119,8 @@ impl AsyncRead for LazySocket {
     }
 }
 
-// Only plain HTTP writes here. It may go on for many requests, so it takes its fair turns in the runtime.
+// Writes always go through the runtime. Only HTTP responses are written here, and a connection with
+// many requests must yield to other tasks.
 impl AsyncWrite for LazySocket {
     fn poll_write(
         mut self: Pin<&mut Self>,

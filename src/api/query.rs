@@ -1,55 +1,18 @@
-//! Paths and queries, parsed once at the edge.
+//! Checks a query against a table of its parameters. `/openapi.json` is written from the same table.
+//!
+//! `url` does the decoding. The checks are not derived with serde, because a query must refuse a mistyped `delay` and
+//! yet ignore a cache buster such as `_=123`. In a trial, `serde_html_form` refused both with `deny_unknown_fields` and
+//! ignored both without it, and it read an empty `delay=` as no delay. `serde_urlencoded`, which axum uses, could not
+//! read a repeated `player`.
 
 use std::{borrow::Cow, time::Duration};
 
-use axum::{
-    extract::{FromRequestParts, Path},
-    http::{Uri, request::Parts},
-};
-use serde::Deserialize;
+use axum::http::Uri;
 
-use super::Problem;
-use crate::{
-    board::BoardId,
-    frame::{MAX_DELAY, TOP},
-    gateway::Target,
-};
+use super::problem::Problem;
+use crate::frame::{MAX_DELAY, TOP};
 
-impl<S: Send + Sync> FromRequestParts<S> for BoardId {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        struct Segments {
-            game: String,
-            mode: String,
-        }
-        let Path(Segments { game, mode }) = Path::from_request_parts(parts, state).await?;
-        Ok(Self::new(&game, &mode)?)
-    }
-}
-
-impl<S: Send + Sync> FromRequestParts<S> for Target {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        struct Segments {
-            game: String,
-            mode: String,
-            season: String,
-        }
-
-        let Path(Segments { game, mode, season }) = Path::from_request_parts(parts, state).await?;
-        let season = (season != "current").then(|| season.parse()).transpose()?;
-        Ok(Self {
-            board: BoardId::new(&game, &mode)?,
-            season,
-        })
-    }
-}
-
-/// What a query may hold. Requests are checked against it, and `/openapi.json` is written from it.
+/// One parameter that a query may have.
 pub struct Parameter {
     pub name: &'static str,
     pub about: &'static str,
@@ -96,11 +59,11 @@ pub const TOKEN: Parameter = Parameter {
     values: Values::Text,
 };
 
-/// Each value has been checked, and defaults are filled in.
+/// A query whose values have been checked, with defaults for those that were not given.
 pub struct Query<'a>(Vec<(&'static str, Value<'a>)>);
 
 enum Value<'a> {
-    /// For a choice, the position of the word.
+    /// A number that was given, or the position of a chosen word.
     Number(usize),
     /// The default of a number that was not given.
     Default(usize),
@@ -159,24 +122,14 @@ impl Parameter {
 }
 
 impl<'a> Query<'a> {
-    /// Refuses unknown and repeated names: a mistyped `delay` that was ignored would spoil a match.
+    /// Refuses unknown and repeated names. If a mistyped `delay` were ignored, viewers would see
+    /// results too early.
     pub fn parse(uri: &'a Uri, known: &[Parameter]) -> Result<Self, Problem> {
         let mut given = vec![Vec::new(); known.len()];
         let pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
         for (name, value) in pairs.filter(|(name, _)| !name.starts_with('_')) {
             let Some(at) = known.iter().position(|parameter| parameter.name == name) else {
-                return Err(Problem::bad_request(format!(
-                    "unknown query parameter {name:?}; known are {}, and names that start with _ are ignored",
-                    if known.is_empty() {
-                        "none".into()
-                    } else {
-                        known
-                            .iter()
-                            .map(|parameter| parameter.name)
-                            .collect::<Vec<_>>()
-                            .join(", ")
-                    }
-                )));
+                return Err(unknown_parameter(&name, known));
             };
             given[at].push(value);
         }
@@ -206,7 +159,8 @@ impl<'a> Query<'a> {
         }
     }
 
-    /// 0 for a parameter that this request does not take.
+    /// Returns the number that was given or its default, and 0 for a parameter that this route does
+    /// not take.
     pub fn number(&self, parameter: &Parameter) -> usize {
         if let Some(Value::Number(number) | Value::Default(number)) = self.value(parameter) {
             *number
@@ -235,4 +189,16 @@ impl<'a> Query<'a> {
     pub fn delay(&self) -> Duration {
         Duration::from_secs(self.number(&DELAY) as u64)
     }
+}
+
+fn unknown_parameter(name: &str, known: &[Parameter]) -> Problem {
+    let names: Vec<_> = known.iter().map(|parameter| parameter.name).collect();
+    let names = if names.is_empty() {
+        "none".to_owned()
+    } else {
+        names.join(", ")
+    };
+    Problem::bad_request(format!(
+        "unknown query parameter {name:?}; known are {names}, and names that start with _ are ignored"
+    ))
 }

@@ -1,4 +1,5 @@
-//! The listener's certificate, taken up again whenever its files change. Open connections keep the one they began with.
+//! The listener's certificate, which is reloaded when its files change. Open connections keep the
+//! one that they began with.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -27,8 +28,10 @@ impl Certificates {
         };
         let first = read()?;
         let certificates = Arc::new(Self(RwLock::new(acceptor(&first)?)));
-        let (in_use, mut last_seen) = (Arc::downgrade(&certificates), Some(first));
-        // Contents are compared, because renewals swap links and keep dates. A thread, because a disk may hang.
+        let in_use = Arc::downgrade(&certificates);
+        let mut last_seen = Some(first);
+        // The contents are compared, because a renewal may swap a symbolic link and keep the dates.
+        // This has its own thread, because a disk may hang.
         std::thread::Builder::new()
             .name("certificates".into())
             .spawn(move || {
@@ -79,9 +82,10 @@ fn acceptor([chain, key]: &[Vec<u8>; 2]) -> anyhow::Result<TlsAcceptor> {
     let mut config =
         with_chain.context("tls_key is not the key of the first certificate in tls_cert")?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    // For the fan-out, which keeps only the keys.
+    // The fan-out takes over a connection with only its keys.
     config.enable_secret_extraction = true;
-    // Tickets make a reconnect cheap, and keep nothing per client.
-    (config.ticketer, config.send_tls13_tickets) = (Ticketer::new()?, 1);
+    // Session tickets make a reconnect cheap, and the server stores nothing for each client.
+    config.ticketer = Ticketer::new()?;
+    config.send_tls13_tickets = 1;
     Ok(Arc::new(config).into())
 }

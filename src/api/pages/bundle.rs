@@ -1,12 +1,16 @@
 //! Joins a script or a style sheet with all that it imports, so that a page costs a viewer two requests and not twenty.
 //!
-//! It reads only what `web/` is written in: `import { names } from` and `@import`, and `export` before a
-//! declaration. Exported names must differ across the files of one page.
+//! It understands only the syntax that `web/` uses: `import { names } from`, `@import`, and
+//! `export` before a declaration. Exported names must differ across the files of one page.
+//!
+//! A library would make the first build much larger. On top of our 284 crates, `swc_bundler` 58
+//! needs 59 more for the scripts, and `lightningcss` 1.0.0-alpha.72 needs 49 for the style sheets.
 
 /// Gives a file's text by its path in `web/`.
 pub type Read<'a> = &'a dyn Fn(&str) -> String;
 
-/// A file that imports nothing stays as it is.
+/// Returns the file at `path` with its imports joined to it. A file that imports nothing is
+/// returned unchanged.
 pub fn bundle(path: &str, read: Read) -> String {
     let text = read(path);
     let mut joined = Vec::new();
@@ -22,14 +26,16 @@ pub fn bundle(path: &str, read: Read) -> String {
     }
 }
 
-/// Adds each import to `joined`, once and after its own. Comments and indentation are left out.
+/// Returns the text without its imports, comments and indentation. Each imported file is added to
+/// `joined` once, after the files that it imports.
 fn without_imports(
     path: &str,
     text: &str,
     read: Read,
     joined: &mut Vec<(String, String)>,
 ) -> String {
-    let (mut kept, mut is_in_comment) = (String::new(), false);
+    let mut kept = String::new();
+    let mut is_in_comment = false;
     let mut lines = text.lines().map(str::trim);
     while let Some(line) = lines.next() {
         let is_comment_alone =
@@ -57,7 +63,7 @@ fn without_imports(
     kept
 }
 
-/// Keeps a module's other names to itself.
+/// Wraps a module in a function, so that only its exported names are visible to the other files.
 fn scoped(module: &str) -> String {
     let declarations = module
         .lines()
