@@ -1,4 +1,5 @@
-//! The boards that a process knows of, for its admin listener: those of its own settings, and those it has heard of.
+//! The boards that a process knows, for its admin listener: those in its own settings, and those
+//! that publishers announce.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -11,12 +12,13 @@ use crate::{
     source::Source,
 };
 
-/// A board as the public sees it, and what rules on it if it is attached.
-type Listed = (Source, Option<Arc<Controlled>>);
+/// A board as the public sees it. Unless it is a board of results, it comes with what applies its
+/// bans and freezes.
+type Entry = (Source, Option<Arc<Controlled>>);
 
 pub struct Directory {
     controls: Arc<Controls>,
-    boards: RwLock<BTreeMap<BoardId, Listed>>,
+    boards: RwLock<BTreeMap<BoardId, Entry>>,
 }
 
 impl Directory {
@@ -27,7 +29,8 @@ impl Directory {
         })
     }
 
-    /// Returns the board as the public is to see it, which for an attached one is under its organiser's orders.
+    /// Adds a board, and returns it as the public should see it: with the organiser's bans and
+    /// freezes applied.
     pub fn add(&self, source: Source) -> Source {
         if source.id == canary::board_id() {
             return source;
@@ -39,7 +42,8 @@ impl Directory {
             .then(|| Controlled::new(source.clone(), &self.controls));
         let source = attached.as_ref().map_or(source, Controlled::source);
         let mut boards = self.boards.write();
-        // A publisher's own merged board comes first, and knows more than what has been published.
+        // A publisher adds its own merged board first. That one follows the regions, so the
+        // published copy must not replace it.
         if source.rules.regions.is_empty() || !boards.contains_key(&source.id) {
             boards.insert(source.id.clone(), (source.clone(), attached));
         }

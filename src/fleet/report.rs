@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{gateway::Gateway, store::control::ControlStore};
 
-/// What a process says of itself each second.
+/// The status that a process reports each second.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Report {
@@ -19,27 +19,21 @@ pub struct Report {
     pub viewers: Option<usize>,
     pub viewer_limit: usize,
     pub shed_level: u8,
-    /// It has been told to stop, so its silence is no loss.
+    /// True once it has been told to stop, so that its later silence is expected.
     pub is_stopping: bool,
 }
 
 impl Report {
-    /// With the gateway's figures. Whoever reads the reports sees one that is missing.
+    /// Sends the report, with the gateway's current figures added. A failure is ignored, since it
+    /// shows as a report that grows old.
     pub async fn send(&self, control: &dyn ControlStore, gateway: Option<&Gateway>) {
         let mut report = self.clone();
         if let Some(gateway) = gateway {
             report.viewers = Some(gateway.viewers());
-            (report.viewer_limit, report.shed_level) =
-                (gateway.limits().viewers, gateway.shed_levels().level);
+            report.viewer_limit = gateway.limits().viewers;
+            report.shed_level = gateway.shed_levels().level;
         }
-        control
-            .report(
-                &self.name,
-                serde_json::to_vec(&report)
-                    .expect("it is plain data")
-                    .into(),
-            )
-            .await
-            .ok();
+        let text = serde_json::to_vec(&report).expect("it is plain data");
+        control.report(&self.name, text.into()).await.ok();
     }
 }

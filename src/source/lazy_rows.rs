@@ -1,6 +1,7 @@
 //! Consecutive rows that have been fetched but not yet decoded.
 //!
-//! Whoever follows thousands of rows sees nearly the same ones every tick, and decoding is most of the cost of a read.
+//! A gateway that follows thousands of rows sees nearly the same ones every tick, and decoding is
+//! most of the cost of a read.
 
 use std::{
     borrow::Cow,
@@ -13,7 +14,7 @@ use crate::{
     store::StoreError,
 };
 
-/// `at` counts from the first row of the stretch.
+/// `at` counts from the first of these rows.
 pub trait LazyRows: Send {
     fn count(&self) -> usize;
 
@@ -25,7 +26,8 @@ pub trait LazyRows: Send {
     fn row(&self, at: usize) -> Result<Arc<Row>, StoreError>;
 }
 
-/// A hash with a secret key, so that no player can choose a name that gives another's.
+/// Returns a hash with a secret key, so that no player can choose a name whose fingerprint is that
+/// of another row.
 pub fn fingerprint(content: impl Hash) -> u64 {
     static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
     HASHER.hash_one(content)
@@ -49,7 +51,7 @@ impl LazyRows for Rows {
     }
 }
 
-/// Some of the rows of another stretch.
+/// The rows of `all` that are at the positions in `chosen`.
 pub struct Selection<'a> {
     pub all: Box<dyn LazyRows + 'a>,
     pub chosen: Vec<usize>,
@@ -73,6 +75,6 @@ impl LazyRows for Selection<'_> {
     }
 }
 
-pub fn decode_all(stretch: &dyn LazyRows) -> Result<Rows, StoreError> {
-    (0..stretch.count()).map(|at| stretch.row(at)).collect()
+pub fn decode_all(rows: &dyn LazyRows) -> Result<Rows, StoreError> {
+    (0..rows.count()).map(|at| rows.row(at)).collect()
 }

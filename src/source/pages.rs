@@ -1,4 +1,4 @@
-//! Pages and "around me", written once above every kind of ranking.
+//! Pages and "around me", which work the same way for every kind of ranking.
 
 use std::sync::Arc;
 
@@ -11,7 +11,8 @@ use crate::{
     store::StoreError,
 };
 
-/// How far beyond the window each attempt looks for a player who is being overtaken meanwhile.
+/// A player may be overtaken between two reads, so each attempt reads this many extra rows on both
+/// sides.
 const MARGINS: [usize; 3] = [2, 32, 512];
 pub(super) const READS_AT_ONCE: usize = 32;
 
@@ -80,15 +81,12 @@ impl Source {
         offset: usize,
         count: usize,
     ) -> Result<Window, StoreError> {
-        self.window(
-            season,
-            offset,
-            self.ranking.rows(season, offset, count).await?,
-        )
-        .await
+        let rows = self.ranking.rows(season, offset, count).await?;
+        self.window(season, offset, rows).await
     }
 
-    /// The player with up to `radius` rows on each side, and the player's index among them.
+    /// Returns the player's row with up to `radius` rows on each side, and the player's index among
+    /// them.
     pub async fn around(
         &self,
         season: &Season,
@@ -123,7 +121,8 @@ impl Source {
         ))
     }
 
-    /// Those of these distinct players who are on the board, the best first.
+    /// Returns those of the players who are on the board, with the best first. The ids must be
+    /// distinct.
     pub async fn players(
         &self,
         season: &Season,
@@ -150,7 +149,7 @@ impl Source {
         Ok(found)
     }
 
-    /// On a board with shared places: the place of the row that has `index` rows above it.
+    /// Returns the shared place of a row that has `index` rows above it.
     pub async fn place_of(
         &self,
         season: &Season,

@@ -1,4 +1,5 @@
-//! Boards of which only the top is known: one that is at hand, and one as the frame log has it.
+//! Rankings that have only the top of a board: a snapshot, and the newest snapshot in the frame
+//! log.
 
 use std::sync::Arc;
 
@@ -11,7 +12,8 @@ use crate::{
     store::{StoreError, frame_log::FrameLog},
 };
 
-/// Without `tied`, which depends on what is shown above a row.
+/// Returns some of the rows with `tied` cleared, because that flag depends on which row is shown
+/// above.
 pub fn slice_without_ties(rows: &[Arc<Row>], offset: usize, count: usize) -> Rows {
     let plain = |row: &Arc<Row>| {
         if row.tied {

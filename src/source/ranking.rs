@@ -16,9 +16,10 @@ use crate::{
 pub struct Located {
     /// How many players are ahead.
     pub index: usize,
-    /// As the player's row gives it, which may differ from how it was asked for.
+    /// The id as the player's row shows it, which may differ from the text that was looked up.
     pub player_id: Box<str>,
-    /// The member of a sorted set, if the id is only its digest. Unlike that id, it finds the player at any rank.
+    /// The member of the sorted set, if the id is only its digest. Unlike the digest, it finds the
+    /// player at any rank.
     pub member: Option<Box<str>>,
 }
 
@@ -27,7 +28,7 @@ pub struct Placed {
     pub row: Arc<Row>,
     /// How many players are ahead.
     pub index: usize,
-    /// With shared places, and an exact index.
+    /// The place, if the board has shared places and the index is exact.
     pub place: Option<usize>,
     /// `None` if the index is exact.
     pub estimate: Option<Estimate>,
@@ -36,7 +37,7 @@ pub struct Placed {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Estimate {
     pub error_bound: usize,
-    /// On the whole board, at the same instant.
+    /// How many players the whole board had at the same instant.
     pub players: usize,
 }
 
@@ -96,15 +97,17 @@ pub trait Records: Send + Sync {
     ) -> Result<Vec<(Entry, usize, Option<Estimate>)>, StoreError>;
 }
 
-/// More rows than a ranking has that leaves its other reads to the defaults.
+/// The default methods ask for this many rows to get all of them.
 const ALL: usize = 1 << 20;
 
-/// Each answer is of one instant. [`Source`] builds the reads that need several.
+/// A board's players in order. Each method reads the board at one instant, and `Source` builds the
+/// reads that need several calls.
 ///
-/// The defaults read every row, which suits only a short board.
+/// The default methods read every row, which suits only a short board.
 #[async_trait]
 pub trait Ranking: Send + Sync {
-    /// Makes sure that the reads that follow show all that has been shown anywhere, and says whether more can come.
+    /// Brings this ranking up to date, so that later reads include everything that any process has
+    /// shown. Returns the season's state.
     async fn prepare(&self, _: &Season) -> Result<State, StoreError> {
         Ok(State::Live)
     }
@@ -113,7 +116,8 @@ pub trait Ranking: Send + Sync {
         None
     }
 
-    /// The bans, renames and erasures after the one with this number, as of the last `prepare`.
+    /// Returns the bans, renames and erasures after the one with this number, as of the last
+    /// `prepare`.
     async fn redactions(&self, after: u64) -> Result<Redactions, StoreError> {
         match self.records() {
             Some(records) => records.redactions(after).await,
@@ -126,15 +130,15 @@ pub trait Ranking: Send + Sync {
         text.into()
     }
 
-    /// The regions of a merged board whose rows may be out of date.
+    /// Returns the regions of a merged board whose rows may be out of date.
     fn stale_regions(&self, _: &Season) -> Vec<String> {
         Vec::new()
     }
 
-    /// Up to `count` rows, which is at least 1, after the best `offset`.
+    /// Returns up to `count` rows after the best `offset`. `count` is at least 1.
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError>;
 
-    /// The same rows, to be decoded only as far as they are needed.
+    /// Returns the same rows as `rows`, but decodes each only when it is needed.
     async fn lazy_rows(
         &self,
         season: &Season,
@@ -144,7 +148,7 @@ pub trait Ranking: Send + Sync {
         Ok(Box::new(self.rows(season, offset, count).await?))
     }
 
-    /// `None` also below an exact tier.
+    /// Returns `None` if the player is not on the board, or is below its exact tier.
     async fn locate(
         &self,
         season: &Season,
@@ -158,7 +162,8 @@ pub trait Ranking: Send + Sync {
         }))
     }
 
-    /// Those of these distinct players who are on the board, the best first.
+    /// Returns those of the players who are on the board, with the best first. The ids must be
+    /// distinct.
     async fn players(
         &self,
         season: &Season,
@@ -175,7 +180,8 @@ pub trait Ranking: Send + Sync {
         Ok(self.rows(season, 0, ALL).await?.len())
     }
 
-    /// How many players have a strictly better score than `row`, whose score is finite.
+    /// Returns how many players have a strictly better score than `row`, whose score must be
+    /// finite.
     async fn better_than(&self, season: &Season, row: &Row) -> Result<usize, StoreError> {
         Ok(self
             .rows(season, 0, ALL)

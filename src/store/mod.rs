@@ -1,4 +1,4 @@
-//! Where results, rankings and frames are kept. Stores hold ordered bytes; the rules live above them.
+//! Where results, rankings, frames and control data are kept. The rules of a board are not here.
 
 pub mod control;
 pub mod frame_log;
@@ -6,17 +6,18 @@ pub mod ledger;
 pub mod ranking;
 pub mod redis;
 
-/// A store could not answer. The text is for operators: it may name hosts and keys, and never holds a secret.
+/// A store could not answer. The text is for operators: it may name hosts and keys, but never a
+/// secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
-    /// The whole store is away. Its connection logs that once, so each board need not.
+    /// The whole store is unreachable. Its connection logs that once, so each board need not.
     #[error("{0}")]
     Unreachable(String),
     #[error("{0}")]
     Refused(String),
 }
 
-/// For its owner alone, since what it holds is not all public.
+/// Creates a folder that only its owner can read, because the data in it is not all public.
 pub fn create_folder(folder: &std::path::Path) -> std::io::Result<()> {
     let mut builder = std::fs::DirBuilder::new();
     #[cfg(unix)]

@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use bytes::Bytes;
 
-use super::{member, shards::Member};
+use super::{member, sets::Member};
 use crate::{
     board::Attachment,
     frame::{Row, Score},
@@ -15,16 +15,16 @@ use crate::{
 pub struct Fetched<'a> {
     pub attachment: &'a Attachment,
     pub members: Vec<Member>,
-    /// One for each member, or none at all on a board without `names`.
+    /// Each member's value in the hash of names. This is empty on a board without `names`.
     pub profiles: Vec<Option<Bytes>>,
 }
 
 impl Fetched<'_> {
-    /// How many bytes they took to read.
+    /// Returns how many bytes they took to read.
     pub fn bytes(&self) -> usize {
         self.members
             .iter()
-            .map(|(member, ..)| member)
+            .map(|member| &member.bytes)
             .chain(self.profiles.iter().flatten())
             .map(Bytes::len)
             .sum()
@@ -41,19 +41,19 @@ impl LazyRows for Fetched<'_> {
     }
 
     fn player_id(&self, at: usize) -> Cow<'_, str> {
-        member::id(&self.members[at].0).into_string().into()
+        member::id(&self.members[at].bytes).into_string().into()
     }
 
     fn fingerprint(&self, at: usize) -> u64 {
-        let (member, stored, _) = &self.members[at];
-        fingerprint((&member[..], stored.to_bits(), self.profile(at)))
+        let Member { bytes, score, .. } = &self.members[at];
+        fingerprint((&bytes[..], score.to_bits(), self.profile(at)))
     }
 
     fn row(&self, at: usize) -> Result<Arc<Row>, StoreError> {
-        let (member, stored, _) = &self.members[at];
-        let score = Score::new(self.attachment.scoring.shown(*stored));
+        let Member { bytes, score, .. } = &self.members[at];
+        let score = Score::new(self.attachment.scoring.shown(*score));
         Ok(Arc::new(member::row(
-            member,
+            bytes,
             score,
             self.profile(at),
             &self.attachment.meta,

@@ -13,7 +13,8 @@ const MAX_LABEL_BYTES: usize = 512;
 const ENCODED: &str = "~b64:";
 const HASHED: &str = "~sha256:";
 
-/// The member itself where that is plain text of a usable length. A record may have private fields, so it gets a digest.
+/// Returns the player id for a member, which is the member itself if that is plain text of a usable
+/// length. A JSON record may have private fields, so its id is a digest.
 pub fn id(member: &[u8]) -> Box<str> {
     match str::from_utf8(member) {
         _ if member.len() > MAX_ID_BYTES || is_record(member) => format!(
@@ -21,7 +22,7 @@ pub fn id(member: &[u8]) -> Box<str> {
             BASE64URL_NOPAD.encode(digest(&SHA256, member).as_ref())
         )
         .into(),
-        // The first three cannot be a segment of a URL's path.
+        // An empty id, `.` and `..` cannot be a segment of a URL's path.
         Ok(text)
             if !(["", ".", ".."].contains(&text)
                 || text.starts_with(ENCODED)
@@ -37,7 +38,8 @@ pub fn is_hashed(id: &str) -> bool {
     id.starts_with(HASHED)
 }
 
-/// A hashed id cannot be turned back; such a member is looked up by its own text.
+/// Returns the member that an id stands for. A digest cannot be turned back, so such a member must
+/// be looked up by its own text.
 pub fn from_id(id: &str) -> Vec<u8> {
     let decoded = id
         .strip_prefix(ENCODED)
@@ -45,7 +47,8 @@ pub fn from_id(id: &str) -> Vec<u8> {
     decoded.unwrap_or_else(|| id.into())
 }
 
-/// Whether text is a JSON object or list, or looks like a damaged one. A name such as `{TAG}Orca` or `[EU]Kite` is neither.
+/// Returns true if the text is a JSON object or list, or looks like a damaged one. A name such as
+/// `{TAG}Orca` or `[EU]Kite` is neither.
 fn is_record(text: &[u8]) -> bool {
     // A record that was encoded twice is a JSON string, in which its quotes are escaped.
     let start = text
@@ -77,7 +80,8 @@ pub fn row(member: &[u8], score: Score, profile: Option<&[u8]>, labels: &[String
     row
 }
 
-/// Takes what may be shown from a plain name or a record. What that lacks stays as it is in the row.
+/// Copies the name and the allowed labels into the row, from a plain name or a JSON record.
+/// Anything that the description lacks is left as it is.
 fn describe(row: &mut Row, description: &[u8], labels: &[String]) {
     let description = String::from_utf8_lossy(description);
     let name = if is_record(description.as_bytes()) {

@@ -1,4 +1,5 @@
-//! Finds the redactions that a merged board owes its history. It does no I/O, and is given the time.
+//! Finds the redactions that a merged board must apply to its history. It does no I/O, and is given
+//! the time.
 //!
 //! A region never says whom it has banned or erased, because anyone may read what it sends. It lists the players that
 //! its own history still shows, and a row that is not backed by that list has to go. Both sides of the comparison can
@@ -17,7 +18,7 @@ pub const REGION: &str = "region";
 
 /// A row reaches the merged board after the region has shown it, and so it leaves the region's history first. The
 /// oldest rows are not compared for that reason: those of this long, and of two more ticks.
-const LONGEST_LAG: Duration = Duration::from_secs(5);
+const MAX_LAG: Duration = Duration::from_secs(5);
 
 /// What one region has said of its history. The ids are those that the merged board shows.
 pub struct RegionList {
@@ -200,7 +201,7 @@ impl Comparison<'_> {
         let Some(list) = self.lists.get(&appearance.region) else {
             return Finding::Unknown;
         };
-        let lag = LONGEST_LAG + list.delay + 2 * Duration::from_millis(self.newest.length_ms);
+        let lag = MAX_LAG + list.delay + 2 * Duration::from_millis(self.newest.length_ms);
         let compared_ms = MAX_DELAY.saturating_sub(lag).as_millis() as u64;
         let last_age_ms = self.newest.now_ms.saturating_sub(appearance.last_ms);
         if last_age_ms > compared_ms || list.requested_at <= appearance.read_at {

@@ -23,10 +23,10 @@ use crate::{
 };
 
 /// A region is asked after each frame of its stream, but no more often than this.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const MIN_PAUSE: Duration = Duration::from_millis(250);
 /// A ruling on a player who has left the top brings no frame, so a quiet region is asked too.
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-const ANSWER_WAIT: Duration = Duration::from_secs(10);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// This is enough for 100 new players in each second of the history, with long ids and names.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
@@ -57,7 +57,7 @@ impl HistoryPoller {
     pub async fn run(self) {
         let mut is_failing = false;
         loop {
-            timeout(LONGEST_PAUSE - SHORTEST_PAUSE, self.frames.notified())
+            timeout(MAX_PAUSE - MIN_PAUSE, self.frames.notified())
                 .await
                 .ok();
             match self.ask().await {
@@ -70,24 +70,24 @@ impl HistoryPoller {
                             "the region's bans, renames and erasures cannot reach delayed views: {cause}");
                     }
                     is_failing = true;
-                    sleep(LONGEST_PAUSE).await;
+                    sleep(MAX_PAUSE).await;
                 }
             }
-            sleep(SHORTEST_PAUSE).await;
+            sleep(MIN_PAUSE).await;
         }
     }
 
     async fn ask(&self) -> anyhow::Result<()> {
-        let Some(heard_version) = self.merged.heard_version(self.number) else {
+        let Some(streamed_version) = self.merged.streamed_version(self.number) else {
             self.merged.set_list(self.number, None);
             return Ok(());
         };
         let requested_at = Instant::now();
-        let recent = timeout(ANSWER_WAIT, self.fetch())
+        let recent = timeout(ANSWER_TIMEOUT, self.fetch())
             .await
             .context("it does not answer")??;
         // The answer may come from a gateway that is behind the one with the stream, and would then lack newcomers.
-        if recent.version >= heard_version {
+        if recent.version >= streamed_version {
             let list = RegionList {
                 recent,
                 requested_at,

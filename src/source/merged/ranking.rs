@@ -1,6 +1,7 @@
-//! A global board, made of the tops that its regions stream.
+//! Merges the top rows that the regions of a global board stream.
 //!
-//! Each row names its region, so a publisher that never heard a lost region finds its last rows in the frame log.
+//! Each row names its region. A publisher that never reached a lost region can therefore take its
+//! last rows from the frame log.
 
 use std::{
     cmp::Ordering,
@@ -25,23 +26,48 @@ use crate::{
     store::StoreError,
 };
 
-/// A region's own deploy interrupts its stream for less than this.
+/// A region counts as lost after this long without its stream. A deploy in the region interrupts it
+/// for less.
 const LOST_AFTER: Duration = Duration::from_secs(3);
 
 struct Region {
-    /// `None` until it has been heard.
+    /// This is `None` until the first frame has arrived.
     rows: Option<Rows>,
     season: String,
     version: Version,
     state: State,
-    /// There may be more players after its last row.
+    /// If true, the region may have more players after its last row.
     has_more_rows: bool,
-    /// Those that it lacks itself, if it is a merged board too.
+    /// The regions that it has lost itself, if it is a merged board too.
     stale_regions: Vec<String>,
     disconnected_at: Option<Instant>,
 }
 
+/// A region's row, with what is needed to merge it.
+struct Candidate {
+    row: Arc<Row>,
+    /// `Less` for an infinitely good score, `Greater` for an infinitely bad one, and `Equal` for a finite one.
+    infinity: Ordering,
+    /// If true, this is the last row that its region sent, and the region may have more.
+    has_unknown_successor: bool,
+}
+
 impl Region {
+    fn candidates(&self) -> impl Iterator<Item = Candidate> {
+        let rows = self.rows.as_deref().unwrap_or_default();
+        let first_finite = rows.iter().position(|row| row.score.finite().is_some());
+        let first_finite = first_finite.unwrap_or(rows.len());
+        rows.iter().enumerate().map(move |(at, row)| Candidate {
+            row: row.clone(),
+            // A frame does not give the sign of an infinite score, but the row's position does.
+            infinity: match row.score.finite() {
+                Some(_) => Ordering::Equal,
+                None => at.cmp(&first_finite),
+            },
+            has_unknown_successor: self.has_more_rows && at + 1 == rows.len(),
+        })
+    }
+
     fn is_lost(&self) -> bool {
         self.state == State::Stale
             || self
@@ -89,53 +115,61 @@ impl MergedRanking {
             .get_or_insert_with(Instant::now);
     }
 
-    /// Takes a region's board, or says why it cannot be merged.
+    /// Stores a region's newest board, or returns why it cannot be merged.
     pub fn update_region(&self, number: usize, board: &FullFrame) -> Result<(), &'static str> {
         let rows: Rows = board
             .entries
             .iter()
             .map(|entry| self.to_merged_row(number, &entry.row))
             .collect();
-        let finite = || rows.iter().filter(|row| row.score.finite().is_some());
-        let mismatch = if board.format != self.rules.format {
-            Some("it has another format")
-        } else if rows
-            .iter()
-            .any(|row| row.subscores.len() != self.rules.subscores.len())
-        {
-            Some("it has another number of subscores")
-        } else {
-            finite()
-                .zip(finite().skip(1))
-                .any(|(above, below)| self.compare(above, below).is_gt())
-                .then_some("it has another order")
-        };
+        let mismatch = self.find_mismatch(board, &rows);
         let region = &mut self.regions.lock()[number];
         if let Some(mismatch) = mismatch {
-            (region.rows, region.state) = (Some(Vec::new()), State::Stale);
+            region.rows = Some(Vec::new());
+            region.state = State::Stale;
             return Err(mismatch);
         }
-        // A gateway that has lost its store may be behind, and a relay that restarts without its region has nothing.
+        // A stale board is taken only if it is no older and no shorter than the last. A gateway
+        // that has lost its store may be behind, and a merged board that restarts without its
+        // region is empty.
         let lacks_no_rows = !rows.is_empty()
             && region
                 .rows
                 .as_ref()
                 .is_none_or(|known| rows.len() >= known.len());
-        if board.state != State::Stale || board.version >= region.version && lacks_no_rows {
-            (region.has_more_rows, region.version) = (rows.len() >= board.limit, board.version);
-            (region.rows, region.season) = (
-                Some(rows),
-                board
-                    .board
-                    .rsplit(':')
-                    .next()
-                    .unwrap_or_default()
-                    .to_owned(),
-            );
+        if board.state != State::Stale || (board.version >= region.version && lacks_no_rows) {
+            region.has_more_rows = rows.len() >= board.limit;
+            region.version = board.version;
+            region.rows = Some(rows);
+            region.season = board
+                .board
+                .rsplit(':')
+                .next()
+                .unwrap_or_default()
+                .to_owned();
         }
-        (region.state, region.stale_regions, region.disconnected_at) =
-            (board.state, board.stale_regions.clone(), None);
+        region.state = board.state;
+        region.stale_regions = board.stale_regions.clone();
+        region.disconnected_at = None;
         Ok(())
+    }
+
+    /// Returns how a region's board differs from this one, if that keeps them from being merged.
+    fn find_mismatch(&self, board: &FullFrame, rows: &Rows) -> Option<&'static str> {
+        if board.format != self.rules.format {
+            return Some("it has another format");
+        }
+        if rows
+            .iter()
+            .any(|row| row.subscores.len() != self.rules.subscores.len())
+        {
+            return Some("it has another number of subscores");
+        }
+        let finite = rows.iter().filter(|row| row.score.finite().is_some());
+        if !finite.is_sorted_by(|above, below| self.compare(above, below).is_le()) {
+            return Some("it has another order");
+        }
+        None
     }
 
     fn to_merged_row(&self, number: usize, row: &Row) -> Arc<Row> {
@@ -161,10 +195,10 @@ impl MergedRanking {
     }
 
     /// Returns the version of the region's board, unless its stream is interrupted or stale.
-    pub fn heard_version(&self, number: usize) -> Option<Version> {
+    pub fn streamed_version(&self, number: usize) -> Option<Version> {
         let region = &self.regions.lock()[number];
-        let is_heard = region.disconnected_at.is_none() && region.state != State::Stale;
-        is_heard.then_some(region.version)
+        let is_streaming = region.disconnected_at.is_none() && region.state != State::Stale;
+        is_streaming.then_some(region.version)
     }
 
     /// Replaces what is known of a region's history. The list has the region's own ids.
@@ -203,7 +237,7 @@ impl MergedRanking {
         Ok(())
     }
 
-    /// The better first.
+    /// Orders the better row first.
     fn compare(&self, a: &Row, b: &Row) -> Ordering {
         let directed = |order: Order, ordering: Ordering| {
             if order == Order::Desc {
@@ -234,7 +268,8 @@ impl MergedRanking {
         self.rules.calendar == Calendar::AllTime || region.season == season.id.as_str()
     }
 
-    /// Takes a lost region's rows from the published board, if that knows more than this process does.
+    /// Takes a lost region's rows from the published board, if those are newer than this process's
+    /// own.
     async fn restore_lost_regions(&self, season: &Season) -> Result<(), StoreError> {
         let Some(shown) = self.published.snapshot(season).await? else {
             return Ok(());
@@ -253,8 +288,9 @@ impl MergedRanking {
                     && rows.iter().any(|row| !own.contains(row))
             };
             if region.rows.as_ref().is_none_or(is_newer) {
-                (region.rows, region.season, region.has_more_rows) =
-                    (Some(rows), season.id.to_string(), false);
+                region.rows = Some(rows);
+                region.season = season.id.to_string();
+                region.has_more_rows = false;
             }
         }
         Ok(())
@@ -290,15 +326,18 @@ impl Ranking for MergedRanking {
             })
             .collect();
         let all_among = |allowed: &[State]| states.iter().all(|state| allowed.contains(state));
-        Ok(match () {
-            () if all_among(&[State::Stale]) => State::Stale,
-            () if all_among(&[State::Final]) => State::Final,
-            () if all_among(&[State::Frozen, State::Final]) => State::Frozen,
-            () => State::Live,
+        Ok(if all_among(&[State::Stale]) {
+            State::Stale
+        } else if all_among(&[State::Final]) {
+            State::Final
+        } else if all_among(&[State::Frozen, State::Final]) {
+            State::Frozen
+        } else {
+            State::Live
         })
     }
 
-    /// These have no numbers. Each is returned until the frame log has it.
+    /// These redactions are not numbered. Each is returned until the frame log has it.
     async fn redactions(&self, after: u64) -> Result<Redactions, StoreError> {
         let mut history = self.history.lock().await;
         self.catch_up(&mut history).await?;
@@ -322,44 +361,25 @@ impl Ranking for MergedRanking {
     }
 
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
-        // A frame does not give an infinite score's sign, but its place in the region does.
-        let mut all: Vec<(Ordering, Arc<Row>, bool)> = Vec::new();
-        for region in self
-            .regions
-            .lock()
-            .iter()
-            .filter(|region| self.shows_season(region, season))
-        {
-            let rows = region.rows.as_deref().unwrap_or_default();
-            let first_finite = rows
-                .iter()
-                .position(|row| row.score.finite().is_some())
-                .unwrap_or(rows.len());
-            let end = |at: usize, row: &Row| {
-                row.score
-                    .finite()
-                    .map_or(at.cmp(&first_finite), |_| Ordering::Equal)
-            };
-            all.extend(rows.iter().enumerate().map(|(at, row)| {
-                (
-                    end(at, row),
-                    row.clone(),
-                    region.has_more_rows && at + 1 == rows.len(),
-                )
-            }));
+        let mut candidates = Vec::new();
+        for region in self.regions.lock().iter() {
+            if self.shows_season(region, season) {
+                candidates.extend(region.candidates());
+            }
         }
-        all.sort_by(|(a_end, a, _), (b_end, b, _)| {
-            a_end.cmp(b_end).then_with(|| self.compare(a, b))
+        candidates.sort_by(|a, b| {
+            a.infinity
+                .cmp(&b.infinity)
+                .then_with(|| self.compare(&a.row, &b.row))
         });
-        // After the last row of a region that has more, any row might be one of those.
-        let known = all
-            .iter()
-            .position(|(.., is_last_known)| *is_last_known)
-            .map_or(all.len(), |at| at + 1);
+        // Below the last row of a region that has more, the right order is not known.
+        if let Some(last_known) = candidates.iter().position(|row| row.has_unknown_successor) {
+            candidates.truncate(last_known + 1);
+        }
         let mut seen = HashSet::new();
-        let distinct = all[..known]
+        let distinct = candidates
             .iter()
-            .map(|(_, row, _)| row)
+            .map(|candidate| &candidate.row)
             .filter(|row| seen.insert(&row.player_id));
         Ok(distinct.skip(offset).take(count).cloned().collect())
     }

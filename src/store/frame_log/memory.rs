@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use dashmap::DashMap;
 use tokio::time::Instant;
 
-use super::{Append, FrameLog, Tail};
+use super::log::{Append, FrameLog, Tail};
 use crate::{
     board::BoardId,
     frame::{Position, Record},
@@ -40,7 +40,8 @@ impl Default for MemoryLog {
 }
 
 impl MemoryLog {
-    /// A log whose clock starts at `now` and runs on the runtime's time, which a simulation can pause.
+    /// Returns a log whose clock starts at `now` and follows the runtime's time, which a simulation
+    /// can pause.
     pub fn starting_at(now: Duration) -> Self {
         let start = Instant::now();
         Self {

@@ -5,7 +5,8 @@ use std::fmt;
 use percent_encoding::percent_decode_str;
 use redis::{ClientTlsConfig, RedisConnectionInfo, TlsCertificates};
 
-/// Other clients need these to check certificates and to look up IPv6 addresses, which this one always does.
+/// Other clients need these parameters to check certificates and to look up IPv6 addresses. This
+/// client always does both, so it ignores them.
 const REDUNDANT_PARAMETERS: &[&str] = &[
     "ssl_cert_reqs=required",
     "ssl_cert_reqs=CERT_REQUIRED",
@@ -90,7 +91,7 @@ impl RedisUrl {
             "rediss" | "valkeys" => true,
             _ => return Err(InvalidRedisUrl::Scheme),
         };
-        // The last @, so that a password pasted with /, ?, # or @ in it still works.
+        // Splitting at the last @ allows a password with /, ?, # or @ in it.
         let (credentials, rest) = rest.rsplit_once('@').unwrap_or((":", rest));
         if ["sentinel_password=", "sentinel_user="]
             .iter()
@@ -102,7 +103,8 @@ impl RedisUrl {
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
         let default_port = if has_sentinels { 26379 } else { 6379 };
-        // The hosts come first: if they are wrong, what looks like the query may be part of a password.
+        // The hosts are checked first. If they are wrong, what looks like the query may be part of
+        // a password.
         let nodes = hosts
             .split(',')
             .map(|host| node(host, default_port))
@@ -146,7 +148,7 @@ fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-/// The value of each name, empty if it is not given.
+/// Returns the value of each name, which is empty if it is not given.
 fn parameters<'a, const N: usize>(
     query: &'a str,
     names: [&str; N],
@@ -181,7 +183,7 @@ fn node(text: &str, default_port: u16) -> Option<Node> {
 }
 
 fn login(user: &str, password: &str) -> RedisConnectionInfo {
-    // Naming the client library takes a command that the least ACL does not allow.
+    // Sending the client library's name takes a command that the minimal ACL does not allow.
     let mut login = RedisConnectionInfo::default().set_skip_set_lib_name();
     if !user.is_empty() {
         login = login.set_username(decoded(user));

@@ -1,13 +1,15 @@
 //! Runs the scripts that need the server's clock, also where a script may not call `TIME`.
 //!
-//! The clock has to be read inside the script. A time that the caller sent along would be as old as its last pause.
+//! The clock has to be read inside the script. A time that the caller sent would be out of date if
+//! the caller had been paused.
 
 use redis::{FromRedisValue, ToRedisArgs};
 
 use super::link::{Link, Script};
 use crate::store::StoreError;
 
-/// A script that calls `read_clock_ms()`, once with each way of defining that function.
+/// A script that calls `read_clock_ms()`. It is prepared with each of the two definitions of that
+/// function.
 pub struct TimedScript {
     from_time: Script,
     from_stream: Script,
@@ -25,7 +27,7 @@ impl TimedScript {
 pub enum ScriptClock {
     /// This is preferred because it writes nothing, so the log can still be read while Redis is out of memory.
     Time,
-    /// The id of an entry in a stream with this key.
+    /// The time is taken from the id of a new entry in the stream with this key.
     StreamId(String),
 }
 

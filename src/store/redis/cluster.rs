@@ -1,7 +1,8 @@
 //! Sends each command to the Cluster node that holds its key.
 //!
-//! The client library's own router holds back every command while it waits for one node that hangs, so one bad
-//! shard would cost all boards their ticks. Here a command only ever waits for its own node.
+//! The `redis` crate has a router of its own, but version 1.8.6 delays every command while it waits
+//! for one node that hangs. In a trial with one hung node, that cost the boards on healthy nodes
+//! three ticks in eight. Here a command waits only for its own node.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -19,23 +20,23 @@ use tokio::sync::{Notify, OnceCell};
 
 use super::{
     address::{Node, RedisUrl},
-    connection::{dial, explain, first_error},
-    dialer::Wanted,
-    server_kind::is_in_touch,
+    connection::{describe_error, dial, first_error},
+    server_kind::{Wanted, is_replicating},
 };
 
 const SLOTS: u16 = 16_384;
 const SEEK_REPLICAS_EVERY: Duration = Duration::from_secs(5);
-/// Enough that one answers while another hangs.
+/// How many nodes are asked for the slot map, so that one answers even if another hangs.
 const NODES_ASKED: usize = 3;
 const MAX_REDIRECTS: usize = 3;
 
-/// A connection to each node in use. It outlives the maps, so a new map disturbs no healthy node.
+/// A connection to each node in use. The pool is kept when the slot map is read again, so that
+/// healthy nodes are not disturbed.
 pub struct Pool {
     url: RedisUrl,
     wanted: Wanted,
     nodes: Mutex<HashMap<Node, Arc<OnceCell<RedisResult<MultiplexedConnection>>>>>,
-    /// Those whose failure has been logged.
+    /// The nodes whose failure has already been logged.
     failing: Mutex<HashSet<Node>>,
 }
 
@@ -57,12 +58,12 @@ impl Pool {
         Ok(connection)
     }
 
-    async fn query(&self, node: &Node, command: &Cmd, is_asking: bool) -> RedisResult<Value> {
+    async fn query(&self, node: &Node, command: &Cmd, is_ask_redirect: bool) -> RedisResult<Value> {
         let slot = self.nodes.lock().entry(node.clone()).or_default().clone();
         let dialed = slot.get_or_init(|| self.dial(node)).await.clone();
         let is_connected = dialed.is_ok();
         let answer = match dialed {
-            Ok(mut connection) if is_asking => {
+            Ok(mut connection) if is_ask_redirect => {
                 let mut both = redis::pipe();
                 both.cmd("ASKING").ignore().add_command(command.clone());
                 both.query_async(&mut connection)
@@ -73,26 +74,26 @@ impl Pool {
             Ok(mut connection) => command.query_async(&mut connection).await,
             Err(error) => Err(error),
         };
-        // An error with no code did not come from the server.
-        match answer
-            .as_ref()
-            .err()
-            .filter(|error| !is_connected || error.code().is_none())
-        {
-            Some(error) => {
+        // An error without a code did not come from the server, so the connection itself has
+        // failed.
+        match &answer {
+            Err(error) if !is_connected || error.code().is_none() => {
                 self.nodes
                     .lock()
-                    .retain(|_, held| !Arc::ptr_eq(held, &slot));
+                    .retain(|_, entry| !Arc::ptr_eq(entry, &slot));
                 if self.failing.lock().insert(node.clone()) {
-                    tracing::warn!("cannot use the Cluster node at {node}: {}", explain(error));
+                    tracing::warn!(
+                        "cannot use the Cluster node at {node}: {}",
+                        describe_error(error)
+                    );
                 }
             }
-            None => drop(self.failing.lock().remove(node)),
+            _ => drop(self.failing.lock().remove(node)),
         }
         answer
     }
 
-    async fn in_touch(&self, replicas: &[Node]) -> Vec<Node> {
+    async fn replicating(&self, replicas: &[Node]) -> Vec<Node> {
         let roles = join_all(
             replicas
                 .iter()
@@ -102,7 +103,7 @@ impl Pool {
         replicas
             .iter()
             .zip(roles)
-            .filter(|(_, role)| role.as_ref().is_ok_and(is_in_touch))
+            .filter(|(_, role)| role.as_ref().is_ok_and(is_replicating))
             .map(|(node, _)| node.clone())
             .collect()
     }
@@ -112,7 +113,7 @@ pub struct Cluster {
     pool: Arc<Pool>,
     /// The first slot of each range and the node to ask, in order.
     ranges: Vec<(u16, Node)>,
-    /// The same, with each range's master.
+    /// The first slot of each range and its master, in order.
     masters: Vec<(u16, Node)>,
     /// Masters and replicas, in random order.
     pub nodes: Vec<Node>,
@@ -135,34 +136,34 @@ impl Cluster {
         if shards.is_empty() {
             return Err((ErrorKind::Client, "the Cluster has no slots yet").into());
         }
-        let holders_from = |first: usize| -> Vec<Node> {
+        let servers_from = |first: usize| -> Vec<Node> {
             shards
                 .iter()
-                .flat_map(|(_, holders)| &holders[first..])
+                .flat_map(|(_, servers)| &servers[first..])
                 .cloned()
                 .collect::<HashSet<_>>()
                 .into_iter()
                 .collect()
         };
-        let nodes = holders_from(0);
+        let nodes = servers_from(0);
         pool.nodes.lock().retain(|node, _| nodes.contains(node));
 
         // The set's order is random, which spreads gateways over a shard's replicas.
         let mut replicas = if pool.wanted == Wanted::Replica {
-            pool.in_touch(&holders_from(1)).await
+            pool.replicating(&servers_from(1)).await
         } else {
             Vec::new()
         };
-        let choose = |holders: &[Node]| {
+        let choose = |servers: &[Node]| {
             replicas
                 .iter()
-                .find(|node| holders.contains(node))
-                .unwrap_or(&holders[0])
+                .find(|node| servers.contains(node))
+                .unwrap_or(&servers[0])
                 .clone()
         };
         let ranges: Vec<_> = shards
             .iter()
-            .map(|(first_slot, holders)| (*first_slot, choose(holders)))
+            .map(|(first_slot, servers)| (*first_slot, choose(servers)))
             .collect();
         replicas.retain(|replica| ranges.iter().any(|(_, node)| node == replica));
         Ok(Self {
@@ -175,8 +176,9 @@ impl Cluster {
         })
     }
 
-    /// A master that hangs sends no redirect, and a replica that has lost its master goes on answering.
-    pub async fn is_still_right(&self) -> bool {
+    /// Returns false if the slot map must be read again. Commands do not reveal that: a master that
+    /// hangs sends no redirect, and a replica that has lost its master goes on answering.
+    pub async fn is_still_valid(&self) -> bool {
         let lacks_a_replica = self.pool.wanted == Wanted::Replica
             && self
                 .ranges
@@ -196,7 +198,7 @@ impl Cluster {
             .await
             .map(|(masters, _)| masters);
         first_answer.is_ok_and(|masters| masters == self.masters)
-            && self.pool.in_touch(&self.replicas).await == self.replicas
+            && self.pool.replicating(&self.replicas).await == self.replicas
     }
 
     /// Follows redirects, and reports through `is_outdated` that a slot has moved for good.
@@ -207,12 +209,8 @@ impl Cluster {
         is_outdated: &Notify,
     ) -> RedisResult<Value> {
         let slot = slot_of(key);
-        let mut node = self.ranges[self
-            .ranges
-            .partition_point(|(first, _)| *first <= slot)
-            .saturating_sub(1)]
-        .1
-        .clone();
+        let ranges_up_to_slot = self.ranges.partition_point(|(first, _)| *first <= slot);
+        let mut node = self.ranges[ranges_up_to_slot.saturating_sub(1)].1.clone();
         let mut answer = self.pool.query(&node, command, false).await;
         for _ in 0..MAX_REDIRECTS {
             let Err(error) = &answer else { break };
@@ -223,28 +221,29 @@ impl Cluster {
                 break;
             };
             let Ok(port) = port.parse() else { break };
-            let is_asking = error.kind() == ErrorKind::Server(ServerErrorKind::Ask);
-            if !is_asking {
+            let is_ask_redirect = error.kind() == ErrorKind::Server(ServerErrorKind::Ask);
+            if !is_ask_redirect {
                 is_outdated.notify_one();
             }
-            node = beside(&node, host, port);
-            answer = self.pool.query(&node, command, is_asking).await;
+            node = announced_node(&node, host, port);
+            answer = self.pool.query(&node, command, is_ask_redirect).await;
         }
         answer
     }
 }
 
-/// From an answer to CLUSTER SLOTS: each range's first slot, and its master and then its replicas. In order.
-fn shards_of(slots: &Value, speaker: &Node) -> Vec<(u16, Vec<Node>)> {
+/// Reads an answer to CLUSTER SLOTS. Returns each range's first slot with its servers, the master
+/// first, in order of slots.
+fn shards_of(slots: &Value, sender: &Node) -> Vec<(u16, Vec<Node>)> {
     let shard = |range: &Value| {
-        let [first_slot, _, holders @ ..] = range.as_sequence()? else {
+        let [first_slot, _, servers @ ..] = range.as_sequence()? else {
             return None;
         };
-        let holders: Vec<Node> = holders
+        let servers: Vec<Node> = servers
             .iter()
-            .filter_map(|holder| node_of(holder, speaker))
+            .filter_map(|server| node_of(server, sender))
             .collect();
-        (!holders.is_empty()).then_some((u16::from_redis_value_ref(first_slot).ok()?, holders))
+        (!servers.is_empty()).then_some((u16::from_redis_value_ref(first_slot).ok()?, servers))
     };
     let mut shards: Vec<_> = slots
         .as_sequence()
@@ -259,25 +258,25 @@ fn shards_of(slots: &Value, speaker: &Node) -> Vec<(u16, Vec<Node>)> {
 fn masters_of(shards: &[(u16, Vec<Node>)]) -> Vec<(u16, Node)> {
     shards
         .iter()
-        .map(|(first_slot, holders)| (*first_slot, holders[0].clone()))
+        .map(|(first_slot, servers)| (*first_slot, servers[0].clone()))
         .collect()
 }
 
-fn node_of(holder: &Value, seed: &Node) -> Option<Node> {
-    let [host, port, ..] = holder.as_sequence()? else {
+fn node_of(server: &Value, seed: &Node) -> Option<Node> {
+    let [host, port, ..] = server.as_sequence()? else {
         return None;
     };
-    Some(beside(
+    Some(announced_node(
         seed,
         &String::from_redis_value_ref(host).unwrap_or_default(),
         u16::from_redis_value_ref(port).ok()?,
     ))
 }
 
-/// A node that names no host means the one that it was reached at.
-fn beside(speaker: &Node, host: &str, port: u16) -> Node {
+/// An empty host means the host of the node that sent the answer.
+fn announced_node(sender: &Node, host: &str, port: u16) -> Node {
     Node {
-        host: if host.is_empty() { &speaker.host } else { host }.to_owned(),
+        host: if host.is_empty() { &sender.host } else { host }.to_owned(),
         port,
     }
 }

@@ -40,7 +40,8 @@ fn is_wrong_name(error: &RedisError) -> bool {
     text.contains("not valid for name") || text.contains("NotValidForName")
 }
 
-/// Leads to one node whatever name is asked for. The library checks a certificate for the name that it resolves.
+/// Resolves every name to one node. The library checks a certificate against the name that it
+/// resolves, so this lets the name and the address differ.
 struct ResolveTo(Node);
 
 impl AsyncDNSResolver for ResolveTo {
@@ -69,7 +70,8 @@ async fn dial_as(
             .into_connection_info()
             .map(|info| info.set_redis_settings(login.clone()).set_tcp_settings(tcp))
     };
-    let (host, port) = (name.to_owned(), node.port);
+    let host = name.to_owned();
+    let port = node.port;
     let client = match url.tls.clone() {
         Some(certificates) => Client::build_with_tls(
             info(ConnectionAddr::TcpTls {
@@ -91,7 +93,7 @@ async fn dial_as(
         .await
 }
 
-/// A pipeline's error as its first failed command would have given it.
+/// Turns a pipeline's error into the error of its first failed command.
 pub fn first_error(error: RedisError) -> RedisError {
     error
         .clone()
@@ -100,8 +102,8 @@ pub fn first_error(error: RedisError) -> RedisError {
         .unwrap_or(error)
 }
 
-/// In words for an operator, with the way out where there is one.
-pub fn explain(error: &RedisError) -> String {
+/// Describes an error for an operator, with the remedy where one is known.
+pub fn describe_error(error: &RedisError) -> String {
     match (error.kind(), error.code()) {
         (ErrorKind::AuthenticationFailed, _) | (_, Some("WRONGPASS")) => {
             "the user or password was refused".to_owned()

@@ -1,4 +1,4 @@
-//! Finds the right server behind a URL, connects to it, and tells when it has stopped being the right one.
+//! Finds the server that a URL means, connects to it, and notices when another has taken its place.
 
 use std::sync::Arc;
 
@@ -8,17 +8,10 @@ use redis::{aio::MultiplexedConnection, cmd};
 use super::{
     address::{Node, RedisUrl},
     cluster::{Cluster, Pool},
-    connection::{dial, explain},
-    sentinel::Lookout,
-    server_kind::{ServerKind, is_in_touch},
+    connection::{describe_error, dial},
+    sentinel::SentinelClient,
+    server_kind::{ServerKind, Wanted, is_replicating},
 };
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Wanted {
-    Primary,
-    /// A replica that is in touch with its primary. In a Cluster, the master of a shard that has none.
-    Replica,
-}
 
 #[derive(Clone)]
 pub enum Route {
@@ -27,7 +20,7 @@ pub enum Route {
 }
 
 impl Route {
-    /// For the log.
+    /// Returns a name for the log.
     pub fn name(&self) -> String {
         match self {
             Self::Single(node, _) => node.to_string(),
@@ -39,28 +32,29 @@ impl Route {
 pub struct Dialer {
     url: RedisUrl,
     wanted: Wanted,
-    lookout: Option<Lookout>,
-    /// A Cluster's nodes as last seen, because those in the URL may be the ones that fail.
-    learned: Vec<Node>,
+    sentinel_client: Option<SentinelClient>,
+    /// A Cluster's nodes as they were last seen. They are tried too, because those in the URL may
+    /// be the ones that are down.
+    known_nodes: Vec<Node>,
     pool: Arc<Pool>,
 }
 
 impl Dialer {
     pub fn new(url: RedisUrl, wanted: Wanted) -> Self {
         Self {
-            lookout: Lookout::new(&url),
+            sentinel_client: SentinelClient::new(&url),
             pool: Arc::new(Pool::new(url.clone(), wanted)),
             url,
             wanted,
-            learned: Vec::new(),
+            known_nodes: Vec::new(),
         }
     }
 
     pub async fn connect(&mut self) -> Result<Route, String> {
-        let candidates = match &mut self.lookout {
-            Some(lookout) => vec![lookout.find(self.wanted).await?],
+        let candidates = match &mut self.sentinel_client {
+            Some(sentinel_client) => vec![sentinel_client.find(self.wanted).await?],
             None => self
-                .learned
+                .known_nodes
                 .iter()
                 .filter(|node| !self.url.nodes.contains(node))
                 .chain(&self.url.nodes)
@@ -74,7 +68,7 @@ impl Dialer {
         });
         let route = select_ok(attempts.map(Box::pin)).await?.0;
         if let Route::Cluster(cluster) = &route {
-            self.learned.clone_from(&cluster.nodes);
+            self.known_nodes.clone_from(&cluster.nodes);
         }
         Ok(route)
     }
@@ -82,21 +76,21 @@ impl Dialer {
     async fn route_through(&self, node: &Node) -> Result<Route, String> {
         let mut connection = dial(&self.url, node, &self.url.login)
             .await
-            .map_err(|error| explain(&error))?;
-        if !self.examine(&mut connection).await? {
+            .map_err(|error| describe_error(&error))?;
+        if !self.check_server(&mut connection).await? {
             return Ok(Route::Single(node.clone(), connection));
         }
         let cluster = Cluster::map(self.pool.clone(), node, &mut connection).await;
         cluster
             .map(|cluster| Route::Cluster(Arc::new(cluster)))
-            .map_err(|error| explain(&error))
+            .map_err(|error| describe_error(&error))
     }
 
-    /// Fails unless the server is fit for use. Says whether it is part of a Cluster.
-    async fn examine(&self, connection: &mut MultiplexedConnection) -> Result<bool, String> {
+    /// Fails unless the server is of the wanted kind. Returns true if it is part of a Cluster.
+    async fn check_server(&self, connection: &mut MultiplexedConnection) -> Result<bool, String> {
         let kind = ServerKind::ask(connection).await.map_err(|error| {
             let may_want_tls = error.is_connection_dropped() && self.url.tls.is_none();
-            explain(&error)
+            describe_error(&error)
                 + if may_want_tls {
                     "; if it uses TLS, start the URL with rediss://"
                 } else {
@@ -118,8 +112,8 @@ impl Dialer {
                 let role = cmd("ROLE")
                     .query_async(connection)
                     .await
-                    .map_err(|error| explain(&error))?;
-                if is_in_touch(&role) {
+                    .map_err(|error| describe_error(&error))?;
+                if is_replicating(&role) {
                     Ok(false)
                 } else {
                     Err("the replica has lost its primary".into())
@@ -129,17 +123,18 @@ impl Dialer {
         }
     }
 
-    /// A primary that was replaced still looks healthy to those connected to it, so this is asked all the time.
-    pub async fn is_still_right(&mut self, route: &mut Route) -> bool {
+    /// Returns false if the route must be replaced. This is polled, because a primary that has been
+    /// replaced still looks healthy to the clients that are connected to it.
+    pub async fn is_still_valid(&mut self, route: &mut Route) -> bool {
         let connection = match route {
             Route::Single(_, connection) => connection,
-            Route::Cluster(cluster) => return cluster.is_still_right().await,
+            Route::Cluster(cluster) => return cluster.is_still_valid().await,
         };
-        if let Some(lookout) = &mut self.lookout
-            && lookout.master_has_moved().await
+        if let Some(sentinel_client) = &mut self.sentinel_client
+            && sentinel_client.master_has_moved().await
         {
             return false;
         }
-        self.examine(connection).await == Ok(false)
+        self.check_server(connection).await == Ok(false)
     }
 }

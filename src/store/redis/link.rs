@@ -1,5 +1,6 @@
-//! One multiplexed connection that many tasks share, replaced whenever it fails or points at the wrong server.
-//! A command is sent once and has a deadline; whoever asked decides whether to ask again.
+//! One multiplexed connection that many tasks share. It is replaced whenever it fails or leads to
+//! the wrong server. A command is sent only once and has a deadline, and its caller decides whether
+//! to retry.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -14,8 +15,9 @@ use tokio::{
 
 use super::{
     address::RedisUrl,
-    connection::explain,
-    dialer::{Dialer, Route, Wanted},
+    connection::describe_error,
+    dialer::{Dialer, Route},
+    server_kind::Wanted,
 };
 use crate::store::StoreError;
 
@@ -23,22 +25,22 @@ const CHECK_EVERY: Duration = Duration::from_millis(500);
 const REDIAL_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
-struct Line {
+struct Connected {
     route: Route,
     has_failed: Arc<Notify>,
 }
 
-/// `None` until the first attempt has ended.
-type State = Option<Result<Line, StoreError>>;
+/// This is `None` until the first attempt to connect has ended.
+type State = Option<Result<Connected, StoreError>>;
 
 /// The connection closes when the last clone is dropped.
 #[derive(Clone)]
 pub struct Link {
     state: watch::Receiver<State>,
-    side_lane: Arc<SideLane>,
+    second: Arc<SecondLink>,
 }
 
-struct SideLane {
+struct SecondLink {
     url: RedisUrl,
     wanted: Wanted,
     link: OnceLock<Link>,
@@ -57,7 +59,7 @@ impl Link {
         });
         Self {
             state: receiver,
-            side_lane: Arc::new(SideLane {
+            second: Arc::new(SecondLink {
                 url: url.clone(),
                 wanted,
                 link: OnceLock::new(),
@@ -65,18 +67,19 @@ impl Link {
         }
     }
 
-    /// A second connection to the same Redis, for answers so large that others should not queue behind them.
-    pub fn side_lane(&self) -> &Self {
-        let SideLane { url, wanted, link } = &*self.side_lane;
+    /// Returns a second connection to the same Redis, for answers so large that other commands
+    /// should not queue behind them.
+    pub fn for_large_reads(&self) -> &Self {
+        let SecondLink { url, wanted, link } = &*self.second;
         link.get_or_init(|| Self::open("large reads", url, *wanted))
     }
 
     /// Fails if the link is down, with the cause.
     pub async fn check(&self) -> Result<(), StoreError> {
-        Self::line(&mut self.state.clone()).await.map(drop)
+        Self::connected(&mut self.state.clone()).await.map(drop)
     }
 
-    async fn line(receiver: &mut watch::Receiver<State>) -> Result<Line, StoreError> {
+    async fn connected(receiver: &mut watch::Receiver<State>) -> Result<Connected, StoreError> {
         let state = receiver
             .wait_for(Option::is_some)
             .await
@@ -89,19 +92,21 @@ impl Link {
         })
     }
 
-    /// `key` is one that the command names. A refusal's text starts with Redis's error code.
+    /// Sends a command. `key` is any key that it names, by which a Cluster routes it. The text of a
+    /// refusal starts with Redis's error code.
     pub async fn query<T: FromRedisValue>(
         &self,
         key: &str,
         command: &Cmd,
     ) -> Result<T, StoreError> {
         let mut state = self.state.clone();
-        let Line { route, has_failed } = Self::line(&mut state).await?;
+        let Connected { route, has_failed } = Self::connected(&mut state).await?;
         let answer = match route {
             Route::Single(_, mut connection) => tokio::select! {
                 biased;
                 answer = command.query_async(&mut connection) => answer,
-                // No need to wait out the deadline on a connection that has been given up.
+                // A connection that has been replaced will not answer, so its deadline is not
+                // waited for.
                 _ = state.changed() => return Err(StoreError::Unreachable("Redis: the connection was replaced".into())),
             },
             Route::Cluster(cluster) => cluster.query(key, command, &has_failed).await,
@@ -113,10 +118,10 @@ impl Link {
                 has_failed.notify_one();
                 Err(StoreError::Unreachable(format!(
                     "Redis: {}",
-                    explain(&error)
+                    describe_error(&error)
                 )))
             }
-            Err(error) => Err(StoreError::Refused(explain(&error))),
+            Err(error) => Err(StoreError::Refused(describe_error(&error))),
         }
     }
 
@@ -138,7 +143,8 @@ impl Link {
             .query(keys[0], &call("EVALSHA", script.cached.get_hash()))
             .await
         {
-            // EVAL also fills the cache of the one node that needs it, where SCRIPT LOAD would need them all.
+            // EVAL also caches the script on the one node that needs it, whereas SCRIPT LOAD would
+            // need every node to be up.
             Err(StoreError::Refused(text)) if text.starts_with("NOSCRIPT") => {
                 self.query(keys[0], &call("EVAL", &script.source)).await
             }
@@ -170,7 +176,8 @@ fn needs_new_connection(error: &RedisError) -> bool {
     }
 }
 
-/// The old line stays in use until its successor is ready: on a Cluster, most of it may still work.
+/// Keeps the link connected. The old connection stays in use until the new one is ready, because on
+/// a Cluster most of its nodes may still work.
 async fn maintain(purpose: &str, mut dialer: Dialer, state: &watch::Sender<State>) {
     let mut last_outcome = None;
     loop {
@@ -178,7 +185,7 @@ async fn maintain(purpose: &str, mut dialer: Dialer, state: &watch::Sender<State
         let dialed = dialer.connect().await;
         let outcome = dialed.as_ref().map(Route::name).map_err(String::clone);
         match (last_outcome.replace(outcome.clone()), outcome) {
-            // Whoever opened the link reports its first outcome.
+            // The caller of `open` reports the first outcome.
             (None, _) => {}
             (Some(last), outcome) if last == outcome => {}
             (_, Ok(name)) => tracing::info!("{purpose}: connected to {name}"),
@@ -186,25 +193,26 @@ async fn maintain(purpose: &str, mut dialer: Dialer, state: &watch::Sender<State
         }
         match dialed {
             Ok(route) => {
-                let mut line = Line {
+                let mut connected = Connected {
                     route,
                     has_failed: Arc::default(),
                 };
-                state.send_replace(Some(Ok(line.clone())));
-                let stays_right = async {
+                state.send_replace(Some(Ok(connected.clone())));
+                let stays_valid = async {
                     sleep(CHECK_EVERY).await;
-                    while dialer.is_still_right(&mut line.route).await {
+                    while dialer.is_still_valid(&mut connected.route).await {
                         sleep(CHECK_EVERY).await;
                     }
                 };
                 tokio::select! {
-                    () = stays_right => {}
-                    () = line.has_failed.notified() => tracing::debug!("{purpose}: a command failed; reconnecting"),
+                    () = stays_valid => {}
+                    () = connected.has_failed.notified() => tracing::debug!("{purpose}: a command failed; reconnecting"),
                 }
             }
-            Err(cause) => drop(state.send_replace(Some(Err(StoreError::Unreachable(format!(
-                "cannot use Redis at {cause}"
-            )))))),
+            Err(cause) => {
+                let error = StoreError::Unreachable(format!("cannot use Redis at {cause}"));
+                state.send_replace(Some(Err(error)));
+            }
         }
         sleep_until(began + REDIAL_EVERY).await;
     }

@@ -7,8 +7,8 @@ use redis::{FromRedisValue, ToRedisArgs};
 use super::{
     address::RedisUrl,
     clock::{ScriptClock, TimedScript},
-    dialer::Wanted,
     link::Link,
+    server_kind::Wanted,
 };
 use crate::store::StoreError;
 

@@ -1,4 +1,5 @@
-//! Connections to Redis that mend themselves: standalone, Sentinel or Cluster, with or without TLS.
+//! Connections to Redis that reconnect by themselves: standalone, Sentinel or Cluster, with or
+//! without TLS.
 
 mod address;
 mod clock;
@@ -12,6 +13,6 @@ mod server_kind;
 
 pub use address::{InvalidRedisUrl, RedisUrl};
 pub use clock::TimedScript;
-pub use dialer::Wanted;
 pub use link::{Link, Script};
 pub use log_slot::LogSlot;
+pub use server_kind::Wanted;

@@ -1,5 +1,5 @@
-//! Asks the Sentinels who the master is. All are asked, and the newest configuration wins, because one that is cut
-//! off along with the old master still names it.
+//! Asks the Sentinels which server is the master. All are asked and the newest configuration is
+//! used, because a Sentinel that is cut off along with the old master still names that one.
 
 use std::{collections::HashMap, io, time::Duration};
 
@@ -9,11 +9,11 @@ use tokio::time::timeout;
 
 use super::{
     address::{Node, RedisUrl, Sentinels},
-    connection::{dial, explain, first_error},
-    dialer::Wanted,
+    connection::{describe_error, dial, first_error},
+    server_kind::Wanted,
 };
 
-const ANSWER_WAIT: Duration = Duration::from_millis(700);
+const ANSWER_TIMEOUT: Duration = Duration::from_millis(700);
 
 type Fields = HashMap<String, String>;
 
@@ -23,23 +23,23 @@ struct Answer {
     sentinel: MultiplexedConnection,
 }
 
-pub struct Lookout {
+pub struct SentinelClient {
     url: RedisUrl,
     sentinels: Sentinels,
-    /// One for each node of the URL.
+    /// A connection to each Sentinel in the URL, where one is open.
     connections: Vec<Option<MultiplexedConnection>>,
-    /// The epoch and the master that `find` last went by.
-    followed: Option<(u64, Node)>,
+    /// The epoch and the master that `find` last used.
+    last_master: Option<(u64, Node)>,
 }
 
-impl Lookout {
+impl SentinelClient {
     pub fn new(url: &RedisUrl) -> Option<Self> {
         let sentinels = url.sentinels.clone()?;
         Some(Self {
             url: url.clone(),
             sentinels,
             connections: vec![None; url.nodes.len()],
-            followed: None,
+            last_master: None,
         })
     }
 
@@ -48,13 +48,14 @@ impl Lookout {
             epoch,
             master,
             mut sentinel,
-        } = match (self.newest_answer().await, &self.followed) {
+        } = match (self.newest_answer().await, &self.last_master) {
             (Ok(answer), _) => answer,
-            // Without Sentinels there is no failover either.
+            // While no Sentinel is up there can be no failover, so the last master is still the
+            // master.
             (Err(_), Some((_, master))) if wanted == Wanted::Primary => return Ok(master.clone()),
             (Err(cause), _) => return Err(cause),
         };
-        self.followed = Some((epoch, master.clone()));
+        self.last_master = Some((epoch, master.clone()));
         if wanted == Wanted::Primary {
             return Ok(master);
         }
@@ -63,7 +64,7 @@ impl Lookout {
             .arg(&self.sentinels.master_name)
             .query_async(&mut sentinel)
             .await;
-        let replicas: Vec<Fields> = listed.map_err(|error| explain(&error))?;
+        let replicas: Vec<Fields> = listed.map_err(|error| describe_error(&error))?;
         let healthy: Vec<Node> = replicas.iter().filter_map(healthy_replica).collect();
         fastrand::choice(healthy)
             .ok_or_else(|| format!("{master}: the Sentinels know no healthy replica of it"))
@@ -72,21 +73,21 @@ impl Lookout {
     pub async fn master_has_moved(&mut self) -> bool {
         let answer = self.newest_answer().await.ok();
         answer
-            .zip(self.followed.as_ref())
+            .zip(self.last_master.as_ref())
             .is_some_and(|(answer, (_, master))| answer.master != *master)
     }
 
     async fn newest_answer(&mut self) -> Result<Answer, String> {
         let (url, sentinels) = (&self.url, &self.sentinels);
         let questions = url.nodes.iter().zip(&mut self.connections).map(|(node, connection)| async move {
-            let answer = timeout(ANSWER_WAIT, ask(url, sentinels, node, connection.take())).await;
+            let answer = timeout(ANSWER_TIMEOUT, ask(url, sentinels, node, connection.take())).await;
             let answer = answer.unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into()));
             *connection = answer.as_ref().ok().map(|answer| answer.sentinel.clone());
             answer.map_err(|error| match error.code() {
                 Some("NOAUTH") => {
                     format!("the Sentinel at {node} needs a password; add ?sentinel_password= to the URL")
                 }
-                _ => format!("the Sentinel at {node}: {}", explain(&error)),
+                _ => format!("the Sentinel at {node}: {}", describe_error(&error)),
             })
         });
         let answers = join_all(questions).await;
@@ -95,10 +96,11 @@ impl Lookout {
             .into_iter()
             .max_by_key(|answer| answer.as_ref().ok().map(|answer| answer.epoch));
         let newest = newest.expect("a URL names a node")?;
-        // An epoch falls only if the Sentinels were set up afresh, and then most of them say so.
+        // An epoch goes down only if the Sentinels were set up again, and then a majority reports
+        // the lower one.
         let is_outdated = !is_majority
             && self
-                .followed
+                .last_master
                 .as_ref()
                 .is_some_and(|(epoch, _)| newest.epoch < *epoch);
         if is_outdated {
@@ -119,7 +121,8 @@ async fn ask(
         Some(connection) => connection,
         None => dial(url, node, &sentinels.login).await?,
     };
-    // During a failover only the second command has the new address. In this order it is never older than the epoch.
+    // During a failover only the second command gives the new address. Asking in this order means
+    // that the address is never older than the epoch.
     let (fields, (host, port)): (Fields, (String, u16)) = redis::pipe()
         .add_command(
             cmd("SENTINEL")

@@ -7,13 +7,22 @@ use redis::{
     aio::MultiplexedConnection, cmd,
 };
 
+/// The kind of server that a connection should lead to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wanted {
+    Primary,
+    /// A replica that is receiving its primary's writes. In a Cluster, a shard without one is read
+    /// from its master.
+    Replica,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ServerKind {
     Primary,
     Replica,
     Sentinel,
     ClusterNode,
-    /// It does not say, as many proxies do not.
+    /// The server does not say what it is, as is usual for a proxy.
     Unknown,
 }
 
@@ -24,12 +33,12 @@ impl ServerKind {
             .query_async::<HashMap<String, Value>>(connection)
             .await
         {
-            Ok(fields) => match word(fields.get("mode")).as_str() {
+            Ok(fields) => match text_of(fields.get("mode")).as_str() {
                 "cluster" => Ok(Self::ClusterNode),
                 "sentinel" => Ok(Self::Sentinel),
-                _ => Ok(Self::from_role(&word(fields.get("role")))),
+                _ => Ok(Self::from_role(&text_of(fields.get("role")))),
             },
-            // Redis 6.0 lets only a user with that permission say HELLO.
+            // Redis 6.0 refuses HELLO to a user who has not been granted it.
             Err(error) if error.code() == Some("NOPERM") => {
                 match cmd("CLUSTER").arg("SLOTS").exec_async(connection).await {
                     Ok(()) => Ok(Self::ClusterNode),
@@ -45,7 +54,7 @@ impl ServerKind {
     async fn ask_role(connection: &mut MultiplexedConnection) -> RedisResult<Self> {
         static WARNING: Once = Once::new();
         match cmd("ROLE").query_async::<Vec<Value>>(connection).await {
-            Ok(fields) => Ok(Self::from_role(&word(fields.first()))),
+            Ok(fields) => Ok(Self::from_role(&text_of(fields.first()))),
             Err(error) if is_unavailable(&error) => {
                 WARNING.call_once(|| {
                     tracing::warn!(
@@ -58,7 +67,7 @@ impl ServerKind {
         }
     }
 
-    /// A word that is not known counts as a replica's, because that mistake cannot put an old board on air.
+    /// An unknown role counts as a replica, because that mistake cannot put an old board on air.
     fn from_role(role: &str) -> Self {
         match role {
             "" => Self::Unknown,
@@ -70,9 +79,9 @@ impl ServerKind {
 }
 
 /// Returns true if an answer to ROLE is that of a replica that is receiving its primary's writes.
-pub fn is_in_touch(role: &Value) -> bool {
-    let state = word(role.as_sequence().and_then(|fields| fields.get(3)));
-    // The first word is Redis's. Dragonfly uses one of the others, depending on a flag.
+pub fn is_replicating(role: &Value) -> bool {
+    let state = text_of(role.as_sequence().and_then(|fields| fields.get(3)));
+    // Redis says "connected". Dragonfly uses one of the other two, depending on a flag.
     ["connected", "online", "stable_sync"].contains(&state.as_str())
 }
 
@@ -82,7 +91,7 @@ fn is_unavailable(error: &RedisError) -> bool {
         || error.code() == Some("NOPERM")
 }
 
-fn word(value: Option<&Value>) -> String {
+fn text_of(value: Option<&Value>) -> String {
     value
         .and_then(|value| String::from_redis_value_ref(value).ok())
         .unwrap_or_default()

@@ -18,7 +18,8 @@ use crate::store::{
     redis::{LogSlot, Script, TimedScript},
 };
 
-/// Longer than any event, and short enough that a forgotten level does not meet the next.
+/// This is longer than any event, and short enough that a forgotten level has expired before the
+/// next event.
 const ADMIN_LEVEL_TTL_MS: u64 = Duration::from_hours(24).as_millis() as u64;
 const REPORT_TTL_MS: u64 = Duration::from_mins(5).as_millis() as u64;
 const OUTLIVED_AFTER_S: f64 = 3.0;
@@ -51,7 +52,8 @@ impl RedisControl {
 #[async_trait]
 impl ControlStore for RedisControl {
     async fn announce(&self, text: &Bytes) -> Result<(), StoreError> {
-        // Named by its digest, so that the text crosses the network only when Redis or a gateway lacks it.
+        // The text is named by its digest, so that it crosses the network only when Redis or a
+        // gateway lacks it.
         let name = data_encoding::HEXLOWER.encode(&digest(&SHA256, text).as_ref()[..16]);
         let keys = [&*self.slot.key("boards"), &*self.announcement_key(&name)];
         if !self

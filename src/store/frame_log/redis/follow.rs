@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use redis::cmd;
 use tokio::time::sleep;
 
-use super::{RawEntry, record, stream_id};
+use super::entry::{RawEntry, record, stream_id};
 use crate::{
     frame::{Position, Record},
     store::{StoreError, redis::Link},
@@ -16,7 +16,8 @@ const BLOCK: Duration = Duration::from_millis(200);
 const ENTRIES_PER_READ: usize = 64;
 /// Each stream takes two arguments, and some services take only 3,999 in a command.
 const STREAMS_PER_READ: usize = 1900;
-/// Each read costs time per stream, so with many streams it pays to let entries gather.
+/// A read takes time for each stream, so with many streams it is cheaper to pause and read more
+/// entries at once.
 const PAUSE_PER_STREAM: Duration = Duration::from_micros(20);
 
 pub struct Follower {
@@ -27,17 +28,17 @@ pub struct Follower {
 
 /// Runs until the returned sender is dropped.
 pub fn start(link: Link) -> flume::Sender<Follower> {
-    let (sender, newcomers) = flume::unbounded::<Follower>();
+    let (sender, new_followers) = flume::unbounded::<Follower>();
     tokio::spawn(async move {
         let mut followers: HashMap<String, Vec<Follower>> = HashMap::new();
         let mut refusal = None;
-        while !newcomers.is_disconnected() {
+        while !new_followers.is_disconnected() {
             let first = if followers.is_empty() {
-                newcomers.recv_async().await.ok()
+                new_followers.recv_async().await.ok()
             } else {
                 None
             };
-            for follower in first.into_iter().chain(newcomers.try_iter()) {
+            for follower in first.into_iter().chain(new_followers.try_iter()) {
                 followers
                     .entry(follower.key.clone())
                     .or_default()
@@ -74,7 +75,8 @@ async fn read_all(
     followers: &mut HashMap<String, Vec<Follower>>,
 ) -> Result<(), StoreError> {
     let keys: Vec<String> = followers.keys().cloned().collect();
-    // A read that blocked would hold up the streams of the other reads. The pause between rounds then sets the pace.
+    // With several reads in a round, one that blocked would delay the streams of the others. The
+    // pause between rounds then sets the pace.
     let may_block = keys.len() <= STREAMS_PER_READ;
     for keys in keys.chunks(STREAMS_PER_READ) {
         read(link, keys, may_block, followers).await?;

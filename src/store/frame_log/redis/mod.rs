@@ -1,15 +1,16 @@
 //! The frame log on Redis Streams, one per board. All keys share a hash tag, so one `XREAD` follows them all.
 
+mod entry;
 mod follow;
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use async_trait::async_trait;
-use bytes::Bytes;
+use entry::{RawEntry, record, stream_id};
 use follow::Follower;
 use tokio::sync::Semaphore;
 
-use super::{Append, FrameLog, Tail};
+use super::log::{Append, FrameLog, Tail};
 use crate::{
     board::BoardId,
     frame::{Position, Record, WHOLE_EVERY},
@@ -26,13 +27,11 @@ static TAIL: LazyLock<TimedScript> = LazyLock::new(|| TimedScript::new(include_s
 static APPEND: LazyLock<TimedScript> =
     LazyLock::new(|| TimedScript::new(include_str!("append.lua")));
 
-/// A stream entry as Redis gives it: an id, then fields and values.
-type RawEntry = (String, Vec<Bytes>);
-
 pub struct RedisLog {
     slot: Arc<LogSlot>,
     long_reads: Semaphore,
-    /// Started by the first `follow`, because it takes a connection of its own.
+    /// The task that follows streams. The first `follow` starts it, because it needs a connection
+    /// of its own.
     followers: OnceLock<flume::Sender<Follower>>,
 }
 
@@ -54,27 +53,10 @@ impl RedisLog {
     }
 }
 
-fn stream_id(position: Position) -> String {
-    format!("{}-{}", position.ms, position.checksum)
-}
-
-/// An entry that is not ours becomes a record that no reader can decode, which publishers write past.
-fn record((id, mut fields): RawEntry) -> Record {
-    let (ms, checksum) = id.split_once('-').unwrap_or_default();
-    let position = Position {
-        ms: ms.parse().unwrap_or(0),
-        checksum: checksum.parse().unwrap_or(0),
-    };
-    Record {
-        position,
-        bytes: fields.pop().unwrap_or_default(),
-    }
-}
-
 #[async_trait]
 impl FrameLog for RedisLog {
     async fn tail(&self, board: &BoardId, count: usize) -> Result<Tail, StoreError> {
-        let _turn = if count > 2 * WHOLE_EVERY {
+        let _permit = if count > 2 * WHOLE_EVERY {
             self.long_reads.acquire().await.ok()
         } else {
             None
@@ -97,10 +79,8 @@ impl FrameLog for RedisLog {
             record,
             keep,
         } = append;
-        let (after, id) = (
-            after.map(stream_id).unwrap_or_default(),
-            stream_id(record.position),
-        );
+        let after = after.map(stream_id).unwrap_or_default();
+        let id = stream_id(record.position);
         let arguments = (
             after,
             during_ms.start,
