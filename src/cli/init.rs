@@ -19,14 +19,15 @@ pub fn random_text() -> anyhow::Result<String> {
 }
 
 pub fn fresh_settings() -> anyhow::Result<String> {
-    let template = include_str!("grandstand.toml").replace(
-        "{month}",
-        &jiff::Timestamp::now().strftime("%Y-%m").to_string(),
-    );
-    (0..3).try_fold(
-        template.replace("{key}", &crate::certificate::Key::generate()?),
-        |text, _| Ok(text.replacen("{secret}", &random_text()?, 1)),
-    )
+    let month = jiff::Timestamp::now().strftime("%Y-%m").to_string();
+    let mut text = include_str!("grandstand.toml")
+        .replace("{month}", &month)
+        .replace("{key}", &crate::certificate::Key::generate()?);
+    // Each placeholder gets a different secret.
+    while text.contains("{secret}") {
+        text = text.replacen("{secret}", &random_text()?, 1);
+    }
+    Ok(text)
 }
 
 #[derive(clap::Args)]
@@ -36,9 +37,10 @@ pub struct Options {
     file: PathBuf,
 }
 
-/// For a file that holds secrets. It never replaces one.
+/// Creates a file that only its owner can read. It fails if the file exists.
 pub fn create_private(file: &Path) -> anyhow::Result<File> {
-    let (name, mut options) = (file.display(), OpenOptions::new());
+    let name = file.display();
+    let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     match options.write(true).create_new(true).open(file) {
@@ -50,7 +52,8 @@ pub fn create_private(file: &Path) -> anyhow::Result<File> {
 }
 
 pub fn run(Options { file }: &Options) -> anyhow::Result<()> {
-    let (name, settings) = (file.display(), fresh_settings()?);
+    let name = file.display();
+    let settings = fresh_settings()?;
     create_private(file)?
         .write_all(settings.as_bytes())
         .context(format!("cannot write {name}"))?;

@@ -33,7 +33,7 @@ fn link(listener: &TcpListener, has_tls: bool) -> std::io::Result<String> {
     Ok(format!(
         "http{}://{}",
         if has_tls { "s" } else { "" },
-        origin(listener.local_addr()?)
+        browsable_address(listener.local_addr()?)
     ))
 }
 
@@ -69,14 +69,15 @@ impl Listeners {
         })
     }
 
-    /// The first public address.
+    /// Returns the URL of the first public address.
     pub fn site(&self) -> Option<String> {
         self.public
             .first()
             .and_then(|(listener, tls)| link(listener, tls.is_some()).ok())
     }
 
-    /// Tells this process from others, and if it has a port, stays the same over a restart.
+    /// Returns a name that is unique in the fleet. If the process has a port, the name stays the
+    /// same over a restart.
     pub fn process_name(&self) -> String {
         let mut ports = self
             .public
@@ -84,11 +85,11 @@ impl Listeners {
             .map(|(listener, _)| listener)
             .chain(&self.admin)
             .flat_map(TcpListener::local_addr);
-        let mark = ports.next().map_or_else(
+        let suffix = ports.next().map_or_else(
             || format!("process {}", std::process::id()),
             |address| address.to_string(),
         );
-        format!("{} {mark}", gethostname::gethostname().display())
+        format!("{} {suffix}", gethostname::gethostname().display())
     }
 
     pub fn print_links(
@@ -135,7 +136,8 @@ impl Listeners {
         Ok(())
     }
 
-    /// The admin listeners join `tasks`. Dropping the result closes the public ones.
+    /// Starts accepting connections. The admin listeners run in `tasks`, and the public ones run
+    /// until the result is dropped.
     pub fn serve(
         self,
         public: &Arc<Site>,
@@ -154,7 +156,8 @@ impl Listeners {
     }
 }
 
-/// `others` are the process's other addresses, with which an IPv6 one must share its port.
+/// `others` are the process's other addresses. If an IPv4 one has the same port, an IPv6 address
+/// takes only IPv6. `flag` is named in the error.
 pub fn bind(address: SocketAddr, others: &[SocketAddr], flag: &str) -> anyhow::Result<TcpListener> {
     let is_only_v6 = others
         .iter()
@@ -163,8 +166,8 @@ pub fn bind(address: SocketAddr, others: &[SocketAddr], flag: &str) -> anyhow::R
         .with_context(|| format!("cannot listen on {address}; set another with {flag}"))
 }
 
-/// An address that a browser on this machine can open.
-pub fn origin(mut address: SocketAddr) -> SocketAddr {
+/// Replaces an unspecified address with loopback, so that a browser on this machine can open it.
+pub fn browsable_address(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()

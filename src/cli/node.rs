@@ -30,20 +30,16 @@ pub struct Setup {
     pub policy: Policy,
     pub desk: Arc<Desk>,
     pub tls: Option<Arc<Certificates>>,
-    /// Served beside the gateway's own.
+    /// Extra routes, which are served beside the gateway's own.
     pub routes: Router,
 }
 
 impl Setup {
-    /// Boards in memory, on a free loopback port.
+    /// Returns a setup with the frame log in memory, on a free loopback port.
     pub fn new(sources: impl Into<Vec<Source>>, tick: Duration, limits: Limits) -> Self {
-        let (listen, log) = (
-            (Ipv4Addr::LOCALHOST, 0).into(),
-            Arc::new(MemoryLog::default()),
-        );
         Self {
-            listen,
-            log,
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            log: Arc::new(MemoryLog::default()),
             sources: sources.into(),
             tick,
             limits,
@@ -61,7 +57,7 @@ impl Setup {
             .collect()
     }
 
-    fn gateway(&self, listener: &TcpListener) -> io::Result<(Arc<Gateway>, Front)> {
+    fn gateway(&self, listener: &TcpListener) -> io::Result<(Arc<Gateway>, HttpServer)> {
         let gateway = Gateway::start(self.log.clone(), self.limits.clone())?;
         self.sources
             .iter()
@@ -76,11 +72,11 @@ impl Setup {
         let accepting = JoinSet::from_iter([site
             .clone()
             .serve(Listener::new(listener.try_clone()?)?, self.tls.clone())]);
-        Ok((gateway, Front { site, accepting }))
+        Ok((gateway, HttpServer { site, accepting }))
     }
 }
 
-struct Front {
+struct HttpServer {
     site: Arc<Site>,
     accepting: JoinSet<()>,
 }
@@ -90,28 +86,29 @@ pub struct Node {
     pub address: SocketAddr,
     pub gateway: Arc<Gateway>,
     setup: Setup,
-    /// Outlives a restart, so that nobody else can take the port meanwhile.
+    /// The socket is kept over a restart of the gateway, so that no other program can take the port
+    /// meanwhile.
     listener: TcpListener,
-    front: Front,
+    http: HttpServer,
     publishers: [Option<JoinSet<()>>; 2],
 }
 
 impl Node {
     pub fn start(setup: Setup) -> anyhow::Result<Self> {
         let listener = bind(setup.listen, &[], "--listen")?;
-        let (gateway, front) = setup.gateway(&listener)?;
+        let (gateway, http) = setup.gateway(&listener)?;
         let publishers = [Some(setup.publisher()), Some(setup.publisher())];
         Ok(Self {
             address: listener.local_addr()?,
             gateway,
             setup,
             listener,
-            front,
+            http,
             publishers,
         })
     }
 
-    /// Which of the two are running.
+    /// Returns which of the two publishers are running.
     pub fn publishers(&self) -> [bool; 2] {
         self.publishers.each_ref().map(Option::is_some)
     }
@@ -123,17 +120,18 @@ impl Node {
         }
     }
 
-    /// Sends every viewer away over `window`, and after `downtime` starts a gateway that knows only the frame log.
+    /// Disconnects all viewers over `window`, waits for `downtime`, and starts a new gateway that
+    /// has only the frame log to go on.
     pub async fn restart_gateway(
         &mut self,
         window: Duration,
         downtime: Duration,
     ) -> io::Result<()> {
-        self.front.accepting.shutdown().await;
+        self.http.accepting.shutdown().await;
         self.gateway.drain(window).await;
-        self.front.site.close_http_connections();
+        self.http.site.close_http_connections();
         tokio::time::sleep(downtime).await;
-        (self.gateway, self.front) = self.setup.gateway(&self.listener)?;
+        (self.gateway, self.http) = self.setup.gateway(&self.listener)?;
         Ok(())
     }
 }

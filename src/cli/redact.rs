@@ -1,6 +1,7 @@
-//! Errors quote what was typed, and people type secrets in the wrong place.
+//! Removes secrets from error messages. Errors quote what was typed, and people sometimes type a
+//! secret in the wrong place.
 
-/// The message without any URL's password, token or PEM block.
+/// Returns the message without any URL's password or token, and without any PEM block.
 pub fn redacted(message: &str) -> String {
     match message.split_once("-----BEGIN") {
         Some((before, _)) => format!(

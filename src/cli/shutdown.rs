@@ -3,14 +3,14 @@
 use std::io;
 
 pub enum Stop {
-    /// SIGTERM: a deploy, which viewers should hardly notice.
+    /// SIGTERM, as in a deploy, which viewers should hardly notice.
     #[cfg_attr(not(unix), expect(dead_code))]
     Gracefully,
     /// Ctrl-C.
     Now,
 }
 
-/// Made before the work starts, so that no signal is missed.
+/// Create this before the work starts, so that no signal is missed.
 pub struct Signals {
     #[cfg(unix)]
     terminate: tokio::signal::unix::Signal,
@@ -20,7 +20,8 @@ pub struct Signals {
 impl Signals {
     pub fn listen() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        // Renewal hooks send SIGHUP to reload certificates. That happens by itself, and must not end the process.
+        // Certificate renewal hooks often send SIGHUP. Certificates reload without it, but it must
+        // not end the process.
         drop(signal(SignalKind::hangup())?);
         Ok(Self {
             terminate: signal(SignalKind::terminate())?,

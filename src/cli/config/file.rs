@@ -1,4 +1,5 @@
-//! The configuration file. An error gives the line and the setting, and never quotes the line, which may hold a secret.
+//! The configuration file. An error names the line and the setting, but never quotes the line,
+//! which may contain a secret.
 
 use std::{
     collections::BTreeMap,

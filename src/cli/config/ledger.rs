@@ -61,7 +61,7 @@ impl LedgerFlags {
     }
 }
 
-/// `ID=SECRET`, as a variable or a flag gives a key.
+/// Parses `ID=SECRET`, the form in which a variable or a flag gives a key.
 pub fn signing_key(pair: &str) -> anyhow::Result<SigningKey> {
     let (id, text) = pair
         .trim()
@@ -71,7 +71,8 @@ pub fn signing_key(pair: &str) -> anyhow::Result<SigningKey> {
 }
 
 fn checked_key(id: &str, text: Secret) -> anyhow::Result<SigningKey> {
-    // It goes into a header, and may be a secret that was put on the wrong side.
+    // The id goes into a header, so its characters are limited. The error does not quote it,
+    // because it may be a secret on the wrong side of the `=`.
     ensure!(
         id.len() <= 32 && id.parse::<SeasonId>().is_ok(),
         "a signing key's id is 1 to 32 letters, digits, '-', '_' or '.'"
@@ -82,7 +83,7 @@ fn checked_key(id: &str, text: Secret) -> anyhow::Result<SigningKey> {
     ))
 }
 
-/// In order of their ids, or as the variable lists them.
+/// Returns the environment's keys in the order listed, or else the file's in order of their ids.
 pub fn signing_keys(written: &BTreeMap<String, Secret>) -> anyhow::Result<Vec<SigningKey>> {
     match secret::from_environment("signing_keys") {
         Some(Secret(pairs)) => pairs

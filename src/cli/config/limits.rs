@@ -8,9 +8,10 @@ use serde::Deserialize;
 
 use crate::gateway::Limits;
 
-const RESULT_RATE: NonZeroU32 = NonZeroU32::new(200_000).unwrap();
-/// The usual budget is what a game's Redis can spare.
-const READS_FROM_MEMORY: NonZeroU32 = NonZeroU32::new(50_000).unwrap();
+const DEFAULT_RESULT_RATE: NonZeroU32 = NonZeroU32::new(200_000).unwrap();
+/// The default `read_budget` without Redis. The default with Redis is lower, to spare a game's own
+/// server.
+const READ_BUDGET_WITHOUT_REDIS: NonZeroU32 = NonZeroU32::new(50_000).unwrap();
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -50,7 +51,7 @@ pub fn ranges(listed: &[Range]) -> Vec<IpNet> {
 
 impl LimitsConfig {
     pub fn result_rate(&self) -> NonZeroU32 {
-        self.result_rate.unwrap_or(RESULT_RATE)
+        self.result_rate.unwrap_or(DEFAULT_RESULT_RATE)
     }
 
     pub fn limits(&self, descriptors: u64, has_redis: bool) -> anyhow::Result<Limits> {
@@ -72,7 +73,7 @@ impl LimitsConfig {
             read_budget: self.read_budget.unwrap_or(if has_redis {
                 default.read_budget
             } else {
-                READS_FROM_MEMORY
+                READ_BUDGET_WITHOUT_REDIS
             }),
             address_connect_rate: self
                 .address_connect_rate

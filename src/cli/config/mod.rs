@@ -42,7 +42,7 @@ use crate::{
 const MAX_BOARDS: usize = 10_000;
 
 pub struct Config {
-    /// Empty for a publisher that was given no address of its own.
+    /// This is empty for a publisher that was given no address by a flag.
     pub listen: Vec<SocketAddr>,
     pub tls: Option<Tls>,
     pub admin_listen: Vec<SocketAddr>,
@@ -56,10 +56,10 @@ pub struct Config {
     pub drain_window: Duration,
     pub is_publisher: bool,
     pub is_gateway: bool,
-    /// It has the role, and a board to take results for.
+    /// True if the process has the `api` role and a board of results.
     pub is_api: bool,
     pub ledger: LedgerPlace,
-    /// The ledger's folder, or where it would be.
+    /// The data folder. It has the ledger, unless that is in PostgreSQL.
     pub data: PathBuf,
     pub signing_keys: Vec<SigningKey>,
     pub reconcile_every: Duration,

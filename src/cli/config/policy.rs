@@ -44,7 +44,7 @@ pub fn policy(file: &File, token_secret: Option<&str>, folder: &Path) -> anyhow:
     })
 }
 
-/// As a browser spells it: lower case, with no slash and no default port.
+/// Returns the origin as a browser writes it: in lower case, with no slash and no default port.
 fn origin(text: &str) -> anyhow::Result<HeaderValue> {
     let url = url::Url::parse(text)
         .ok()

@@ -7,7 +7,8 @@ use crate::board::Standing;
 
 struct Player {
     standing: Standing,
-    /// How far behind the pace this player tends to be. It drifts, which makes the runs and the slumps.
+    /// How far behind the pace this player tends to be. It drifts, so that players have good and
+    /// bad spells.
     handicap: f64,
 }
 
@@ -44,7 +45,8 @@ impl Contest {
         self.players.iter().map(|player| player.standing.clone())
     }
 
-    /// A few players score: two of the top seeds, so that the first screen moves, and some from the whole field.
+    /// Lets a few players score: two of the best, so that the top of the board moves, and some from
+    /// the whole field.
     pub fn play(&mut self) -> Vec<Standing> {
         self.pace += 14.0;
         let mut scorers = vec![self.random.usize(..4), self.random.usize(4..24)];

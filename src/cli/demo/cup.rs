@@ -20,7 +20,7 @@ const RESULT_RATE: NonZeroU32 = NonZeroU32::new(20_000).unwrap();
 const SETTLING: Duration = Duration::from_mins(1);
 const LIMIT: i64 = 1_000_000;
 
-/// `secret` is that of the signing key `demo`.
+/// `secret` is the secret of the signing key `demo`.
 pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
     let id: BoardId = "demo/open".parse()?;
     let review = Review {
@@ -51,7 +51,8 @@ pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
         boards: [(id.clone(), (Intake::start(book.clone()), None))].into(),
     });
 
-    let (mut random, intakes) = (Rng::new(), desk.clone());
+    let mut random = Rng::new();
+    let intakes = desk.clone();
     let players: Vec<Standing> = roster(&mut random).take(PLAYERS).collect();
     let mut play = async move |round: usize| {
         let intake = &intakes.boards[&id].0;
@@ -83,7 +84,7 @@ pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
     for round in 0..=PLAYERS {
         play(round).await?;
     }
-    // For a day, so that its memory has an end.
+    // The results stop after about a day, so that the ledger in memory does not grow for ever.
     tokio::spawn(async move {
         for round in PLAYERS + 1..30_000 {
             sleep(RESULT_EVERY).await;

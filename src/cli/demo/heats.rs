@@ -19,7 +19,7 @@ use crate::{
 
 const DRIVERS: usize = 24;
 const HEAT: SignedDuration = SignedDuration::from_mins(5);
-/// A day's worth. The last one goes on for ever.
+/// These last for a day, and the last one stays current after that.
 const HEATS: i32 = 288;
 const FINISHED_AT_THE_START: i32 = 2;
 
@@ -86,20 +86,22 @@ impl Heats {
             drivers,
             heat,
         } = &mut *self.track.lock();
-        let now_on = self.rules.calendar.current(now_ms).id;
-        if heat.replace(now_on.clone()).as_ref() != Some(&now_on) {
+        let current_heat = self.rules.calendar.current(now_ms).id;
+        if heat.replace(current_heat.clone()).as_ref() != Some(&current_heat) {
             drivers
                 .iter_mut()
                 .for_each(|driver| driver.score = i64::MAX);
         }
         let seed = random.usize(..DRIVERS);
-        let (driver, limit) = (&mut drivers[seed], 81_000 + 25 * seed as i64);
+        let driver = &mut drivers[seed];
+        let limit = 81_000 + 25 * seed as i64;
         let room = (driver.score - limit).min(4000) as f64;
-        // Timed to a hundredth, so that ties happen.
+        // Laps are rounded to a hundredth of a second, so that ties happen.
         let lap = (limit + (room * (0.7 + 0.4 * random.f64())) as i64) / 10 * 10;
         if lap < driver.score {
-            (driver.score, driver.ended_at_ms) = (lap, now_ms.cast_signed());
-            self.rankings[&now_on].set([driver.clone()]);
+            driver.score = lap;
+            driver.ended_at_ms = now_ms.cast_signed();
+            self.rankings[&current_heat].set([driver.clone()]);
         }
     }
 }

@@ -1,10 +1,10 @@
 //! `grandstand demo`: the whole spectator path, fed by simulated contests.
 
 mod contest;
-mod controls;
 mod cup;
 mod heats;
 mod roster;
+mod switches;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -13,14 +13,14 @@ use std::{
 };
 
 use contest::Contest;
-use controls::Controls;
 use heats::Heats;
+use switches::Switches;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::{
     config::parse_tick,
     init::random_text,
-    listeners::{bind, origin, raise_descriptor_limit},
+    listeners::{bind, browsable_address, raise_descriptor_limit},
     node::{Node, Setup},
 };
 use crate::{
@@ -86,24 +86,22 @@ pub async fn run(
         ranking: heats.clone(),
     };
 
-    let (secret, admin_token, token_secret) = (random_text()?, random_text()?, random_text()?);
-    let ((book, desk), log): (_, Arc<dyn FrameLog>) =
-        (cup::start(&secret).await?, Arc::new(MemoryLog::default()));
+    let secret = random_text()?;
+    let admin_token = random_text()?;
+    let token_secret = random_text()?;
+    let (book, desk) = cup::start(&secret).await?;
+    let log: Arc<dyn FrameLog> = Arc::new(MemoryLog::default());
     let control = Arc::new(MemoryControl::default());
-    let (boards, mut policy) = (
-        Directory::new(ingest::Controls::without_backup(
-            log.clone(),
-            control.clone(),
-        )),
-        Policy::default(),
-    );
+    let boards = Directory::new(ingest::Controls::without_backup(
+        log.clone(),
+        control.clone(),
+    ));
+    let mut policy = Policy::default();
     policy.token_keys.add_secret(&token_secret)?;
     let sources = [finals, time_trial, book.source()].map(|source| boards.add(source));
 
-    let ((controls, routes), limits) = (
-        Controls::new(),
-        Limits::for_descriptors(raise_descriptor_limit()?),
-    );
+    let (switches, routes) = Switches::new();
+    let limits = Limits::for_descriptors(raise_descriptor_limit()?);
     let node = Node::start(Setup {
         listen,
         routes,
@@ -112,13 +110,11 @@ pub async fn run(
         desk: desk.clone(),
         ..Setup::new(sources, tick, limits)
     })?;
-    let (listener, site) = (
-        bind(admin_listen, &[], "--admin-listen")?,
-        Some(format!("http://{}", origin(node.address))),
-    );
+    let listener = bind(admin_listen, &[], "--admin-listen")?;
+    let site = Some(format!("http://{}", browsable_address(node.address)));
     let console = format!(
         "http://{}/#token={admin_token}&board=demo/open",
-        origin(listener.local_addr()?)
+        browsable_address(listener.local_addr()?)
     );
     let admin = Admin {
         token: Some(admin_token),
@@ -138,7 +134,7 @@ pub async fn run(
         &console,
     );
 
-    // Twice a tick, so that no tick is empty wherever its edges fall.
+    // Scores change twice a tick, so that every tick has a change wherever its boundaries fall.
     let mut rounds = interval_at(Instant::now(), tick / 2);
     rounds.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let play = async {
@@ -150,13 +146,13 @@ pub async fn run(
     };
     tokio::select! {
         () = play => Ok(()),
-        failed = controls.obey(node, &*control) => Ok(failed?),
+        failed = switches.run(node, &*control) => Ok(failed?),
         stopped = tokio::signal::ctrl_c() => Ok(stopped?),
     }
 }
 
 fn print_links(listening: SocketAddr, viewers: usize, secret: &str, console: &str) {
-    let address = origin(listening);
+    let address = browsable_address(listening);
     println!(
         "A simulated final is live, with room for {viewers} viewers. Ctrl-C ends it.
 

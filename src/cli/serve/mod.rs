@@ -31,8 +31,9 @@ use crate::{
     metrics::METRICS,
 };
 
-/// For results that were taken just before the listener closed.
-const LAST_ANSWERS: Duration = Duration::from_secs(1);
+/// How long a stopping process waits to answer the results that arrived just before its listener
+/// closed.
+const LAST_ANSWERS_WAIT: Duration = Duration::from_secs(1);
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const RETURN_MEMORY_EVERY: Duration = Duration::from_secs(2);
 
@@ -88,12 +89,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         gateway: gateway.clone(),
         desk,
         boards: directory,
-        site: config
-            .canary
-            .first()
-            .filter(|url| url.scheme().starts_with("http"))
-            .map(|url| url.origin().ascii_serialization())
-            .or(listeners.site().filter(|_| config.is_gateway)),
+        site: viewer_address(&config, &listeners),
         token_secret: config.token_secret.clone(),
     };
     let admin = api::admin_site(admin, readiness.clone());
@@ -124,13 +120,13 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
             viewers = gateway.as_ref().map(|gateway| gateway.viewers()),
             "draining; a second signal stops at once"
         );
-        // A load balancer goes on sending newcomers until it has seen the probe fail.
+        // A load balancer goes on sending new viewers until it has seen the probe fail.
         sleep(config.drain_delay).await;
-        // Refused, a proxy tries another gateway at once.
+        // Once the port is closed, a proxy tries another gateway at once.
         drop(accepting);
         match &gateway {
             Some(gateway) => gateway.drain(config.drain_window).await,
-            None => sleep(LAST_ANSWERS).await,
+            None => sleep(LAST_ANSWERS_WAIT).await,
         }
     };
     tokio::select! {
@@ -140,7 +136,17 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// By itself the allocator gives pages back only as others are freed, so a quiet process would stay at its peak.
+/// Returns the address that the console links to: the canary's first, or else this gateway's own.
+fn viewer_address(config: &Config, listeners: &Listeners) -> Option<String> {
+    match config.canary.first() {
+        Some(url) if url.scheme().starts_with("http") => Some(url.origin().ascii_serialization()),
+        _ if config.is_gateway => listeners.site(),
+        _ => None,
+    }
+}
+
+/// The allocator returns pages to the system only while others are being freed, so a quiet process
+/// would otherwise stay at its peak size.
 async fn keep_returning_memory() {
     loop {
         sleep(RETURN_MEMORY_EVERY).await;
@@ -155,7 +161,8 @@ fn desk(config: &Config, books: &Books) -> Desk {
     if config.signing_keys.is_empty() {
         tracing::warn!("no result will be accepted, since signing_keys is empty");
     }
-    // A counter that first appears with a burst has no rate, and would raise no alert.
+    // The counter starts at zero, because one that first appears with a burst has no rate and would
+    // raise no alert.
     METRICS.count_results("failed", 0);
     let boards = config.boards.iter().filter_map(|board| {
         let Kind::Results(results) = board.kind() else {

@@ -27,7 +27,8 @@ pub async fn start_controls(
         (true, Some(_)) => BackupDuty::AllOrders,
         (true, None) => BackupDuty::OnlyCopy,
     };
-    // Without Redis there is one process, and its orders are in its folder wherever its ledger is.
+    // Without Redis there is only one process, so its bans and freezes go in its data folder even
+    // if its ledger is in PostgreSQL.
     let backup = match (&config.ledger, &config.redis) {
         (LedgerPlace::Postgres(_), Some(_)) => {
             OrdersBackup::in_ledger(books.ledger.clone(), &config.key_prefix)

@@ -1,4 +1,5 @@
-//! Posts requests that are safe to repeat, and repeats them while the server is busy or away.
+//! Posts requests that are safe to repeat, and retries them while the server is busy or
+//! unreachable.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -15,10 +16,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
-use crate::{cli::listeners::origin, frame::printable};
+use crate::{cli::listeners::browsable_address, frame::printable};
 
-const ANSWER_WAIT: Duration = Duration::from_mins(5);
-const PATIENCE: Duration = Duration::from_mins(1);
+const ANSWER_TIMEOUT: Duration = Duration::from_mins(5);
+const RETRY_FOR: Duration = Duration::from_mins(1);
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 
 #[derive(Deserialize)]
@@ -29,16 +30,18 @@ pub struct Problem {
 pub struct Sender {
     site: String,
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
-    /// Until then, a server that is not there is a wrong address.
+    /// Until the server has answered once, a failure to connect means a wrong address, and is not
+    /// retried.
     has_been_answered: std::cell::Cell<bool>,
 }
 
 impl Sender {
-    /// `flag` is the one that gives `url`.
+    /// Sends to `url`, or else to the address `listen`. `flag` is the flag that sets `url`, for
+    /// error messages.
     pub fn new(url: Option<Url>, listen: Option<SocketAddr>, flag: &str) -> anyhow::Result<Self> {
         let site = url
             .map(String::from)
-            .or(listen.map(|address| format!("http://{}", origin(address))));
+            .or(listen.map(|address| format!("http://{}", browsable_address(address))));
         let site = site
             .with_context(|| format!("give the server's address with {flag}"))?
             .trim_end_matches('/')
@@ -61,13 +64,13 @@ impl Sender {
         })
     }
 
-    /// `request` gives a header and a body, anew for each attempt.
+    /// `request` is called for each attempt, and returns a header and a body.
     pub async fn post<T: DeserializeOwned>(
         &self,
         path: &str,
         request: impl Fn() -> ((&'static str, String), Vec<u8>),
     ) -> anyhow::Result<T> {
-        let give_up_at = Instant::now() + PATIENCE;
+        let give_up_at = Instant::now() + RETRY_FOR;
         loop {
             let ((name, value), body) = request();
             let request = Request::post(format!("{}{path}", self.site))
@@ -88,7 +91,7 @@ impl Sender {
                         .to_bytes(),
                 ))
             };
-            let failure = match timeout(ANSWER_WAIT, exchange)
+            let failure = match timeout(ANSWER_TIMEOUT, exchange)
                 .await
                 .context("no answer came")
                 .flatten()

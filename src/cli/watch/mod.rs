@@ -31,10 +31,11 @@ pub async fn run(Options { url }: Options) -> anyhow::Result<()> {
     };
     let outcome = tokio::select! {
         failure = spectate(with_compact_frames(url), std::time::Duration::MAX, show) => Err(failure),
-        // Only a terminal needs restoring. In a pipe, Ctrl-C must also end a write that is blocked.
+        // Ctrl-C is caught only to restore a terminal. In a pipe its default action is kept, which
+        // also ends a blocked write.
         stopped = tokio::signal::ctrl_c(), if is_terminal => Ok(stopped?),
     };
-    // A reader such as `head` has seen enough.
+    // A closed pipe is no error: a reader such as `head` has seen enough.
     outcome.or_else(|error| match error.downcast_ref::<io::Error>() {
         Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         _ => Err(error),

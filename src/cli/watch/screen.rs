@@ -36,7 +36,8 @@ impl Screen {
     }
 
     pub fn show_board(&mut self, board: &FullFrame) -> io::Result<()> {
-        // A gateway that has restarted has nothing to show for the length of a delay, so the last rows stay.
+        // After a restart, a gateway has no delayed board until the delay has passed. The last rows
+        // are kept meanwhile.
         let last = self
             .board
             .as_ref()
@@ -141,7 +142,7 @@ fn rows(board: &FullFrame, before: Option<&FullFrame>) -> Vec<String> {
         } else {
             String::new()
         };
-        let name = fitted(&printable(row.shown_name()));
+        let name = fit_to_column(&printable(row.shown_name()));
         format!(
             "{place:>3}  {name} {:>14}{mark}",
             row.score.display(board.format, board.decimals)
@@ -150,7 +151,7 @@ fn rows(board: &FullFrame, before: Option<&FullFrame>) -> Vec<String> {
     lines.collect()
 }
 
-fn fitted(name: &str) -> String {
+fn fit_to_column(name: &str) -> String {
     let mut width = 0;
     let fits = |c: &char| {
         width += c.width().unwrap_or(0);
@@ -185,7 +186,7 @@ mod tests {
             &"x".repeat(28),
             &"x".repeat(29),
         ] {
-            assert_eq!(fitted(name).width(), NAME_WIDTH, "{name}");
+            assert_eq!(fit_to_column(name).width(), NAME_WIDTH, "{name}");
         }
     }
 }

@@ -14,43 +14,44 @@ use tokio::{sync::oneshot, time::timeout};
 use crate::{
     api::{self, Problem},
     cli::node::Node,
+    fleet::Report,
     store::control::ControlStore,
 };
 
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 const DRAIN_WINDOW: Duration = Duration::from_millis(500);
-/// Long enough to be seen.
+/// A restart takes this long, so that a person can see it.
 const DOWNTIME: Duration = Duration::from_secs(2);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Order {
+struct Command {
     publishers: Option<[bool; 2]>,
     shedding: Option<bool>,
     restart: bool,
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Status {
     publishers: [bool; 2],
     shedding: bool,
     viewers: usize,
     restarts: u32,
 }
 
-type Request = (Order, oneshot::Sender<Report>);
+type Request = (Command, oneshot::Sender<Status>);
 
-pub struct Controls(flume::Receiver<Request>);
+pub struct Switches(flume::Receiver<Request>);
 
-impl Controls {
+impl Switches {
     pub fn new() -> (Self, Router) {
         let (requests, inbox) = flume::bounded(16);
-        let read = async |State(requests)| carry_out(requests, Order::default()).await;
-        // Only JSON is taken, which a page of another site cannot send here.
-        let write = async |State(requests), order: Result<Json<Order>, JsonRejection>| {
-            carry_out(
+        let read = async |State(requests)| send_command(requests, Command::default()).await;
+        // Only JSON is accepted, which a browser does not let a page of another site send here.
+        let write = async |State(requests), command: Result<Json<Command>, JsonRejection>| {
+            send_command(
                 requests,
-                order
+                command
                     .map_err(|wrong| Problem::new(wrong.status(), wrong.body_text()))?
                     .0,
             )
@@ -62,64 +63,67 @@ impl Controls {
         (Self(inbox), routes.merge(api::demo_routes()))
     }
 
-    /// It also does for the console what `serve` does: it reports, and follows the shed level.
-    pub async fn obey(self, mut node: Node, control: &dyn ControlStore) -> anyhow::Result<()> {
+    /// Carries out commands from the control room. Like `serve`, it also sends reports and follows
+    /// the shed level.
+    pub async fn run(self, mut node: Node, control: &dyn ControlStore) -> anyhow::Result<()> {
         let mut restarts = 0;
         loop {
-            if let Ok(Ok((order, reply))) = timeout(REPORT_EVERY, self.0.recv_async()).await {
-                node.set_publishers(order.publishers.unwrap_or(node.publishers()));
-                if let Some(shedding) = order.shedding {
+            if let Ok(Ok((command, reply))) = timeout(REPORT_EVERY, self.0.recv_async()).await {
+                node.set_publishers(command.publishers.unwrap_or(node.publishers()));
+                if let Some(shedding) = command.shedding {
                     control.set_admin_level(shedding.then_some(1)).await?;
                 }
                 let shedding = control.admin_level().await? > Some(0);
                 reply
-                    .send(Report {
+                    .send(Status {
                         publishers: node.publishers(),
                         shedding,
                         viewers: node.gateway.viewers(),
                         restarts,
                     })
                     .ok();
-                if order.restart {
+                if command.restart {
                     node.restart_gateway(DRAIN_WINDOW, DOWNTIME).await?;
                     restarts += 1;
                 }
             }
             node.gateway.set_admin_level(control.admin_level().await?);
-            let named = |name: &str| crate::fleet::Report {
-                name: name.to_owned(),
-                ..crate::fleet::Report::default()
-            };
-            crate::fleet::Report {
-                takes_results: true,
-                ..named("Gateway")
-            }
-            .send(control, Some(&node.gateway))
-            .await;
-            for (name, _) in ["Publisher A", "Publisher B"]
-                .into_iter()
-                .zip(node.publishers())
-                .filter(|(_, is_running)| *is_running)
-            {
-                crate::fleet::Report {
-                    publishers: 1,
-                    publishes: node.gateway.boards().len(),
-                    ..named(name)
-                }
-                .send(control, None)
-                .await;
-            }
+            report(&node, control).await;
         }
     }
 }
 
-async fn carry_out(
+/// Reports the node's parts as if they were separate processes, for the console.
+async fn report(node: &Node, control: &dyn ControlStore) {
+    let gateway = Report {
+        name: "Gateway".to_owned(),
+        takes_results: true,
+        ..Report::default()
+    };
+    gateway.send(control, Some(&node.gateway)).await;
+    for (name, is_running) in ["Publisher A", "Publisher B"]
+        .into_iter()
+        .zip(node.publishers())
+    {
+        if is_running {
+            let publisher = Report {
+                name: name.to_owned(),
+                publishers: 1,
+                publishes: node.gateway.boards().len(),
+                ..Report::default()
+            };
+            publisher.send(control, None).await;
+        }
+    }
+}
+
+async fn send_command(
     requests: flume::Sender<Request>,
-    order: Order,
-) -> Result<Json<Report>, Problem> {
-    let (reply, report) = oneshot::channel();
-    requests.send_async((order, reply)).await.ok();
-    report
+    command: Command,
+) -> Result<Json<Status>, Problem> {
+    let (reply, status) = oneshot::channel();
+    requests.send_async((command, reply)).await.ok();
+    status
         .await
         .map(Json)
         .map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the demo is ending"))
