@@ -245,3 +245,38 @@ async fn a_label_that_the_board_no_longer_shows_leaves_the_rows() {
         .until_around("the stream has them too", has_only_the_team)
         .await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pin_is_found_below_members_that_are_in_two_sorted_sets() {
+    let redis = Redis::start("");
+    ladder(&redis, "all", 400);
+    ladder(&redis, "again", 100);
+    let service = Service::start(
+        &format!("--source-redis {} --tick 100ms", redis.url()),
+        "[[board]]\nid = 'g1/m03'\nzset = ['all', 'again']",
+    );
+    let viewer = service.spectator("g1/m03/current?player=p150").await;
+    viewer.until_rank(150).await;
+    let read = service.get(&format!("{SEASON}/players/p150/around")).await;
+    assert_eq!(read.json()["me"]["rank"], 150);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pin_does_not_make_a_top_of_under_one_mebibyte_count_as_too_large() {
+    let redis = Redis::start("");
+    ladder(&redis, KEY, 300);
+    // The top 100 takes 700 KB, and the first page that is read for a pin 1.5 MB.
+    let script =
+        "for n = 1, 300 do redis.call('HSET', 'names', 'p' .. n, string.rep('x', 7000)) end";
+    redis.send(redis::cmd("EVAL").arg(script).arg(0));
+    let service = Service::start(
+        &format!("--source-redis {} --tick 100ms", redis.url()),
+        &format!("[[board]]\nid = 'g1/m03'\nzset = '{KEY}'\nnames = 'names'"),
+    );
+    let viewer = service.spectator("g1/m03/current?player=p150").await;
+    for newcomers in 1..=3 {
+        redis.run(&format!("ZADD {KEY} 1 new{newcomers}"));
+        viewer.until_rank(150 + newcomers).await;
+    }
+    assert_eq!(service.log().matches("over 1 MiB").count(), 0);
+}

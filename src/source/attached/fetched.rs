@@ -20,14 +20,11 @@ pub struct Fetched<'a> {
 }
 
 impl Fetched<'_> {
-    /// Returns how many bytes they took to read.
-    pub fn bytes(&self) -> usize {
-        self.members
-            .iter()
-            .map(|member| &member.bytes)
-            .chain(self.profiles.iter().flatten())
-            .map(Bytes::len)
-            .sum()
+    /// Returns how many bytes the first `count` rows took to read.
+    pub fn bytes_of_first(&self, count: usize) -> usize {
+        let members = self.members.iter().take(count).map(|member| &member.bytes);
+        let profiles = self.profiles.iter().take(count).flatten();
+        members.chain(profiles).map(Bytes::len).sum()
     }
 
     fn profile(&self, at: usize) -> Option<&[u8]> {

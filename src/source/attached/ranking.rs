@@ -13,7 +13,7 @@ use super::{
     fetched::Fetched,
     member,
     sets::{Member, SortedSets},
-    shards::{self, MERGED_FROM_TOP},
+    shards,
 };
 use crate::{
     board::{Attachment, Season},
@@ -95,7 +95,7 @@ impl AttachedRanking {
         let mut total = 0;
         for offset in (0..TOP).step_by(ROWS_PER_MEASUREMENT) {
             let fetched = self.fetch(season, offset, ROWS_PER_MEASUREMENT).await?;
-            total += fetched.bytes();
+            total += fetched.bytes_of_first(ROWS_PER_MEASUREMENT);
             if total > LARGE_TOP_BYTES || fetched.count() < ROWS_PER_MEASUREMENT {
                 break;
             }
@@ -179,7 +179,8 @@ impl Ranking for AttachedRanking {
         }
         let fetched = self.fetch(season, offset, count).await;
         match &fetched {
-            Ok(fetched) if is_top => self.record_top_size(season, fetched.bytes()),
+            // Only the top 100 counts, or longer and shorter reads would turn the verdict back and forth.
+            Ok(fetched) if is_top => self.record_top_size(season, fetched.bytes_of_first(TOP)),
             Err(StoreError::Unreachable(_)) if !self.sets.has_large_answers() => {
                 self.must_measure_top.store(true, Ordering::Relaxed);
             }
@@ -205,7 +206,8 @@ impl Ranking for AttachedRanking {
         let index = if let [only] = &keys[..] {
             self.sets.index(only, &member).await?
         } else {
-            let found = shards::find(&self.sets, &keys, member.clone()).await?;
+            let mut found = shards::find(&self.sets, &keys, member.clone()).await?;
+            shards::count_duplicates_once(&self.sets, &keys, found.as_mut_slice()).await?;
             found.map(|(_, index)| index)
         };
         Ok(index.map(|index| located(index, &member)))
@@ -231,18 +233,7 @@ impl Ranking for AttachedRanking {
         found.sort_by(|(a, a_index), (b, b_index)| {
             self.sets.compare(a, b).then(a_index.cmp(b_index))
         });
-        // Near the top, a member that is in two sets counts once, as it does in a page.
-        let is_near_top = found
-            .first()
-            .is_some_and(|(_, index)| *index < keys.len() * MERGED_FROM_TOP);
-        if keys.len() > 1 && is_near_top {
-            let top = self.top(&keys, MERGED_FROM_TOP).await?;
-            for (member, index) in &mut found {
-                if let Some(position) = top.iter().position(|other| other.bytes == member.bytes) {
-                    *index = position;
-                }
-            }
-        }
+        shards::count_duplicates_once(&self.sets, &keys, &mut found).await?;
         let (members, indexes): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let rows = decode_all(&self.with_profiles(season, members).await?)?;
         Ok(indexes

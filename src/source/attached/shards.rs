@@ -10,7 +10,7 @@ use crate::store::StoreError;
 
 /// A page that starts within this many rows is merged from the very top. Only there does a member that is in two sets
 /// count once.
-pub const MERGED_FROM_TOP: usize = 256;
+const MERGED_FROM_TOP: usize = 256;
 /// The search for a deeper page stops once it is within this many rows of it.
 const NEAR: usize = 48;
 const MAX_PROBES: usize = 200;
@@ -37,6 +37,25 @@ pub async fn find(
     };
     let ahead = ahead_in_each(sets, keys, &best, index).await?;
     Ok(Some((best, ahead.iter().sum())))
+}
+
+/// Corrects the indexes that `find` gave near the top, where a page lists a member that is in two sets only once.
+pub async fn count_duplicates_once(
+    sets: &SortedSets,
+    keys: &[String],
+    found: &mut [(Member, usize)],
+) -> Result<(), StoreError> {
+    let may_be_near_top = |(_, index): &(Member, usize)| *index < keys.len() * MERGED_FROM_TOP;
+    if keys.len() == 1 || !found.iter().any(may_be_near_top) {
+        return Ok(());
+    }
+    let top = range(sets, keys, 0, MERGED_FROM_TOP).await?;
+    for (member, index) in found {
+        if let Some(position) = top.iter().position(|other| other.bytes == member.bytes) {
+            *index = position;
+        }
+    }
+    Ok(())
 }
 
 /// Returns how many members of each set are ahead of `member`, which is at `index` in its own set.
