@@ -16,6 +16,9 @@ use crate::{
 
 /// About as many players as the gateway finds in a tick, most of them on pages that it reads for others.
 const FOUND_PER_TICK: usize = 2000;
+/// The allocator returns freed memory only after some seconds. Without this wait, what the server used to make up its
+/// players would be returned during the measuring, and would hide as much of the crowd's memory.
+const TICKS_TO_RETURN_STARTUP_MEMORY: u32 = 10;
 
 pub async fn compare(arena: &Arena<'_>, options: &Options) -> anyhow::Result<()> {
     let (viewers, players) = (options.viewers as usize, options.pinned_top as usize);
@@ -39,9 +42,10 @@ pub async fn compare(arena: &Arena<'_>, options: &Options) -> anyhow::Result<()>
 
     // Until the longest delay has passed, some viewers wait for their player, which costs less.
     let warm_up = (options.longest_delay as usize + players.div_ceil(FOUND_PER_TICK) + 5) as u32;
-    let server = arena
+    let mut server = arena
         .start_with_players(Kind::Grandstand, Mode::WsDeflate, players)
         .await?;
+    server.play(TICKS_TO_RETURN_STARTUP_MEMORY).await?;
     let (ours, report) =
         measure_with(arena, server, &audience, viewers, [warm_up, options.ticks]).await?;
     let shown = report.tally.pins.get("shown").copied().unwrap_or(0);
