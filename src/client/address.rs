@@ -1,4 +1,4 @@
-//! Options in the address of a stream.
+//! Sets options in the address of a stream.
 
 use url::Url;
 

@@ -1,8 +1,9 @@
-//! When to reconnect. `web/client.js` does the same, so that a load test behaves like a crowd of browsers.
+//! Decides when to reconnect. `web/client/backoff.js` does the same, so that a load test behaves like a crowd of
+//! browsers.
 
 use std::time::Duration;
 
-/// A connection that has given no frame by then is given up.
+/// A client gives up on a connection that has brought no frame after this long.
 pub const FIRST_FRAME_WAIT: Duration = Duration::from_secs(8);
 const FIRST_MAX_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -15,7 +16,8 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// The server's hint, or else a random part (`fraction`, 0 to 1) of a ceiling that doubles with each failure.
+    /// Returns the wait that the server asked for. Without one, it returns a random `fraction` (0 to 1) of a limit that
+    /// doubles with each failure.
     pub fn wait(&mut self, lasted: Duration, hint_ms: Option<u64>, fraction: f64) -> Duration {
         // A server that gives a hint is working, and a deploy may send a viewer on several times in a row.
         if lasted >= STABLE_AFTER || hint_ms.is_some() {

@@ -22,7 +22,7 @@ pub struct BoardFollower {
 }
 
 impl BoardFollower {
-    /// The board now, as the full frame that a newcomer would get.
+    /// Returns the current board, in the form of the full frame that a newcomer would get.
     pub fn board(&self) -> Option<&FullFrame> {
         self.board.as_ref()
     }
@@ -47,7 +47,8 @@ impl BoardFollower {
             (_, None) => return Err(ProtocolError::NoFullFrame),
             (Frame::Status(status), Some(board)) => {
                 check_base(board, status.version)?;
-                (board.state, board.around_me) = (status.state, status.around_me);
+                board.state = status.state;
+                board.around_me = status.around_me;
             }
             (Frame::Diff(next), Some(board)) => {
                 check_base(board, next.base)?;

@@ -2,11 +2,11 @@
 
 mod address;
 mod backoff;
-mod followed;
 mod follower;
+mod pinned_players;
 pub mod spectator;
 
 pub use address::with_compact_frames;
 pub use backoff::{Backoff, FIRST_FRAME_WAIT};
-pub use followed::{InvalidAroundFrame, PinnedPlayers, Surroundings};
 pub use follower::{BoardFollower, ProtocolError};
+pub use pinned_players::{InvalidAroundFrame, PinnedPlayers, Surroundings};

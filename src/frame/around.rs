@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Row;
+use super::row::Row;
 
 /// How many players one stream may follow, and how many neighbours it may have on each side of them.
 pub const MAX_FOLLOWED: usize = 10;
@@ -14,13 +14,13 @@ pub const MAX_RADIUS: usize = 10;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AroundFrame {
     pub player: usize,
-    /// As the player's row has it, which may differ from how it was asked for.
+    /// This is the id in the player's row, which may differ from the text that the viewer gave.
     pub player_id: Box<str>,
     /// When the ranking was read, by the store's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub as_of: Option<u64>,
     pub me: Option<Standing>,
-    /// Empty below an exact tier, and without `me`.
+    /// The player and the neighbours. It is empty below an exact tier, and when there is no `me`.
     pub entries: Vec<Standing>,
     /// Why there is no `me`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -47,7 +47,7 @@ pub enum Absence {
 pub struct AroundCompactFrame {
     pub player: usize,
     pub first_rank: usize,
-    /// Left out if the rows are the same as before.
+    /// It is left out if the rows are the same as before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entries: Option<Vec<Neighbour>>,
     /// Each entry's place, on a board with shared places.
@@ -74,11 +74,12 @@ pub struct AroundTopFrame {
 /// A player in or below the exact tier.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Standing {
-    /// The position on the board. Null below the exact tier, where the next four stand in.
+    /// The position on the board. It is null below the exact tier, where `rank_estimate`, `error_bound`, `percentile`
+    /// and `label` replace it.
     pub rank: Option<usize>,
     #[serde(flatten)]
     pub approximate: Option<Approximate>,
-    /// On a board with shared places: 1, 2, 2, 4.
+    /// The place on a board where tied players share one, as in 1, 2, 2, 4.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<usize>,
     #[serde(flatten)]
@@ -90,9 +91,9 @@ pub struct Approximate {
     pub rank_estimate: usize,
     /// The true rank is at most this far from the estimate.
     pub error_bound: usize,
-    /// How many in a hundred are behind.
+    /// The percentage of players who are ranked lower.
     pub percentile: f64,
-    /// The same from the other end, such as "top 12.3%".
+    /// The share of players who are ranked as high or higher, such as "top 12.3%".
     pub label: String,
 }
 
@@ -101,12 +102,14 @@ impl Eq for Approximate {}
 
 impl Approximate {
     pub fn new(rank_estimate: usize, error_bound: usize, players: usize) -> Self {
-        let (rank, players) = (rank_estimate as u64, players.max(rank_estimate) as u64);
-        // At least two digits, and rounded up, so that it never flatters.
+        let rank = rank_estimate as u64;
+        let players = players.max(rank_estimate) as u64;
+        // The share gets at least two significant digits, and is rounded up so that it never flatters the player.
         let decimals = (1..9)
             .find(|&decimals| rank * 10u64.pow(decimals + 1) >= players)
             .unwrap_or(9);
-        let (scale, digits) = (10u64.pow(decimals), decimals as usize);
+        let scale = 10u64.pow(decimals);
+        let digits = decimals as usize;
         let top = (rank * 100 * scale).div_ceil(players);
         let percent = |units: u64| units as f64 / scale as f64;
         Self {

@@ -1,11 +1,16 @@
-//! A diff for viewers who know the board that it builds on: a row is named by its position, and only what changed is sent.
+//! A diff for viewers who know the board that it builds on: a row is named by its position, and only what changed is
+//! sent.
 
 use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize, ser::SerializeSeq};
 use serde_json::{Map, Value};
 
-use super::{Diff, RankedRow, Row, Score};
+use super::{
+    diff::Diff,
+    row::{RankedRow, Row},
+    score::Score,
+};
 use crate::board::units;
 
 /// A JSON merge patch (RFC 7386) of a row. It works on the row's JSON, so a field that rows gain needs no code here.
@@ -13,7 +18,7 @@ type Patch = Map<String, Value>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CompactDiff {
-    /// Ascending by new rank.
+    /// The changes are in ascending order of their new rank.
     pub changes: Vec<CompactChange>,
     /// The old ranks of rows that have left.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -27,13 +32,14 @@ pub enum CompactChange {
     Entry(RankedRow),
 }
 
-/// In JSON it is an array of these in order, without an empty patch.
+/// A change to a row that was already on the board. In JSON it is an array of these fields in order, and an empty patch
+/// is left out.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct RowUpdate {
     /// How far the new rank is below that of the change before. Small numbers that repeat compress better than ranks.
     step: usize,
     places_gained: isize,
-    /// In the board's smallest unit, so that adding it is exact.
+    /// The gain is counted in the board's smallest unit, so that adding it is exact.
     score_gained: i64,
     #[serde(default)]
     patch: Patch,
@@ -57,7 +63,7 @@ impl Serialize for RowUpdate {
 pub struct InvalidCompactDiff(usize);
 
 impl CompactDiff {
-    /// `old` is the board that `diff` builds on.
+    /// Converts `diff`, which builds on the board `old`.
     pub fn of(diff: Diff, old: &[Arc<Row>], decimals: u8) -> Self {
         let old_ranks: HashMap<&str, usize> = old
             .iter()
@@ -129,7 +135,7 @@ impl CompactDiff {
 /// Returns the score gained, and a patch for all else.
 fn difference(old: &Row, new: &Row, decimals: u8) -> (i64, Patch) {
     let gain = || Some(exact_units(new.score, decimals)? - exact_units(old.score, decimals)?);
-    // Two scores that JavaScript reads exactly can be further apart than it does.
+    // Two scores can each be exact in JavaScript while their difference is too large to be.
     let score_gained = gain().filter(|&gain| units::is_exact(gain, 0));
     let expected = Row {
         score: if score_gained.is_some() {
@@ -167,7 +173,8 @@ impl RowUpdate {
     }
 }
 
-/// `None` for a score that is infinite, has more decimals than the board, or is too large for every client to add to.
+/// Returns the score in the board's smallest unit. It returns `None` for a score that is infinite, has more decimals
+/// than the board, or is too large for every client to add to exactly.
 fn exact_units(score: Score, decimals: u8) -> Option<i64> {
     let units = score.units(decimals);
     (units::is_exact(units, decimals) && Score::from_units(units, decimals) == score)
@@ -218,7 +225,8 @@ mod tests {
 
     #[test]
     fn a_change_names_a_position_and_what_was_gained() {
-        let (old, new) = (rows("a9.5 b8 c7 d1"), rows("c10.25 a9.75 e9 d1"));
+        let old = rows("a9.5 b8 c7 d1");
+        let new = rows("c10.25 a9.75 e9 d1");
         let compact = CompactDiff::of(Diff::between(&old, &new, 4), &old, 2);
         let json = r#"{"changes":[[1,2,325],[1,-1,25],{"rank":3,"player_id":"e","score":9}],"removed":[2]}"#;
         assert_eq!(serde_json::to_string(&compact).unwrap(), json);

@@ -7,11 +7,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{RankedRow, Row, Rows};
+use super::row::{RankedRow, Row, Rows};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Diff {
-    /// Ascending by rank.
+    /// The changes are in ascending order of rank.
     pub changes: Vec<RankedRow>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<Box<str>>,
@@ -24,7 +24,7 @@ pub struct InvalidDiff {
 }
 
 impl Diff {
-    /// Neither board may be longer than `limit`.
+    /// Returns the diff from `old` to `new`. Neither board may be longer than `limit`.
     pub fn between(old: &[Arc<Row>], new: &[Arc<Row>], limit: usize) -> Self {
         let old_indexes: HashMap<&str, usize> = old
             .iter()
@@ -55,7 +55,7 @@ impl Diff {
             })
             .collect();
 
-        // On a full board, leavers below the last kept row are pushed off the end and need no mention.
+        // On a full board, rows that leave from below the last kept row are pushed off the end, and need not be listed.
         let mentioned = if new.len() == limit {
             kept.last().map_or(0, |kept| kept.old_index)
         } else {
@@ -95,13 +95,13 @@ struct Move {
     new_index: usize,
 }
 
-/// The longest subsequence whose old places rise: those rows can stay while the others move around them.
+/// Returns the longest subsequence whose old indexes rise. Those rows can stay while the others move around them.
 fn longest_run_in_order(moves: &[Move]) -> Vec<Move> {
-    // `ends[n]` is the move with the lowest old place that ends a run of n + 1.
+    // `ends[n]` is the move with the lowest old index that ends a run of n + 1.
     let mut ends: Vec<usize> = Vec::with_capacity(moves.len());
     let mut before = Vec::with_capacity(moves.len());
-    for (index, step) in moves.iter().enumerate() {
-        let length = ends.partition_point(|&end| moves[end].old_index < step.old_index);
+    for (index, next) in moves.iter().enumerate() {
+        let length = ends.partition_point(|&end| moves[end].old_index < next.old_index);
         before.push(length.checked_sub(1).map(|shorter| ends[shorter]));
         match ends.get_mut(length) {
             Some(end) => *end = index,

@@ -1,6 +1,6 @@
 //! The frame log's entries, and the board that results from reading them in order.
 //!
-//! Each entry names the one before it, and its position holds the checksum of the board after it. So a reader
+//! Each entry names the one before it, and its position has the checksum of the board after it. So a reader
 //! either has exactly the board that the publisher had, or an error.
 
 use std::{
@@ -12,22 +12,27 @@ use std::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Diff, Header, Redactions, Row, Rows, Snapshot, TOP, Version};
+use super::{
+    diff::Diff,
+    redaction::Redactions,
+    row::{Row, Rows},
+    snapshot::{Header, Snapshot, TOP, Version},
+};
 
 /// How far back a viewer may watch, and so how much history is kept.
 pub const MAX_DELAY: Duration = Duration::from_secs(300);
-/// Any run of this many entries holds a whole board.
+/// Any run of this many entries contains a whole board.
 pub const WHOLE_EVERY: usize = 30;
 const WHOLE_EVERY_MS: u64 = 30_000;
 
-/// An entry's place in the log. After a rollback one time can name two boards; the checksum keeps them apart.
+/// An entry's position in the log. After a rollback one time can name two boards; the checksum keeps them apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub ms: u64,
     pub checksum: u64,
 }
 
-/// An entry as a store holds it.
+/// An entry in the form in which it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
     pub position: Position,
@@ -57,7 +62,7 @@ impl Tick {
         self.now_ms % self.length_ms
     }
 
-    /// When a board that was last published in this tick counts as stale.
+    /// Returns the time at which a board that was last published in this tick becomes stale.
     pub fn stale_at_ms(self) -> u64 {
         self.span().start + Self::UNTIL_STALE * self.length_ms
     }
@@ -112,7 +117,7 @@ pub struct Head {
     /// When the entry was written.
     pub tick: Tick,
     pub snapshot: Arc<Snapshot>,
-    /// They apply to the boards of the entries before this one.
+    /// These redactions apply to the boards of all earlier entries.
     pub redactions: Redactions,
     entries_since_whole: usize,
 }
@@ -130,7 +135,7 @@ impl Head {
         Self::write_redacting(previous, header, rows, tick, floor_ms, redactions)
     }
 
-    /// The same, for an entry that also changes the boards before it.
+    /// Works like `write`, for an entry that also carries redactions of the earlier boards.
     pub fn write_redacting(
         previous: Option<&Self>,
         header: &Arc<Header>,
@@ -263,7 +268,7 @@ impl Head {
         })
     }
 
-    /// Reads a stretch of the log. What follows a broken entry is passed over up to the next whole board.
+    /// Reads consecutive entries. After a broken one, entries are skipped up to the next whole board.
     pub fn replay(start: Option<Self>, records: &[Record]) -> impl Iterator<Item = Self> {
         let mut head = start;
         records.iter().filter_map(move |record| {
@@ -301,7 +306,8 @@ mod tests {
     }
 
     fn log_of(boards: Vec<Rows>, length_ms: u64) -> (Vec<Head>, Vec<Record>) {
-        let (mut heads, mut records) = (Vec::new(), Vec::new());
+        let mut heads = Vec::new();
+        let mut records = Vec::new();
         for (rows, number) in boards.into_iter().zip(1..) {
             let tick = Tick {
                 now_ms: number * length_ms + 3,

@@ -1,12 +1,14 @@
 //! The stream's frames, as JSON.
 
-use std::fmt;
-
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AroundCompactFrame, AroundFrame, AroundTopFrame, CompactDiff, Diff, RankedRow, Rows, Version,
+    around::{AroundCompactFrame, AroundFrame, AroundTopFrame},
+    compact::CompactDiff,
+    diff::Diff,
+    row::{RankedRow, Rows},
+    snapshot::Version,
+    state::State,
 };
 use crate::board::Format;
 
@@ -21,44 +23,21 @@ pub enum Frame {
     AroundCompact(AroundCompactFrame),
     AroundTop(AroundTopFrame),
     Bye(Bye),
-    /// From a later release, and to be ignored.
+    /// A kind of frame from a later release, which clients ignore.
     #[serde(other)]
     Unknown,
 }
 
 impl Frame {
-    /// One line: JSON escapes every line break, which SSE relies on.
+    /// Returns the frame as one line of JSON. SSE relies on there being no line break.
     pub fn to_json(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("frames have only string keys")
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    #[default]
-    Live,
-    /// No publisher has been heard for three ticks: the board may be out of date.
-    Stale,
-    Frozen,
-    Final,
-}
-
-impl State {
-    pub fn is_live(&self) -> bool {
-        *self == Self::Live
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(out)
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FullFrame {
-    /// `game:mode:season`.
+    /// The board's name, as `game:mode:season`.
     pub board: String,
     pub version: Version,
     pub limit: usize,

@@ -8,7 +8,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Snapshot, State, Version};
+use super::{
+    snapshot::{Snapshot, Version},
+    state::State,
+};
 
 /// All times are Unix milliseconds by the clock that dates the board's versions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,9 +1,10 @@
-//! Rulings that reach into a board's history. A banned player or an offensive name must leave delayed views too.
+//! Rulings that also change a board's history. A banned player or an offensive name must disappear from delayed views
+//! too.
 
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-/// Stands for a player's id, so that the id of an erased player need not be stored or sent again.
+/// A hash of a player's id, so that the id of an erased player need not be stored or sent again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PlayerDigest(u64);
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Score;
+use super::score::Score;
 use crate::board::{Entry, Meta, Rules, Standing};
 
-/// Above the longest names of universities and their teams.
+/// This is more than the longest names of universities and their teams.
 pub const MAX_NAME_CHARS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -20,9 +20,9 @@ pub struct Row {
     #[serde(default, skip_serializing_if = "<[i64]>::is_empty")]
     pub subscores: Box<[i64]>,
     #[serde(default, skip_serializing_if = "Meta::is_empty")]
-    // Shared among the versions of a row, of which a gateway keeps minutes.
+    // The labels are shared among the versions of a row, since a gateway keeps several minutes of those.
     pub meta: Arc<Meta>,
-    /// Shares the place of the row above.
+    /// This row shares the place of the row above.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tied: bool,
 }
@@ -42,7 +42,7 @@ impl Row {
         }
     }
 
-    /// The id stands in for a name that is missing or blank.
+    /// Returns the name, or the id if the name is missing or blank.
     pub fn shown_name(&self) -> &str {
         self.name
             .as_deref()
@@ -50,14 +50,15 @@ impl Row {
             .unwrap_or(&self.player_id)
     }
 
-    /// Whether they would share a place. Infinite scores share none.
+    /// Returns true if the two rows would share a place. Infinite scores never do.
     pub fn ties_with(&self, other: &Self) -> bool {
         self.score.finite().is_some()
             && self.score == other.score
             && self.subscores == other.subscores
     }
 
-    /// With only the labels that the board shows. `None` if the entry was made under other rules.
+    /// Returns the entry's row, with only the labels that the board shows, or `None` if the entry was made under other
+    /// rules.
     pub fn from_entry(entry: &Entry, rules: &Rules) -> Option<Self> {
         let Standing {
             player_id,
@@ -78,7 +79,7 @@ impl Row {
     }
 }
 
-/// `None` for a blank name. A long one is cut, since it is no reason to lose a row.
+/// Returns the name to show, or `None` if it is blank. A long name is shortened, since it is no reason to lose a row.
 pub fn usable_name(name: &str) -> Option<String> {
     let name: String = match name.chars().nth(MAX_NAME_CHARS) {
         Some(_) => name.chars().take(MAX_NAME_CHARS - 1).chain(['…']).collect(),
@@ -87,7 +88,7 @@ pub fn usable_name(name: &str) -> Option<String> {
     (!name.trim().is_empty()).then_some(name)
 }
 
-/// Text that cannot command a terminal, break its line or reverse the rest of it.
+/// Replaces the characters that could control a terminal, break a line, or reverse the direction of text.
 pub fn printable(text: &str) -> String {
     text.replace(
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}'),

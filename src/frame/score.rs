@@ -15,7 +15,7 @@ const LARGEST_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 )]
 pub struct Score(f64);
 
-// Every value that is not finite is held as +inf, so there is no NaN.
+// Every value that is not finite is stored as +inf, so there is no NaN.
 impl Eq for Score {}
 
 impl std::hash::Hash for Score {
@@ -34,12 +34,12 @@ impl Score {
         })
     }
 
-    /// 1234 with two decimals is 12.34.
+    /// Converts a count of the board's smallest unit. For example, 1234 with two decimals is 12.34.
     pub fn from_units(units: i64, decimals: u8) -> Self {
         Self::new(units as f64 / 10f64.powi(decimals.into()))
     }
 
-    /// The reverse of `from_units`.
+    /// Does the reverse of `from_units`.
     pub fn units(self, decimals: u8) -> i64 {
         (self.0 * 10f64.powi(decimals.into())).round() as i64
     }
@@ -48,9 +48,11 @@ impl Score {
         self.0.is_finite().then_some(self.0)
     }
 
-    /// How far apart two scores are, without the noise that subtracting decimals leaves. `None` if either is infinite.
+    /// Returns how far apart two scores are, without the rounding error of binary subtraction, or `None` if either is
+    /// infinite.
     pub fn distance(self, other: Self) -> Option<Self> {
-        let (a, b) = (self.finite()?, other.finite()?);
+        let a = self.finite()?;
+        let b = other.finite()?;
         let exact_decimals = (15.0 - a.abs().max(b.abs()).log10().ceil()).clamp(0.0, 20.0) as usize;
         format!("{:.exact_decimals$}", (a - b).abs())
             .parse()
@@ -58,7 +60,7 @@ impl Score {
             .map(Self::new)
     }
 
-    /// The score as people read it. It has at least `decimals` decimals, and is never rounded to them.
+    /// Formats the score for people. It has at least `decimals` decimals, and is never rounded to them.
     pub fn display(self, format: Format, decimals: u8) -> String {
         let Some(value) = self.finite() else {
             return "∞".to_owned();
@@ -89,8 +91,10 @@ fn grouped(value: f64, decimals: usize) -> String {
 }
 
 fn clock_time(ms: u64) -> String {
-    let (hours, minutes, seconds, ms) =
-        (ms / 3_600_000, ms / 60_000 % 60, ms / 1000 % 60, ms % 1000);
+    let hours = ms / 3_600_000;
+    let minutes = ms / 60_000 % 60;
+    let seconds = ms / 1000 % 60;
+    let ms = ms % 1000;
     if hours > 0 {
         format!("{hours}:{minutes:02}:{seconds:02}.{ms:03}")
     } else {

@@ -5,7 +5,10 @@ use std::{fmt, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Row, Rows, State};
+use super::{
+    row::{Row, Rows},
+    state::State,
+};
 use crate::board::{BoardId, Format, Rules, SeasonId, Ties};
 
 /// How many rows are published.
@@ -43,10 +46,11 @@ pub struct Header {
     pub format: Format,
     pub decimals: u8,
     pub ties: Ties,
-    /// What it is while a publisher is heard.
+    /// The board's state for as long as it is being published. When publishing stops, viewers are told that it is
+    /// stale.
     #[serde(default, skip_serializing_if = "State::is_live")]
     pub state: State,
-    /// Those of a merged board, and those of them whose rows may be out of date.
+    /// The regions of a merged board. `stale_regions` lists those whose rows may be out of date.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub regions: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -87,7 +91,8 @@ impl Snapshot {
         &self.rows[..limit.min(self.rows.len())]
     }
 
-    /// The same in every process and release, so that a gateway can tell whether it holds the publisher's board.
+    /// Returns a checksum that is the same in every process and release, so that a gateway can tell whether it has the
+    /// publisher's exact board.
     pub fn checksum(&self) -> u64 {
         fn put(bytes: &mut Vec<u8>, text: &str) {
             bytes.extend_from_slice(text.as_bytes());

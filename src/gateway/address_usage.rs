@@ -1,17 +1,20 @@
-//! Decides who gives way when room has run out, from a count of the places that each address holds. No I/O and no clock.
+//! Counts the slots that each address uses, and decides whose slot a newcomer gets when the gateway is full. No I/O and
+//! no clock.
 //!
-//! A place is a stream or a view. It changes hands only if its holder is left with at least as many as the newcomer
-//! then has. Each change therefore makes the shares more even, and two crowds cannot take places back and forth.
+//! A slot is a stream or a view. It goes to the newcomer only if its address is left with at least as many as the
+//! newcomer's address then has. Each change therefore makes the shares more even, and two crowds cannot take slots back
+//! and forth.
 
 use std::{hash::BuildHasher, net::IpAddr, num::NonZeroU32, sync::LazyLock};
 
 use foldhash::HashMap;
 
-/// An address keeps this many places whoever comes, so that a household is never sent away.
+/// An address always keeps this many slots, so that a household is never evicted.
 const ALWAYS_KEPT: u32 = 8;
 const EXEMPT_BIT: u32 = 1;
 
-/// An address in the four bytes that a parked viewer has room for: a hash, and whether the address is exempt.
+/// An address reduced to four bytes, which is all that a viewer has room for: a hash, and whether the address is exempt
+/// from limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct AddressKey(NonZeroU32);
 
@@ -30,16 +33,17 @@ impl AddressKey {
 
 pub struct AddressUsage<Slot> {
     slot_counts: HashMap<AddressKey, u32>,
-    /// The places that may be taken, the next one last, each with how many its holder has until then.
+    /// The slots that may be taken, the next one last. Each comes with how many slots its address has until it is
+    /// taken.
     ordinary: Vec<(u32, Slot)>,
-    /// The same for exempt addresses. Such an address may be a proxy with a whole audience behind it, so it gives way
-    /// only to another exempt one.
+    /// The same list for exempt addresses. Such an address may be a proxy with a whole audience behind it, so it loses
+    /// slots only to another exempt one.
     exempt: Vec<(u32, Slot)>,
 }
 
 impl<Slot> AddressUsage<Slot> {
-    /// Each place comes with the distinct addresses that share it, and counts as that of the one that holds fewest.
-    /// An address loses its later places first.
+    /// Each slot comes with the distinct addresses that share it, and counts as that of the address with the fewest
+    /// slots. An address loses its later slots first.
     pub fn new(
         slots: impl IntoIterator<Item = (Slot, impl IntoIterator<Item = AddressKey>)>,
     ) -> Self {
@@ -75,7 +79,7 @@ impl<Slot> AddressUsage<Slot> {
         self.list_for(newcomer).is_some()
     }
 
-    /// Returns the place that should go to the newcomer, and counts it as the newcomer's.
+    /// Returns the slot that should go to the newcomer, and counts it as the newcomer's.
     pub fn take_slot_for(&mut self, newcomer: AddressKey) -> Option<Slot> {
         let (_, slot) = self.list_for(newcomer)?.pop()?;
         *self.slot_counts.entry(newcomer).or_default() += 1;
@@ -107,7 +111,7 @@ mod tests {
     }
 
     #[test]
-    fn an_exempt_address_gives_way_only_to_another() {
+    fn an_exempt_address_loses_slots_only_to_another() {
         let mut usage = AddressUsage::new((0..100).map(|slot| (slot, [key(0, true)])));
         assert_eq!(usage.take_slot_for(key(1, false)), None);
         assert_eq!(usage.take_slot_for(key(0, true)), None);
@@ -115,7 +119,7 @@ mod tests {
     }
 
     #[test]
-    fn a_place_that_is_shared_with_a_modest_address_is_kept() {
+    fn a_slot_that_is_shared_with_a_modest_address_is_kept() {
         let [first, second, modest, newcomer] = [0, 1, 2, 3].map(|number| key(number, false));
         let shared = (0..20).map(|slot| (slot, vec![first, second]));
         let mut usage = AddressUsage::new(shared.chain([(20, vec![first, modest])]));

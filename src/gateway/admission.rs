@@ -1,5 +1,5 @@
-//! Who is let in: rates for the whole gateway, for each address and for each token, and when to tell a newcomer to
-//! return. The load tester's simulation runs this with a clock of its own.
+//! Decides who is let in, by rates for the whole gateway, for each address and for each token. It also decides when a
+//! refused newcomer should return. The load tester's simulation runs this code with a clock of its own.
 
 use std::{
     net::{IpAddr, Ipv6Addr},
@@ -18,25 +18,31 @@ use governor::{
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::{Busy, HIGHEST_LEVEL, Limits, Refusal, address_usage::AddressKey, clock::Monotonic};
+use super::{
+    address_usage::AddressKey,
+    clock::Monotonic,
+    limits::Limits,
+    refusal::{Busy, Refusal},
+    shed::HIGHEST_LEVEL,
+};
 use crate::token::{Holder, Role};
 
 const LONGEST_HINT_MS: f64 = 60_000.0;
-/// Reads that may be waiting for the ranking.
+/// At most this many reads may be waiting for the ranking.
 const READS_AT_ONCE: usize = 8192;
 /// Callers without a token leave this many of them to those with one.
 const READS_KEPT_FOR_TOKENS: usize = 2048;
 
-/// Who is asking.
+/// The client that made a request.
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub address: IpAddr,
-    /// `None` for a viewer.
+    /// The holder of the request's token, or `None` if it has none.
     pub holder: Option<Holder>,
 }
 
 impl Caller {
-    /// Returns true if the caller's token spares reads of this player, or of a page, from shedding.
+    /// Returns true if the caller's token exempts a read from shedding. The read is of `player`, or else of a page.
     pub fn has_priority_for(&self, player: Option<&str>) -> bool {
         self.holder
             .as_ref()
@@ -44,7 +50,7 @@ impl Caller {
     }
 }
 
-/// How a gateway stands when a newcomer arrives.
+/// The gateway's load at the moment when a newcomer arrives.
 #[derive(Clone, Copy, Debug)]
 pub struct GatewayStatus {
     pub viewers: usize,
@@ -52,7 +58,7 @@ pub struct GatewayStatus {
     pub is_draining: bool,
 }
 
-/// One of a token's places, given back when the stream ends.
+/// One of the streams that a token may have open. Dropping it frees the slot.
 pub struct TokenSlot {
     holder: Holder,
     slots_in_use: Arc<DashMap<Holder, usize>>,
@@ -73,7 +79,8 @@ impl Drop for TokenSlot {
     }
 }
 
-/// Gives each newcomer who is turned away the next free moment, so that a crowd returns as fast as it can be let in.
+/// Gives each refused newcomer the next free time to retry, so that a crowd returns exactly as fast as it can be let
+/// in.
 #[derive(Default)]
 struct RetryQueue {
     free_at_ms: f64,
@@ -106,13 +113,13 @@ pub struct Admission<C: Clock<Instant = Duration> = Monotonic> {
     clock: C,
 }
 
-/// A rate that can be saved up for some seconds.
+/// Returns a quota of `rate` a second, with a burst of that many `seconds`' worth.
 fn quota(rate: NonZeroU32, seconds: u32) -> Quota {
     Quota::per_second(rate)
         .allow_burst(rate.saturating_mul(NonZeroU32::new(seconds).unwrap_or(NonZeroU32::MIN)))
 }
 
-/// One IPv6 subscriber has a whole /64.
+/// Reduces an IPv6 address to its /64, since one subscriber has all of that.
 fn subscriber_network(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V4(_) => address,
@@ -120,7 +127,7 @@ fn subscriber_network(address: IpAddr) -> IpAddr {
     }
 }
 
-/// A limiter never allows more at once than it can save up.
+/// A limiter always refuses more than its burst at once, so a weight is capped at the rate.
 fn capped_weight(weight: u32, rate: u32) -> NonZeroU32 {
     NonZeroU32::new(weight.min(rate)).unwrap_or(NonZeroU32::MIN)
 }
@@ -176,7 +183,7 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
         AddressKey::new(subscriber_network(address), self.is_exempt(address))
     }
 
-    /// Lets a newcomer in, with a pass if it has a token.
+    /// Lets a newcomer in. Returns one of its token's slots, if it has a token with any left.
     pub fn enter(&self, caller: &Caller, status: GatewayStatus) -> Result<Option<TokenSlot>, Busy> {
         let token_slot = caller
             .holder
@@ -201,7 +208,7 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
         Ok(token_slot)
     }
 
-    /// Lets in a newcomer who takes another viewer's place, and so needs no room. The rates still apply.
+    /// Lets in a newcomer for whom another viewer is evicted, and who therefore needs no room. The rates still apply.
     pub(super) fn enter_as_replacement(&self, caller: &Caller) -> Result<Option<TokenSlot>, Busy> {
         self.connect(caller.address)?;
         Ok(caller
@@ -210,7 +217,7 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
             .and_then(|holder| self.token_slot(holder)))
     }
 
-    /// `None` once a token has all its places, as one that was shown on air soon would.
+    /// Returns `None` if all of the token's slots are in use. That limits the harm of a token that was shown on air.
     fn token_slot(&self, holder: &Holder) -> Option<TokenSlot> {
         let max_slots = if holder.role == Role::Overlay { 32 } else { 8 };
         let mut count = self.token_slots.entry(holder.clone()).or_default();
@@ -223,7 +230,7 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
         })
     }
 
-    /// The address comes first, so that one address cannot use up everyone's rate.
+    /// The address is checked first, so that one address cannot use up the whole gateway's rate.
     fn connect(&self, address: IpAddr) -> Result<(), Busy> {
         if !self.address_allows(&self.address_connects, address, NonZeroU32::MIN) {
             return Err(Busy::AddressRate);
@@ -231,38 +238,28 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
         self.connects.check().map_err(|_| Busy::ConnectRate)
     }
 
-    /// Whether a read of `player`, or of a page, is spared from shedding. It counts against the token or the address.
+    /// Counts a read of `player`, or of a page, against the rate of the caller's token or address. Returns true if the
+    /// read has priority, which exempts it from shedding.
     pub fn read(
         &self,
         caller: &Caller,
         player: Option<&str>,
         weight: u32,
     ) -> Result<bool, Refusal> {
-        match caller
-            .holder
-            .as_ref()
-            .filter(|_| caller.has_priority_for(player))
+        if let Some(holder) = &caller.holder
+            && caller.has_priority_for(player)
         {
-            Some(holder) => {
-                let allowed = self.token_reads.check_key_n(
-                    holder,
-                    capped_weight(weight, self.limits.token_read_rate.get()),
-                );
-                if allowed.is_ok_and(|allowed| allowed.is_ok()) {
-                    Ok(true)
-                } else {
-                    Err(Refusal::TooOften("token"))
-                }
-            }
-            None if self.address_allows(
-                &self.address_reads,
-                caller.address,
-                capped_weight(weight, self.limits.address_read_rate.get()),
-            ) =>
-            {
-                Ok(false)
-            }
-            None => Err(Refusal::TooOften("address")),
+            let weight = capped_weight(weight, self.limits.token_read_rate.get());
+            return match self.token_reads.check_key_n(holder, weight) {
+                Ok(Ok(())) => Ok(true),
+                _ => Err(Refusal::TooOften("token")),
+            };
+        }
+        let weight = capped_weight(weight, self.limits.address_read_rate.get());
+        if self.address_allows(&self.address_reads, caller.address, weight) {
+            Ok(false)
+        } else {
+            Err(Refusal::TooOften("address"))
         }
     }
 
@@ -281,14 +278,12 @@ impl<C: Clock<Instant = Duration> + Clone> Admission<C> {
     }
 
     pub fn retry_ms(&self, busy: Busy) -> u64 {
-        let (now_ms, rate) = (
-            self.clock.now().as_millis() as f64,
-            self.limits.connect_rate.get().into(),
-        );
+        let now_ms = self.clock.now().as_millis() as f64;
+        let rate = self.limits.connect_rate.get().into();
         let queued = || self.retries.lock().wait_ms(now_ms, rate, fastrand::f64()) as u64;
         match busy {
             Busy::ConnectRate | Busy::Draining => queued() + fastrand::u64(250..1250),
-            // It takes no place in the queue, where it would delay everyone else.
+            // This caller does not join the queue, where it would delay everyone else.
             Busy::AddressRate => fastrand::u64(2000..20_000),
             _ => queued() + fastrand::u64(1000..6000),
         }
@@ -352,21 +347,21 @@ mod tests {
     }
 
     #[test]
-    fn viewers_cannot_take_the_last_turns_at_a_slow_ranking() {
+    fn viewers_cannot_take_the_last_permits_for_a_slow_ranking() {
         let limits = Limits {
             read_budget: NonZeroU32::new(50_000).unwrap(),
             ..Limits::for_descriptors(1000)
         };
         let admission = Admission::new(limits, Monotonic);
-        let turns = admission.reads_in_flight();
+        let permits = admission.reads_in_flight();
         while admission.budget_allows_reads(1) {
-            turns.try_acquire().unwrap().forget();
+            permits.try_acquire().unwrap().forget();
         }
-        assert_eq!(turns.available_permits(), READS_KEPT_FOR_TOKENS);
+        assert_eq!(permits.available_permits(), READS_KEPT_FOR_TOKENS);
     }
 
     #[test]
-    fn a_tokens_places_come_back() {
+    fn a_tokens_slots_come_back() {
         let admission = Admission::new(Limits::for_descriptors(1000), Monotonic);
         let holder = Holder {
             role: Role::Player,

@@ -10,12 +10,12 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    Busy, Refusal, SharedFrames,
     around::Tracker,
     clock::{self, Millis},
     feed::Feed,
+    refusal::{Busy, Refusal},
     timeline::Moment,
-    wire::FrameKind,
+    wire::{FrameKind, SharedFrames},
 };
 use crate::{
     board::{BoardId, Calendar, Rules, Season, SeasonId},
@@ -27,21 +27,22 @@ use crate::{
 /// No publisher follows a past season, and a game may still correct it, so it is read again this often.
 const PAST_SEASON_MAX_AGE: Millis = 5000;
 
-/// Views of one season with one kind of frames can share their steps.
+/// Views with the same season and kind of frames can share their encoded frames.
 type SharedFramesKey = (Option<SeasonId>, FrameKind);
 
 pub struct Board {
     pub id: BoardId,
     source: RwLock<Arc<Source>>,
     log: Arc<dyn FrameLog>,
-    /// Started by the first call to `feed`.
+    /// The feed is started by the first call to `feed`.
     feed: OnceLock<Feed>,
-    /// Each with the store's time at which it ends.
+    /// The feeds of seasons that have a log of their own, each with the store's time at which it is no longer needed.
     season_logs: Mutex<HashMap<SeasonId, (i64, Feed)>>,
-    /// Locked across a read, so that a crowd makes one.
+    /// The tops of past seasons, with when each was read. The lock stays held during a read, so that a crowd causes
+    /// only one.
     past_seasons: tokio::sync::Mutex<HashMap<SeasonId, (Millis, Option<Moment>)>>,
     last_logged_error: Mutex<String>,
-    /// These two are by season, where `None` follows the rollover.
+    /// In this map and the next, a season of `None` means the current one, across rollovers.
     shared_frames: Mutex<HashMap<SharedFramesKey, Weak<SharedFrames>>>,
     trackers: Mutex<HashMap<Option<SeasonId>, Weak<Tracker>>>,
 }
@@ -61,7 +62,8 @@ fn upgrade_or_insert<K: Eq + Hash, V>(
 
 impl Board {
     pub fn new(source: Source, log: Arc<dyn FrameLog>) -> Self {
-        let (id, source) = (source.id.clone(), RwLock::new(Arc::new(source)));
+        let id = source.id.clone();
+        let source = RwLock::new(Arc::new(source));
         Self {
             id,
             source,
@@ -108,21 +110,30 @@ impl Board {
         upgrade_or_insert(&mut self.trackers.lock(), season.clone(), start)
     }
 
-    /// Returns true if nobody else holds the tracker. Nobody can get it after that, so its task may end.
-    pub fn retire_tracker(&self, season: &Option<SeasonId>, tracker: &Arc<Tracker>) -> bool {
+    /// Returns true if nothing else refers to the tracker. It is then removed, so nobody can get it again and its task
+    /// may end.
+    pub fn remove_tracker_if_unused(
+        &self,
+        season: &Option<SeasonId>,
+        tracker: &Arc<Tracker>,
+    ) -> bool {
         let mut trackers = self.trackers.lock();
         Arc::strong_count(tracker) == 1 && trackers.remove(season).is_some()
     }
 
-    /// The season that a moment shows. Reads go by it, so that they and the stream never disagree at a rollover.
+    /// Returns the season that a moment shows. Reads use this season, so that they agree with the stream at a rollover.
     pub fn season_of(&self, moment: &Moment) -> Option<Season> {
-        let (rules, id) = (&self.source().rules, &moment.snapshot.header.season);
-        Some(rules.calendar.current(moment.as_of))
-            .filter(|current| current.id == *id)
-            .or_else(|| rules.find_season(id))
+        let rules = &self.source().rules;
+        let id = &moment.snapshot.header.season;
+        let current = rules.calendar.current(moment.as_of);
+        if current.id == *id {
+            Some(current)
+        } else {
+            rules.find_season(id)
+        }
     }
 
-    /// A season, or else the current one, as it was `delay` ago.
+    /// Returns the top of a season, or else of the current one, as it was `delay` ago.
     pub async fn moment(
         &self,
         season: Option<&SeasonId>,
@@ -163,10 +174,9 @@ impl Board {
         let header = Arc::new(Header::new(self.id.clone(), asked.clone(), &source.rules));
         let delayed_ms = live.as_of.saturating_sub(delay.as_millis() as u64);
         if season.id != current.id && season.end.as_millisecond() <= delayed_ms.cast_signed() {
-            let moment = self
-                .read_past_season(&source, &season, header, &live)
-                .await?;
-            // Such a season has no history to show instead.
+            // This rare path is boxed, so that it does not make the task of every view and request larger.
+            let moment = Box::pin(self.read_past_season(&source, &season, header, &live)).await?;
+            // A past season has no history, so a delayed viewer cannot be shown how it was before a recent correction.
             let is_newer = |age_ms: i64| !delay.is_zero() && age_ms < clock::millis(delay);
             if source
                 .ranking
@@ -187,30 +197,28 @@ impl Board {
         }
     }
 
-    /// The feed of a season that is published beside the current one, while even a delayed viewer can see it change.
+    /// Returns the feed of a season that has a log of its own. It has one for as long as even a delayed viewer can see
+    /// it change.
     fn season_log(&self, rules: &Rules, season: &Season, live: &Moment) -> Option<Feed> {
-        let (until_ms, now_ms) = (
-            season.end.as_millisecond() + clock::millis(rules.grace? + MAX_DELAY),
-            live.as_of.cast_signed(),
-        );
+        let until_ms = season.end.as_millisecond() + clock::millis(rules.grace? + MAX_DELAY);
+        let now_ms = live.as_of.cast_signed();
         let mut season_logs = self.season_logs.lock();
         season_logs.retain(|_, (until_ms, _)| now_ms < *until_ms);
+        if now_ms >= until_ms || season.id == live.snapshot.header.season {
+            return None;
+        }
         let start = || {
             (
                 until_ms,
                 Feed::start(self.log.clone(), self.id.season_log(&season.id)),
             )
         };
-        (now_ms < until_ms && season.id != live.snapshot.header.season).then(|| {
-            season_logs
-                .entry(season.id.clone())
-                .or_insert_with(start)
-                .1
-                .clone()
-        })
+        let (_, feed) = season_logs.entry(season.id.clone()).or_insert_with(start);
+        Some(feed.clone())
     }
 
-    /// An attached board that is frozen has only its top 100, since its sorted set moves on.
+    /// Returns true for an attached board that is frozen. Only its top 100 can be shown, since its sorted set keeps
+    /// changing.
     pub fn has_only_frozen_top(&self, moment: &Moment) -> bool {
         let header = &moment.snapshot.header;
         header.regions.is_empty()
@@ -218,9 +226,10 @@ impl Board {
             && self.source.read().rules.grace.is_none()
     }
 
-    /// Samples of the minutes that led up to `newest`, a moment `delay` ago, and then its own board.
+    /// Returns sample boards from the minutes before `newest`, which is the moment of `delay` ago, and then the board
+    /// of `newest` itself.
     pub fn history(&self, newest: &Moment, delay: Duration) -> Vec<Arc<Snapshot>> {
-        // Around a rollover, a season is in the board's own log and then in a lane.
+        // Around a rollover, a season is first in the board's log and then in a log of its own.
         let feeds = [self.feed().clone()]
             .into_iter()
             .chain(self.followed_season_log(&newest.snapshot.header.season));
@@ -242,7 +251,7 @@ impl Board {
         live: &Moment,
     ) -> Result<Moment, Refusal> {
         let mut past_seasons = self.past_seasons.lock().await;
-        // A ban must show there as soon as anywhere.
+        // A ledger's ban must show in a past season as soon as in the current one.
         let has_ledger = source.rules.grace.is_some();
         let max_age = if has_ledger {
             live.tick_ms.cast_signed() / 2
@@ -287,7 +296,7 @@ impl Board {
             .ok_or(Refusal::Busy(Busy::Unreadable))
     }
 
-    /// The cause names hosts and keys, so it goes to the log, once, and not to the client.
+    /// Logs the cause of a failed read once, and returns a refusal without it, because the cause names hosts and keys.
     pub fn report_read_error(&self, error: StoreError) -> Busy {
         if let StoreError::Refused(cause) = error
             && std::mem::replace(&mut *self.last_logged_error.lock(), cause.clone()) != cause

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::Instant;
 
-/// Milliseconds since the process began; negative for what a feed learns of earlier times.
+/// Milliseconds since the process began. It is negative for entries of the frame log that are older than the process.
 pub type Millis = i64;
 
 static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -16,7 +16,7 @@ pub fn now() -> Millis {
     millis(ORIGIN.elapsed())
 }
 
-/// The same clock, for rate limiters.
+/// The clock of `now`, in the form that rate limiters need.
 #[derive(Clone, Copy)]
 pub struct Monotonic;
 
@@ -28,7 +28,7 @@ impl governor::clock::Clock for Monotonic {
     }
 }
 
-/// The wall clock, which only labels what is read here and now.
+/// Returns the time by the wall clock. It is only used to label things, never to measure a delay.
 pub fn unix_ms() -> u64 {
     SystemTime::UNIX_EPOCH
         .elapsed()

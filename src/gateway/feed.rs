@@ -19,7 +19,7 @@ const FIRST_ENTRY_WAIT: Duration = Duration::from_secs(3);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
 const TICK_UNTIL_KNOWN_MS: u64 = 500;
 
-/// The following stops when the last clone is dropped.
+/// A handle to a board's timeline. The task that reads the log stops when the last clone is dropped.
 #[derive(Clone)]
 pub struct Feed(watch::Receiver<Timeline>);
 
@@ -40,20 +40,19 @@ impl Feed {
         Self(receiver)
     }
 
-    /// The board as it was `delay` ago, waiting briefly if the feed has only just started.
+    /// Returns the board as it was `delay` ago. It waits briefly if the feed has only just started.
     pub async fn moment(&self, delay: Duration) -> Option<Moment> {
         let delayed = || self.0.borrow().at(clock::now() - clock::millis(delay));
         if let Some(moment) = delayed() {
             return Some(moment);
         }
         let mut receiver = self.0.clone();
-        timeout(
-            FIRST_ENTRY_WAIT,
-            receiver.wait_for(|timeline| timeline.head().is_some()),
-        )
-        .await
-        .ok()?
-        .ok()?;
+        let first_entry = receiver.wait_for(|timeline| timeline.head().is_some());
+        // This rare wait is boxed, so that it does not make the task of every view and request larger.
+        Box::pin(timeout(FIRST_ENTRY_WAIT, first_entry))
+            .await
+            .ok()?
+            .ok()?;
         delayed()
     }
 
@@ -63,12 +62,13 @@ impl Feed {
             .history(newest, clock::now() - clock::millis(delay))
     }
 
-    /// The time by the clock that dates versions. `None` until the log has been heard.
+    /// Returns the time by the store's clock, which dates versions, or `None` until an entry has been read.
     pub fn store_time(&self) -> Option<u64> {
         self.0.borrow().store_time_at(clock::now())
     }
 
-    /// How long ago a publisher was last heard, and how long ago the board last changed. If never, the process's age.
+    /// Returns how long ago the last entry was published, and how long ago the board last changed. Before any entry,
+    /// both are the age of the process.
     pub fn ages(&self) -> [Millis; 2] {
         let now = clock::now();
         self.0.borrow().ages(now).unwrap_or([now; 2])
@@ -161,7 +161,7 @@ impl Reader {
         Ok(tail.records.last().map(|record| record.position))
     }
 
-    /// Takes entries as they come, until one does not fit or two ticks pass in silence.
+    /// Applies entries as they come, until one does not follow from the last, or none comes for two ticks.
     async fn follow(&self, records: flume::Receiver<Record>) {
         while let Ok(Ok(record)) = timeout(2 * self.tick(), records.recv_async()).await {
             match Head::read(self.head().as_ref(), &record) {

@@ -1,16 +1,20 @@
 //! How much a gateway takes on. Rates are per second.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::{
+    num::{NonZeroU32, NonZeroUsize},
+    time::Duration,
+};
 
 use ipnet::IpNet;
 
-use super::Timeouts;
 use crate::token::Role;
 
-/// The least number of descriptors kept back from viewers: a quarter for token holders, half for requests, and a quarter for the stores.
+/// At least this many file descriptors are kept back from viewers: a quarter for token holders, half for requests, and
+/// a quarter for the stores.
 const SPARE_DESCRIPTORS: usize = 512;
 const CONNECTS_PER_CORE: NonZeroU32 = NonZeroU32::new(10_000).unwrap();
-/// A proxy that nobody listed as trusted would otherwise make a whole audience one address.
+/// These ranges are exempt from the limits per address by default. Otherwise a proxy that nobody listed as trusted
+/// would make a whole audience one address.
 const PRIVATE_RANGES: [&str; 7] = [
     "127.0.0.0/8",
     "10.0.0.0/8",
@@ -21,17 +25,21 @@ const PRIVATE_RANGES: [&str; 7] = [
     "fc00::/7",
 ];
 
+pub fn cores() -> NonZeroUsize {
+    std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
+}
+
 #[derive(Clone, Debug)]
 pub struct Limits {
     pub viewers: usize,
-    /// Those of viewers and of token holders together.
+    /// The most streams of viewers and of token holders together.
     pub streams: usize,
-    /// Streams and requests together.
+    /// The most sockets of streams and of requests together.
     pub sockets: usize,
-    /// Views with a season, `limit` or `frames` of their own. There is more room for those with only a `delay`.
+    /// The most views with a season, `limit` or `frames` of their own. Views with only a `delay` have a higher limit.
     pub custom_views: usize,
     pub connect_rate: NonZeroU32,
-    /// Reads of the ranking for callers without a token.
+    /// The rate of reads of the ranking for all callers without a token.
     pub read_budget: NonZeroU32,
     pub address_connect_rate: NonZeroU32,
     pub address_read_rate: NonZeroU32,
@@ -45,7 +53,8 @@ pub struct Limits {
 impl Limits {
     pub const REQUEST_TIME: Duration = Duration::from_secs(10);
 
-    /// How many streams may be open for one more of this kind to be let in. The last places are the overlays' alone.
+    /// Returns how many streams may be open before a newcomer with this role is refused. The last slots are kept for
+    /// overlays.
     pub fn stream_limit_for(&self, role: Option<Role>) -> usize {
         match role {
             None => self.viewers,
@@ -54,9 +63,9 @@ impl Limits {
         }
     }
 
-    /// The defaults for this process, if it may open this many files.
+    /// Returns the defaults for a process that may open this many files.
     pub fn for_descriptors(descriptors: u64) -> Self {
-        Self::for_machine(descriptors, super::cores().get() as u32)
+        Self::for_machine(descriptors, cores().get() as u32)
     }
 
     pub fn for_machine(descriptors: u64, cores: u32) -> Self {
@@ -78,6 +87,27 @@ impl Limits {
                 .into(),
             request_time: Self::REQUEST_TIME,
             timeouts: Timeouts::default(),
+        }
+    }
+}
+
+/// How a gateway notices that a connected viewer lags or is gone.
+#[derive(Clone, Copy, Debug)]
+pub struct Timeouts {
+    pub ping_every: Duration,
+    /// An unanswered ping this old means that the viewer lags.
+    pub pong_within: Duration,
+    /// A viewer that takes or answers nothing for this long is closed.
+    pub give_up_after: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        let seconds = Duration::from_secs;
+        Self {
+            ping_every: seconds(15),
+            pong_within: seconds(10),
+            give_up_after: seconds(60),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Socket behaviour that only Linux offers, each with a fallback that is correct but hides more lag or costs more.
+//! Socket features that only Linux has. Each has a fallback for other systems, which is correct but notices lag later
+//! or costs more.
 
 pub use imp::*;
 
@@ -10,7 +11,7 @@ mod imp {
     use socket2::{SockRef, Socket};
     use tokio::io::{Interest, unix::AsyncFd};
 
-    /// Accepts non-blocking sockets that the runtime does not know.
+    /// Accepts non-blocking sockets without registering them with the runtime, since most of them soon move to a shard.
     pub struct Listener(AsyncFd<TcpListener>);
 
     impl Listener {
@@ -39,7 +40,7 @@ mod imp {
         listener.set_tcp_user_timeout(Some(after))
     }
 
-    /// How long ago a connection was made, if nothing has been sent on it yet.
+    /// Returns how long ago a connection was made, provided that nothing has been sent on it yet.
     #[expect(unsafe_code)]
     pub fn connection_age(socket: &net::TcpStream) -> Duration {
         let mut length = size_of::<libc::tcp_info>() as libc::socklen_t;
@@ -58,13 +59,14 @@ mod imp {
         Duration::from_millis(info.tcpi_last_data_sent.into())
     }
 
-    /// Refuses a send while an earlier one still waits, so that lag shows here instead of piling up in the kernel.
+    /// Makes the socket refuse a send while an earlier one still waits, so that the gateway sees lag and frames do not
+    /// pile up in the kernel.
     pub fn expose_lag(socket: &TcpStream) -> io::Result<()> {
         SockRef::from(socket).set_tcp_notsent_lowat(1)
     }
 
     pub fn send(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
-        // Without MSG_EOR the kernel appends to a waiting packet, and never consults the limit above.
+        // Without MSG_EOR the kernel appends to a waiting packet, and ignores the limit that `expose_lag` sets.
         SockRef::from(socket).send_with_flags(bytes, libc::MSG_EOR | libc::MSG_NOSIGNAL)
     }
 }

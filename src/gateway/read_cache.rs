@@ -6,8 +6,8 @@ use dashmap::{DashMap, Entry};
 use tokio::sync::OnceCell;
 
 use super::{
-    Busy,
     clock::{self, Millis},
+    refusal::Busy,
 };
 use crate::{
     board::{BoardId, SeasonId},
@@ -15,7 +15,7 @@ use crate::{
     source::{Placed, Window},
 };
 
-/// Past either limit a read is served on its own.
+/// Past either of these two limits, a read is served without being cached.
 const MAX_READS: usize = 100_000;
 const MAX_ID_BYTES: usize = 512;
 const FRIENDS_PER_READ: usize = 5;
@@ -30,7 +30,7 @@ pub enum Query {
 }
 
 impl Query {
-    /// How many reads of the budget it is worth.
+    /// Returns how many reads of the budget this query counts as.
     pub fn weight(&self) -> u32 {
         if let Self::Friends(ids) = self {
             ids.len().div_ceil(FRIENDS_PER_READ).max(1) as u32
@@ -50,10 +50,11 @@ impl Query {
 
 #[derive(Clone, Default)]
 pub struct Answer {
-    /// `None` unless rows were asked for and found.
+    /// It is `None` unless rows were asked for and found.
     pub window: Option<Window>,
-    /// The player's index in the window, or the total.
-    pub number: usize,
+    /// The player's index in the window.
+    pub player_index: usize,
+    pub total_players: usize,
     /// Friends, or a player below the exact tier.
     pub placed: Vec<Placed>,
     pub certificate: Option<Arc<Certificate>>,
@@ -62,22 +63,23 @@ pub struct Answer {
 
 #[derive(Default)]
 pub struct SharedRead {
-    /// Unset while everyone who asked was refused. The entry then only keeps the question from being counted twice.
+    /// It is false while everyone who asked has been refused. The entry then only keeps the query from being counted
+    /// twice.
     pub is_started: AtomicBool,
     pub answer: OnceCell<Result<Answer, Busy>>,
 }
 
-/// The third part is when the board was last published, so that no answer is older than the stream.
+/// The `u64` is when the board was last published, so that no answer is older than the stream.
 pub type Key = (BoardId, SeasonId, u64, Query);
 
 #[derive(Default)]
 pub struct ReadCache(DashMap<Key, (Millis, Arc<SharedRead>)>);
 
 impl ReadCache {
-    /// The read to wait for, and whether nobody had asked yet.
+    /// Returns the read to wait for, and true if nobody had asked for it yet.
     pub fn join(&self, key: Key, tick_ms: u64, has_priority: bool) -> (Arc<SharedRead>, bool) {
         let is_too_long = key.3.id_bytes() > MAX_ID_BYTES;
-        // Spared reads are bounded by their own rates, and a flood must not crowd them out.
+        // Reads with priority are bounded by their own rates, and a flood must not keep them out of the cache.
         let may_keep = !is_too_long && (has_priority || self.0.len() < MAX_READS);
         let now = clock::now();
         match self.0.entry(key) {

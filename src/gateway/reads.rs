@@ -1,4 +1,5 @@
-//! Ranks, "around me" and deep pages: from memory where the top 100 has the answer, and else from the ranking.
+//! Answers reads of ranks, "around me" and deep pages: from memory where the top 100 has the answer, and otherwise from
+//! the ranking.
 
 use std::{
     sync::{Arc, atomic::Ordering},
@@ -6,10 +7,13 @@ use std::{
 };
 
 use super::{
-    Busy, Caller, Gateway, Moment, Refusal, Target,
+    admission::Caller,
     board::Board,
     clock,
     read_cache::{Answer, Query},
+    refusal::{Busy, Refusal},
+    service::{Gateway, Target},
+    timeline::Moment,
 };
 use crate::{
     board::Season,
@@ -23,7 +27,7 @@ use crate::{
 /// Some rows of a board, and which board that was.
 pub struct Excerpt {
     pub header: Arc<Header>,
-    /// Of the top 100.
+    /// The version of the top 100.
     pub version: Version,
     pub as_of: u64,
     pub state: State,
@@ -32,13 +36,13 @@ pub struct Excerpt {
 
 /// Where a player was found.
 pub enum PlayerPosition {
-    /// At this index of the excerpt.
+    /// The player's row has this index in the excerpt.
     InExcerpt(usize),
-    /// Without neighbours, as below an exact tier.
+    /// The excerpt is empty, as it is for a player below an exact tier.
     WithoutNeighbours(Placed),
 }
 
-/// The board as if it ended with the moment's rows.
+/// Returns a source whose ranking has only the moment's rows.
 fn top_only(source: &Source, moment: &Moment) -> Source {
     Source {
         ranking: moment.snapshot.clone(),
@@ -73,14 +77,12 @@ impl Excerpt {
         }
     }
 
-    /// `None` unless the player and all the neighbours are in a top 100 that is up to date.
+    /// Returns the rows around a player and the player's index among them, if all are in a top 100 that is up to date.
     fn around_in(moment: &Moment, player_id: &str, radius: usize) -> Option<(Self, usize)> {
         let rows = &moment.snapshot.rows;
         let at = rows.iter().position(|row| &*row.player_id == player_id)?;
-        let (start, is_whole) = (
-            at.saturating_sub(radius),
-            at + radius < TOP || rows.len() < TOP,
-        );
+        let start = at.saturating_sub(radius);
+        let is_whole = at + radius < TOP || rows.len() < TOP;
         (is_whole && moment.is_up_to_date(clock::now())).then(|| {
             (
                 Self::of_moment(moment, start, at + radius + 1 - start),
@@ -111,7 +113,7 @@ impl Gateway {
         ))
     }
 
-    /// The rows around a player, and where the player is.
+    /// Returns the rows around a player, and where the player is.
     pub async fn around(
         &self,
         target: &Target,
@@ -140,11 +142,11 @@ impl Gateway {
                 has_priority,
             )
             .await?;
-        let position = answer
-            .window
-            .as_ref()
-            .map(|_| PlayerPosition::InExcerpt(answer.number))
-            .or_else(|| answer.placed.pop().map(PlayerPosition::WithoutNeighbours));
+        let position = if answer.window.is_some() {
+            Some(PlayerPosition::InExcerpt(answer.player_index))
+        } else {
+            answer.placed.pop().map(PlayerPosition::WithoutNeighbours)
+        };
         let unknown = if moment.snapshot.header.regions.is_empty() {
             Refusal::UnknownPlayer
         } else {
@@ -156,7 +158,8 @@ impl Gateway {
         ))
     }
 
-    /// Those of these distinct players who are on the board, the best first. A player's token counts if its holder is one.
+    /// Returns those of these distinct players who are on the board, the best first. A player's token gives priority if
+    /// its holder is among them.
     pub async fn friends(
         &self,
         target: &Target,
@@ -180,17 +183,19 @@ impl Gateway {
         Ok((Excerpt::from_store(&moment, &mut answer), answer.placed))
     }
 
-    /// One call a tick at most, so it needs no limit. `None` for a merged board.
+    /// Returns how many players there are, or `None` for a merged board. It asks the ranking at most once a tick, so it
+    /// needs no rate limit.
     pub async fn total_players(&self, target: &Target) -> Result<Option<usize>, Refusal> {
         let (board, moment) = self.current(target).await?;
         let total = self
             .shared_query(&board, &moment, Query::Total, true)
             .await?
-            .number;
+            .total_players;
         Ok(moment.snapshot.header.regions.is_empty().then_some(total))
     }
 
-    /// One revision, or else the certificate that stands now. Only a numbered one is ever shed.
+    /// Returns one revision of a certificate, or else the current one. Only a request for a numbered revision is ever
+    /// shed.
     pub async fn certificate(
         &self,
         target: &Target,
@@ -298,7 +303,10 @@ async fn answer(source: &Source, season: &Season, query: &Query) -> Result<Answe
         }
         Query::Around { player_id, radius } => {
             match source.around(season, player_id, *radius).await? {
-                Some((window, index)) => (answer.window, answer.number) = (Some(window), index),
+                Some((window, index)) => {
+                    answer.window = Some(window);
+                    answer.player_index = index;
+                }
                 None if source.rules.exact_top.is_some() => {
                     answer.placed = source.players(season, &[player_id]).await?
                 }
@@ -310,7 +318,7 @@ async fn answer(source: &Source, season: &Season, query: &Query) -> Result<Answe
                 .players(season, &ids.iter().map(String::as_str).collect::<Vec<_>>())
                 .await?
         }
-        Query::Total => answer.number = source.ranking.total(season).await?,
+        Query::Total => answer.total_players = source.ranking.total(season).await?,
         Query::Certificate(revision) => {
             if let Some(records) = source.ranking.records() {
                 answer.certificate = records.certified(season, *revision).await?;

@@ -1,6 +1,6 @@
-//! Lists the players of the history that a gateway holds.
+//! Lists the players in the history that a gateway keeps.
 
-use super::{Gateway, Moment, Refusal};
+use super::{refusal::Refusal, service::Gateway, timeline::Moment};
 use crate::{
     board::BoardId,
     frame::{DatedBoard, RecentPlayers},

@@ -56,7 +56,7 @@ pub enum Busy {
 }
 
 impl Busy {
-    /// One for each reason.
+    /// One value for each `reason` that a newcomer can be given.
     pub const NEWCOMER_REASONS: [Self; 7] = [
         Self::NotPublished,
         Self::NewcomersShed,
@@ -67,7 +67,7 @@ impl Busy {
         Self::Draining,
     ];
 
-    /// As a `bye` frame and the metrics give it.
+    /// Returns the reason as a `bye` frame and the metrics name it.
     pub fn reason(self) -> &'static str {
         match self {
             Self::NotPublished

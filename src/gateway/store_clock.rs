@@ -1,13 +1,11 @@
-//! The clock that dates versions, for clients that measure latency. However many ask, the store is asked once a second.
+//! Reads the store's clock, which dates versions, for clients that measure latency. However many ask, the store is
+//! asked at most once a second.
 
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::{
-    Gateway,
-    clock::{self, Millis},
-};
+use super::clock::{self, Millis};
 use crate::store::frame_log::FrameLog;
 
 const MAX_READING_AGE: Millis = 1000;
@@ -38,16 +36,5 @@ impl StoreClock {
             ));
         }
         Some(clock::now() + (*reading)?.1?)
-    }
-}
-
-impl Gateway {
-    /// The time by which publishers pick the current season, as the last entry of a followed board gives it.
-    pub fn store_now_ms(&self) -> u64 {
-        let from_a_feed = self
-            .boards
-            .iter()
-            .find_map(|board| board.feed_if_started()?.store_time());
-        from_a_feed.unwrap_or_else(clock::unix_ms)
     }
 }

@@ -17,8 +17,8 @@ impl Retention {
         self.sizes.push_back(record.bytes.len());
     }
 
-    /// How many entries to keep once `next` is appended. It counts entries, not time, so that neither an outage
-    /// nor a step of the clock trims away the board that a delayed viewer needs.
+    /// Returns how many entries to keep once `next` is appended. It counts entries, not time, so that neither an outage
+    /// nor a jump of the clock trims away the board that a delayed viewer needs.
     pub fn keep(&mut self, next: &Record, tick: Tick) -> usize {
         let needed =
             (MAX_DELAY.as_millis() as u64).div_ceil(tick.length_ms) as usize + WHOLE_EVERY + 1;

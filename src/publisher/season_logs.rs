@@ -1,10 +1,11 @@
-//! Publishes all of a board: `current` in the board's own log, and each other season that can change in a lane.
+//! Publishes every season of a board that can change: the current one in the board's log, and each other one in a
+//! *season log* of its own.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::{task::JoinSet, time::sleep};
 
-use super::Publisher;
+use super::tick::Publisher;
 use crate::{
     board::{Rules, Season},
     frame::MAX_DELAY,
@@ -12,7 +13,7 @@ use crate::{
     store::frame_log::FrameLog,
 };
 
-/// A lane begins this much before gateways turn to it, and ends this much after they have left it.
+/// A season log begins this long before gateways start to read it, and ends this long after they have stopped.
 const MARGIN_MS: u64 = 30_000;
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -26,7 +27,8 @@ pub async fn publish(source: Source, log: Arc<dyn FrameLog>, tick: Duration) {
     let season_logs = async {
         let mut season_logs = HashMap::new();
         loop {
-            // Gateways pick a lane by the store's clock, so this process's own must not decide which there are.
+            // Gateways choose a season log by the store's clock, so that clock must also decide which ones are
+            // published.
             let reading = store_time
                 .wait_for(Option::is_some)
                 .await
@@ -54,13 +56,11 @@ pub async fn publish(source: Source, log: Arc<dyn FrameLog>, tick: Duration) {
 }
 
 fn seasons_with_own_log(rules: &Rules, now_ms: u64, grace: Duration) -> Vec<Season> {
-    let (soon_ms, ended_by_ms) = (
-        now_ms + MARGIN_MS,
-        now_ms.saturating_sub((grace + MAX_DELAY).as_millis() as u64 + MARGIN_MS),
-    );
+    let soon_ms = now_ms + MARGIN_MS;
+    let ended_by_ms = now_ms.saturating_sub((grace + MAX_DELAY).as_millis() as u64 + MARGIN_MS);
     let is_near = |season: &Season| season.start.as_millisecond() <= soon_ms.cast_signed();
     let is_recent = |season: &Season| season.end.as_millisecond() > ended_by_ms.cast_signed();
-    // The board's own log has the season that is current soon, whether or not it is already.
+    // The season that will be current at `soon_ms` is skipped, because the board's own log has it.
     let past = rules
         .calendar
         .backwards(soon_ms)
@@ -83,7 +83,8 @@ mod tests {
     use crate::board::{Calendar, Period};
 
     #[test]
-    fn a_season_has_a_lane_whenever_a_viewer_can_see_it_change_outside_the_boards_own_log() {
+    fn a_season_has_a_log_of_its_own_whenever_a_viewer_can_see_it_change_outside_the_boards_own_log()
+     {
         let daily = Calendar::Periodic(Period::Daily, TimeZone::UTC);
         let first = Rules {
             calendar: daily.clone(),

@@ -1,14 +1,26 @@
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
 
 use async_trait::async_trait;
-use tokio::{task::JoinHandle, time::sleep};
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, sleep, sleep_until},
+};
 
-use super::*;
+use super::tick::Publisher;
 use crate::{
     board::{BoardId, Rules, Season},
-    frame::{Record, Row, Rows, State},
-    source::{Located, Ranking},
-    store::frame_log::MemoryLog,
+    frame::{Head, Position, Record, Row, Rows, State},
+    source::{Located, Ranking, Source},
+    store::{
+        StoreError,
+        frame_log::{Append, FrameLog, MemoryLog},
+    },
     testing::rows,
 };
 
@@ -75,7 +87,7 @@ impl Fixture {
         )
     }
 
-    /// Each entry's second and score.
+    /// Returns each entry's second and score.
     async fn published(&self) -> Vec<(u64, u64)> {
         let records = self.log.tail(&self.id, usize::MAX).await.unwrap().records;
         let summary = |head: Head| {
@@ -130,7 +142,7 @@ async fn a_pair_reads_the_ranking_about_once_a_tick() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_damaged_log_is_mended_with_a_whole_board() {
+async fn a_damaged_log_is_repaired_with_a_whole_board() {
     let fixture = Fixture::new();
     fixture.publisher(0);
     sleep(TICK * 2 + TICK / 2).await;

@@ -1,4 +1,5 @@
-//! How much a gateway reads and stores for all the players that its viewers follow. Past it, their frames come less often.
+//! Limits how much a gateway reads and stores for all followed players. Past these limits, their frames come less
+//! often.
 
 use std::{
     num::NonZeroU32,
@@ -13,36 +14,40 @@ use governor::{
 
 use crate::gateway::clock::Monotonic;
 
-/// Reading costs this process too, so a large `read_budget` does not raise it without end.
-const MOST_READS_PER_SECOND: u32 = 4000;
+/// Reads also cost the gateway's own CPU, so a large `read_budget` raises the rate only up to this.
+const MAX_READS_PER_SECOND: u32 = 4000;
 /// A page counts as one read, and one more for each this many rows.
 const ROWS_PER_READ: usize = 50;
-/// A lookup counts as this many, which keeps a crowd of newcomers to 500 commands a second by default.
+/// A lookup counts as this many reads, which by default keeps a crowd of newcomers to 500 commands a second.
 pub const READS_PER_LOOKUP: u32 = 2;
-/// With their names and labels, these take about 150 MB.
-const MOST_STORED_ROWS: usize = 400_000;
+/// With their names and labels, this many rows take roughly 70 MB.
+const MAX_STORED_ROWS: usize = 400_000;
+
+/// Near overload, the players without priority are read only once in this many ticks.
+pub const TICKS_PER_READ_NEAR_OVERLOAD: u64 = 4;
 
 type Limiter = RateLimiter<NotKeyed, InMemoryState, Monotonic, NoOpMiddleware<std::time::Duration>>;
 
 pub struct ReadBudget {
     per_second: NonZeroU32,
-    for_viewers: Limiter,
-    /// Token holders have as much again, so that no crowd slows them down.
-    for_token_holders: Limiter,
+    without_priority: Limiter,
+    /// Players with priority have a second budget of the same size, so that no crowd slows them down.
+    with_priority: Limiter,
     pub(super) stored_rows: AtomicUsize,
 }
 
 impl ReadBudget {
-    /// It is half of the gateway's `read_budget`, and apart from that: using it up never brings on shedding.
+    /// The rate is half of the gateway's `read_budget`, and is counted separately, so using it up never brings on
+    /// shedding.
     pub fn new(read_budget: NonZeroU32) -> Self {
-        // The largest page must fit.
-        let per_second = NonZeroU32::new((read_budget.get() / 2).clamp(10, MOST_READS_PER_SECOND))
+        // The rate must be at least the cost of the largest page, or that could never be read.
+        let per_second = NonZeroU32::new((read_budget.get() / 2).clamp(10, MAX_READS_PER_SECOND))
             .expect("it is over 0");
         let limiter = || RateLimiter::direct_with_clock(Quota::per_second(per_second), Monotonic);
         Self {
             per_second,
-            for_viewers: limiter(),
-            for_token_holders: limiter(),
+            without_priority: limiter(),
+            with_priority: limiter(),
             stored_rows: AtomicUsize::new(0),
         }
     }
@@ -53,23 +58,23 @@ impl ReadBudget {
             as usize
     }
 
-    pub(super) fn reads_for(rows: usize) -> u32 {
+    pub(super) fn cost_of_page(rows: usize) -> u32 {
         1 + (rows / ROWS_PER_READ) as u32
     }
 
     pub(super) fn has_room_for_all_history(&self) -> bool {
-        self.stored_rows.load(Ordering::Relaxed) < MOST_STORED_ROWS * 3 / 4
+        self.stored_rows.load(Ordering::Relaxed) < MAX_STORED_ROWS * 3 / 4
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.stored_rows.load(Ordering::Relaxed) >= MOST_STORED_ROWS
+        self.stored_rows.load(Ordering::Relaxed) >= MAX_STORED_ROWS
     }
 
-    pub(super) fn allows(&self, reads: u32, has_priority: bool) -> bool {
+    pub(super) fn try_spend(&self, reads: u32, has_priority: bool) -> bool {
         let limiter = if has_priority {
-            &self.for_token_holders
+            &self.with_priority
         } else {
-            &self.for_viewers
+            &self.without_priority
         };
         let has_room = has_priority || !self.is_full();
         has_room

@@ -1,24 +1,37 @@
 //! What viewers are told when the tracker cannot read all that they follow.
 
-use std::num::NonZeroU32;
+use std::{
+    num::NonZeroU32,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
 use super::*;
 use crate::{
-    board::Rules,
-    frame::{Frame, Header, Row, Rows, Score, Snapshot, State, TOP, Version},
-    gateway::{Moment, ViewOptions},
-    source::{Located, Ranking},
+    board::{Rules, Season, SeasonId},
+    frame::{
+        Absence, Frame, Header, PlayerDigest, Redaction, RedactionKind, Row, Rows, Score, Snapshot,
+        State, TOP, Version,
+    },
+    gateway::{
+        clock::{self, Millis},
+        timeline::Moment,
+        view_options::ViewOptions,
+    },
+    source::{Located, Ranking, Source},
+    store::StoreError,
 };
 
 const SLOW_LOOKUP: Duration = Duration::from_millis(100);
 
 /// Players p1 to p3000, in that order at first. It is slow to find that a player is missing.
-struct Ladder(Mutex<Rows>);
+struct SlowRanking(Mutex<Rows>);
 
 #[async_trait]
-impl Ranking for Ladder {
+impl Ranking for SlowRanking {
     async fn rows(&self, _: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
         Ok(self
             .0
@@ -47,34 +60,34 @@ impl Ranking for Ladder {
     }
 }
 
-struct Rig {
+struct Fixture {
     tracker: Arc<Tracker>,
-    ladder: Arc<Ladder>,
+    ranking: Arc<SlowRanking>,
     source: Source,
     tick_ms: u64,
 }
 
 struct Viewer {
-    followed: Pins,
+    pins: Pins,
     delay: Duration,
     rank: Option<Result<usize, Absence>>,
 }
 
-impl Rig {
+impl Fixture {
     fn new(tick_ms: u64) -> Self {
         let row = |rank: i32| Arc::new(Row::new(format!("p{rank}"), Score::new((-rank).into())));
-        let ladder = Arc::new(Ladder(Mutex::new((1..=3000).map(row).collect())));
+        let ranking = Arc::new(SlowRanking(Mutex::new((1..=3000).map(row).collect())));
         let source = Source {
             id: "g/m".parse().unwrap(),
             rules: Rules::default(),
-            ranking: ladder.clone(),
+            ranking: ranking.clone(),
         };
         let tracker = Arc::new(Tracker::new(Arc::new(ReadBudget::new(
             NonZeroU32::new(8000).unwrap(),
         ))));
         Self {
             tracker,
-            ladder,
+            ranking,
             source,
             tick_ms,
         }
@@ -87,18 +100,16 @@ impl Rig {
             has_priority,
         };
         Viewer {
-            followed: Pins::new(self.tracker.clone(), &[request], 2, clock::millis(delay)),
+            pins: Pins::new(self.tracker.clone(), &[request], 2, clock::millis(delay)),
             delay,
             rank: None,
         }
     }
 
     async fn read(&self, scope: ReadScope) {
-        let (source, tick_ms, season) = (
-            &self.source,
-            self.tick_ms,
-            &self.source.rules.calendar.current(0),
-        );
+        let source = &self.source;
+        let tick_ms = self.tick_ms;
+        let season = &self.source.rules.calendar.current(0);
         let report = &|outcome: Result<Duration, StoreError>| assert!(outcome.is_ok());
         self.tracker
             .read(&ReadRound {
@@ -112,7 +123,7 @@ impl Rig {
             .await;
     }
 
-    /// The rank that the viewer shows after a sweep at that time.
+    /// Returns the rank that the viewer shows after a sweep at that time.
     fn rank_at(&self, viewer: &mut Viewer, now: Millis) -> Result<usize, Absence> {
         let header = Arc::new(Header::new(
             self.source.id.clone(),
@@ -122,7 +133,7 @@ impl Rig {
         let snapshot = Arc::new(Snapshot {
             header,
             version: Version(1),
-            rows: self.ladder.0.lock()[..TOP].to_vec(),
+            rows: self.ranking.0.lock()[..TOP].to_vec(),
         });
         let moment = Moment {
             snapshot,
@@ -140,7 +151,7 @@ impl Rig {
             None,
         );
         viewer
-            .followed
+            .pins
             .catch_up(&context, now, &mut Vec::new(), |json| {
                 let Ok(Frame::Around(frame)) = serde_json::from_slice(json) else {
                     panic!("it is not a whole frame")
@@ -162,40 +173,41 @@ impl Rig {
 
 #[tokio::test]
 async fn slow_lookups_leave_time_to_read_those_who_have_been_found() {
-    let rig = Rig::new(1000);
-    let mut player = rig.follow("p500", true, Duration::ZERO);
-    rig.read(ReadScope::Everyone).await;
-    assert_eq!(rig.rank(&mut player), Ok(500));
+    let fixture = Fixture::new(1000);
+    let mut player = fixture.follow("p500", true, Duration::ZERO);
+    fixture.read(ReadScope::Everyone).await;
+    assert_eq!(fixture.rank(&mut player), Ok(500));
 
     let _crowd: Vec<_> = (0..200)
-        .map(|number| rig.follow(&format!("absent{number}"), false, Duration::ZERO))
+        .map(|number| fixture.follow(&format!("absent{number}"), false, Duration::ZERO))
         .collect();
-    rig.ladder.0.lock().swap(498, 499);
-    rig.read(ReadScope::Everyone).await;
-    assert_eq!(rig.rank(&mut player), Ok(499));
+    fixture.ranking.0.lock().swap(498, 499);
+    fixture.read(ReadScope::Everyone).await;
+    assert_eq!(fixture.rank(&mut player), Ok(499));
 }
 
 #[tokio::test]
-async fn under_strain_a_viewer_keeps_its_place_on_the_page_of_a_token_holder() {
-    let rig = Rig::new(1000);
-    let _player = rig.follow("p2010", true, Duration::ZERO);
-    let [mut near, mut far] = ["p2150", "p2500"].map(|id| rig.follow(id, false, Duration::ZERO));
-    rig.read(ReadScope::Everyone).await;
+async fn near_overload_a_viewer_keeps_its_place_on_the_page_of_a_token_holder() {
+    let fixture = Fixture::new(1000);
+    let _player = fixture.follow("p2010", true, Duration::ZERO);
+    let [mut near, mut far] =
+        ["p2150", "p2500"].map(|id| fixture.follow(id, false, Duration::ZERO));
+    fixture.read(ReadScope::Everyone).await;
     assert_eq!(
-        [rig.rank(&mut near), rig.rank(&mut far)],
+        [fixture.rank(&mut near), fixture.rank(&mut far)],
         [Ok(2150), Ok(2500)]
     );
 
     tokio::time::sleep(Duration::from_millis(2)).await;
-    rig.ladder.0.lock().swap(2498, 2499);
-    rig.read(ReadScope::TokenHoldersPages).await;
+    fixture.ranking.0.lock().swap(2498, 2499);
+    fixture.read(ReadScope::PriorityPages).await;
     let before_the_next_whole_round = clock::now() + 3000;
     assert_eq!(
-        rig.rank_at(&mut near, before_the_next_whole_round),
+        fixture.rank_at(&mut near, before_the_next_whole_round),
         Ok(2150)
     );
     assert_eq!(
-        rig.rank_at(&mut far, before_the_next_whole_round),
+        fixture.rank_at(&mut far, before_the_next_whole_round),
         Ok(2500),
         "its page was read too"
     );
@@ -203,51 +215,54 @@ async fn under_strain_a_viewer_keeps_its_place_on_the_page_of_a_token_holder() {
 
 #[tokio::test]
 async fn a_store_that_stays_full_says_so_and_lets_its_rows_go() {
-    let rig = Rig::new(10);
-    let mut viewer = rig.follow("p2500", false, Duration::ZERO);
-    rig.read(ReadScope::Everyone).await;
-    assert_eq!(rig.rank(&mut viewer), Ok(2500));
+    let fixture = Fixture::new(10);
+    let mut viewer = fixture.follow("p2500", false, Duration::ZERO);
+    fixture.read(ReadScope::Everyone).await;
+    assert_eq!(fixture.rank(&mut viewer), Ok(2500));
 
     let rows_of_other_boards = 1_000_000;
-    rig.tracker
+    fixture
+        .tracker
         .budget
         .stored_rows
         .fetch_add(rows_of_other_boards, Ordering::Relaxed);
-    rig.ladder.0.lock().swap(2498, 2499);
+    fixture.ranking.0.lock().swap(2498, 2499);
     tokio::time::sleep(Duration::from_millis(350)).await;
-    rig.read(ReadScope::Everyone).await;
-    assert_eq!(rig.rank(&mut viewer), Err(Absence::Shed));
-    rig.tracker.tracked.write().forget_old(
+    fixture.read(ReadScope::Everyone).await;
+    assert_eq!(fixture.rank(&mut viewer), Err(Absence::Shed));
+    fixture.tracker.state.write().forget_old(
         clock::now() + 5000,
-        rig.tracker.budget.has_room_for_all_history(),
+        fixture.tracker.budget.has_room_for_all_history(),
     );
-    assert_eq!(rig.tracker.tracked.read().store.count(), 0);
+    assert_eq!(fixture.tracker.state.read().store.count(), 0);
 
-    rig.tracker
+    fixture
+        .tracker
         .budget
         .stored_rows
         .fetch_sub(rows_of_other_boards, Ordering::Relaxed);
-    rig.read(ReadScope::Everyone).await;
-    assert_eq!(rig.rank(&mut viewer), Ok(2499));
+    fixture.read(ReadScope::Everyone).await;
+    assert_eq!(fixture.rank(&mut viewer), Ok(2499));
 }
 
 #[tokio::test]
 async fn a_delayed_newcomer_gets_the_past_of_a_page_only_from_while_it_was_read() {
-    let (rig, delay) = (Rig::new(10), Duration::from_mins(1));
-    let _first = rig.follow("p500", false, delay);
-    rig.read(ReadScope::Everyone).await;
+    let fixture = Fixture::new(10);
+    let delay = Duration::from_mins(1);
+    let _first = fixture.follow("p500", false, delay);
+    fixture.read(ReadScope::Everyone).await;
     let read_at = clock::now();
-    rig.read(ReadScope::Everyone).await;
+    fixture.read(ReadScope::Everyone).await;
 
     // Nobody reads the page for twenty ticks, early in which a player of it moves.
-    rig.ladder.0.lock().swap(548, 549);
+    fixture.ranking.0.lock().swap(548, 549);
     tokio::time::sleep(Duration::from_millis(200)).await;
     let unread_at = clock::now();
     tokio::time::sleep(Duration::from_millis(2)).await;
-    let mut newcomer = rig.follow("p550", false, delay);
-    rig.read(ReadScope::Everyone).await;
+    let mut newcomer = fixture.follow("p550", false, delay);
+    fixture.read(ReadScope::Everyone).await;
 
-    let mut rank_as_of = |time: Millis| rig.rank_at(&mut newcomer, time + clock::millis(delay));
+    let mut rank_as_of = |time: Millis| fixture.rank_at(&mut newcomer, time + clock::millis(delay));
     assert_eq!(rank_as_of(read_at), Ok(550));
     assert_eq!(rank_as_of(unread_at), Err(Absence::Waiting));
     assert_eq!(rank_as_of(clock::now()), Ok(549));
@@ -255,15 +270,38 @@ async fn a_delayed_newcomer_gets_the_past_of_a_page_only_from_while_it_was_read(
 
 #[tokio::test]
 async fn a_player_who_connects_during_shedding_is_never_told_of_it() {
-    let rig = Rig::new(1000);
-    let _fan = rig.follow("p500", false, Duration::ZERO);
-    rig.read(ReadScope::Everyone).await;
-    rig.tracker
-        .tracked
+    let fixture = Fixture::new(1000);
+    let _fan = fixture.follow("p500", false, Duration::ZERO);
+    fixture.read(ReadScope::Everyone).await;
+    fixture
+        .tracker
+        .state
         .write()
         .stop_reading(Absence::Shed, clock::now());
-    let mut player = rig.follow("p500", true, Duration::ZERO);
-    assert_eq!(rig.rank(&mut player), Err(Absence::Waiting));
-    rig.read(ReadScope::TokenHolders).await;
-    assert_eq!(rig.rank(&mut player), Ok(500));
+    let mut player = fixture.follow("p500", true, Duration::ZERO);
+    assert_eq!(fixture.rank(&mut player), Err(Absence::Waiting));
+    fixture.read(ReadScope::PriorityPlayers).await;
+    assert_eq!(fixture.rank(&mut player), Ok(500));
+}
+
+#[tokio::test]
+async fn an_unban_does_not_bring_back_an_erased_player() {
+    use RedactionKind::{Ban, Erase, Unban};
+    let erased = Err(Absence::NotFound);
+    for (rulings, rank) in [
+        (&[Ban, Unban][..], Ok(500)),
+        (&[Erase, Unban], erased),
+        (&[Erase, Ban, Unban], erased),
+        (&[Ban, Erase, Unban], erased),
+    ] {
+        let fixture = Fixture::new(1000);
+        let mut viewer = fixture.follow("p500", false, Duration::ZERO);
+        fixture.read(ReadScope::Everyone).await;
+        assert_eq!(fixture.rank(&mut viewer), Ok(500));
+        for kind in rulings.iter().cloned() {
+            let player = PlayerDigest::of("p500");
+            fixture.tracker.redact(&[Redaction { player, kind }]);
+        }
+        assert_eq!(fixture.rank(&mut viewer), rank, "{rulings:?}");
+    }
 }

@@ -1,16 +1,15 @@
-//! One viewer's place in its view, and what it should get next. No sockets and no clock.
+//! Tracks how far one viewer has followed its view, and decides what it gets next. No sockets and no clock.
 //!
-//! There is no queue. A viewer that holds the update before the current one gets the step; any other gets one
-//! frame that brings it to the newest board.
-
-use std::time::Duration;
+//! There is no queue. A viewer that has the update before the current one gets the current one's frame. Any other gets
+//! one frame that brings it to the newest board.
 
 use crate::gateway::{
     clock::{Millis, millis},
+    limits::Timeouts,
     wire::Variant,
 };
 
-/// Tenths of a second on the gateway's clock: four bytes last 13 years.
+/// Tenths of a second on the gateway's clock. Four bytes of them last for 13 years.
 pub type Tenths = u32;
 
 pub const fn tenths(ms: Millis) -> Tenths {
@@ -22,27 +21,7 @@ const CLOSE_WAIT: Tenths = 20;
 /// A client may send this many frames at once, and then ten a second.
 const INPUT_BURST: Tenths = 100;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Timeouts {
-    pub ping_every: Duration,
-    /// An unanswered ping this old means that the viewer lags.
-    pub pong_within: Duration,
-    /// A viewer that takes or answers nothing for this long is closed.
-    pub give_up_after: Duration,
-}
-
-impl Default for Timeouts {
-    fn default() -> Self {
-        let seconds = Duration::from_secs;
-        Self {
-            ping_every: seconds(15),
-            pong_within: seconds(10),
-            give_up_after: seconds(60),
-        }
-    }
-}
-
-/// The time now, with the limits that follow from it. Worked out once for many viewers.
+/// The current time, with the timeouts in the same unit. It is worked out once for many viewers.
 #[derive(Clone, Copy)]
 pub struct Now {
     pub millis: Millis,
@@ -82,9 +61,9 @@ pub struct Delivery {
 
 #[derive(Debug)]
 pub struct Pace {
-    /// The number of the last update taken.
+    /// The number of the last update that was sent.
     last_update: u32,
-    /// How many steps in a row have gone through the viewer's decoder.
+    /// How many of the view's frames in a row have gone through the viewer's decompressor.
     streak: u8,
     is_blocked: bool,
     /// When the socket last took bytes, or first refused them.
@@ -97,7 +76,8 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// A viewer that has just been sent update `last_update` in full. `stagger` (0 to 1) spreads a crowd's pings.
+    /// Returns the pace of a viewer that has just been sent the update `last_update` in full. `stagger` (0 to 1)
+    /// spreads a crowd's pings over time.
     pub fn new(last_update: u32, can_ping: bool, stagger: f32, now: Now) -> Self {
         let first_ping = now.time + (now.ping_every as f32 * stagger) as Tenths;
         let phase = if can_ping {
@@ -125,12 +105,12 @@ impl Pace {
         }
     }
 
-    /// Something other than the view's steps has gone through the viewer's decoder.
+    /// Records that something other than the view's frames has gone through the viewer's decompressor.
     pub fn break_streak(&mut self) {
         self.streak = 0;
     }
 
-    /// What to send, given that the view is at update `current`.
+    /// Returns what to send, given that the view is at update `current`.
     pub fn due(&self, current: u32, now: Now) -> Option<Delivery> {
         if !self.takes_frames(now) {
             return None;
@@ -151,7 +131,7 @@ impl Pace {
         }
     }
 
-    /// The socket took at least the start of a delivery, so the rest will follow before anything else.
+    /// Records that the socket took at least the start of a delivery. The rest will follow before anything else.
     pub fn delivered(&mut self, current: u32, delivery: Delivery, now: Now) {
         self.last_update = current;
         self.streak = if let Variant::Next { .. } = delivery.variant {
@@ -172,7 +152,7 @@ impl Pace {
         self.is_blocked = is_blocked;
     }
 
-    /// The socket is full, and will say when it is not.
+    /// Returns true while the socket is full. The poll reports when it has room again.
     pub fn is_blocked(&self) -> bool {
         self.is_blocked
     }
@@ -184,7 +164,7 @@ impl Pace {
         }
     }
 
-    /// Counts one piece of input, and says whether the client is within its allowance.
+    /// Counts one piece of input. Returns true if the client is still within its allowed rate.
     pub fn allows_input(&mut self, now: Now) -> bool {
         self.input_caught_up_at = self.input_caught_up_at.max(now.time) + 1;
         self.input_caught_up_at - now.time <= INPUT_BURST

@@ -1,110 +1,62 @@
-//! One thread that owns many sockets. It sweeps each view's viewers in slices, and between slices attends to
-//! input and newcomers, so a large crowd delays neither them nor a small view.
+//! One thread that owns many sockets. It sweeps each view's viewers in batches, and handles input and new viewers
+//! between batches, so a large crowd delays neither those nor a small view.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
     io,
     ops::ControlFlow,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use mio::{Events, Interest, Poll, Token, Waker, event::Event, net::TcpStream};
 use slab::Slab;
-use tokio::sync::oneshot;
 
 use super::{
-    Audience, Broadcast, NewViewer, Subscription, ViewerHandle, ViewerList,
-    pace::{Now, Timeouts},
+    audience::{Audience, Broadcast, Sweep},
+    mailbox::{COMMANDS_PER_BATCH, Command, Mailbox, ViewerHandle, ViewerList},
+    new_viewer::{NewViewer, Subscription},
+    pace::Now,
     socket::ViewerSocket,
     viewer::{self, Disconnected, Viewer},
 };
 use crate::gateway::{
-    Busy, TokenSlot,
+    admission::TokenSlot,
     around::Pins,
     clock::{self, Millis},
+    limits::Timeouts,
     platform,
+    refusal::Busy,
 };
 
-/// Viewers per turn of a sweep, and commands per turn of the inbox: a millisecond or two.
-const BATCH_SIZE: usize = 256;
-/// Sending to this many costs more than encoding for them.
+/// A batch of this many viewers takes a millisecond or two.
+const VIEWERS_PER_BATCH: usize = 256;
+/// From this size on, sending to a group costs more than encoding for it.
 const LARGE_GROUP: usize = 32;
-/// While newcomers keep coming they are taken in this often. Waking the shard for each took a seventh of a connect's CPU.
+/// While new viewers keep coming, they are taken from the inbox this often. Waking the shard for each one took a
+/// seventh of a connect's CPU.
 const NEW_VIEWER_BATCH_TIME: Duration = Duration::from_millis(2);
-/// Newcomers' full frames are made on this thread and freed on another, and only this one can give their pages back.
+/// Full frames for new viewers are allocated on this thread and freed on another. Only this thread can return that
+/// memory to the system.
 const RETURN_MEMORY_EVERY: Millis = 2000;
 const OVERLAY_QUEUE: usize = 0;
+const LARGE_GROUP_QUEUE: usize = 1;
+const SMALL_GROUP_QUEUE: usize = 2;
 const WAKER: Token = Token(usize::MAX);
-/// A token is a room's key above a viewer's.
+/// A poll token has the viewer's key in this many low bits, and the group's key above them.
 const VIEWER_BITS: u32 = usize::BITS * 5 / 8;
-
-pub enum Command {
-    Park(Box<NewViewer>),
-    /// Dropping `done` tells the view that this shard has finished.
-    Sweep {
-        audience: u64,
-        broadcast: Broadcast,
-        done: flume::Sender<()>,
-    },
-    /// Says `bye` to this many viewers, overlays excepted.
-    Dismiss(usize),
-    DismissAll,
-    /// `shard` is this shard's own number.
-    ListViewers {
-        shard: u32,
-        audiences: Option<Arc<HashSet<u64>>>,
-        reply: oneshot::Sender<Vec<ViewerList>>,
-    },
-    Evict {
-        handle: ViewerHandle,
-        reply: oneshot::Sender<bool>,
-    },
-    EvictAll {
-        audience: u64,
-        reply: oneshot::Sender<usize>,
-    },
-    Stop,
-}
-
-/// How other threads reach a shard.
-pub struct Mailbox {
-    inbox: flume::Sender<Command>,
-    waker: Waker,
-    /// The shard will look at its inbox within a `NEW_VIEWER_BATCH_TIME` by itself.
-    is_batching_new_viewers: AtomicBool,
-    /// Parked, or on the way in.
-    pub viewers: AtomicUsize,
-}
-
-impl Mailbox {
-    pub fn is_congested(&self) -> bool {
-        self.inbox.len() > BATCH_SIZE
-    }
-
-    pub fn post(&self, command: Command) {
-        let can_wait = matches!(command, Command::Park(_));
-        if self.inbox.send(command).is_ok()
-            && !(can_wait && self.is_batching_new_viewers.load(Ordering::SeqCst))
-        {
-            self.waker.wake().expect("a live shard can be woken");
-        }
-    }
-}
 
 /// The viewers of one view on this shard.
 struct ViewerGroup {
     audience: Arc<Audience>,
     broadcast: Broadcast,
     viewers: Slab<Viewer>,
-    /// By viewer, and no longer than it has to be.
+    /// The pins are indexed by the viewer's key. The list ends after the last viewer that has any.
     pins: Vec<Option<Pins>>,
-    /// By viewer. Kept here so that the many without a token do not pay for a field.
+    /// The token slots are indexed by the viewer's key. They are kept here so that the many viewers without a token do
+    /// not pay for a field.
     token_slots: HashMap<usize, TokenSlot>,
-    /// The next viewer to visit, and the view's receipt, while a sweep is under way.
+    /// While a sweep is under way, this is the key of the next viewer to visit, and the sweep's `done`.
     sweep: Option<(usize, flume::Sender<()>)>,
 }
 
@@ -112,8 +64,10 @@ impl ViewerGroup {
     fn queue(&self) -> usize {
         if self.audience.is_overlay {
             OVERLAY_QUEUE
+        } else if self.viewers.len() >= LARGE_GROUP {
+            LARGE_GROUP_QUEUE
         } else {
-            1 + usize::from(self.viewers.len() < LARGE_GROUP)
+            SMALL_GROUP_QUEUE
         }
     }
 }
@@ -129,8 +83,8 @@ pub struct Shard {
     timeouts: Timeouts,
     groups: Slab<ViewerGroup>,
     group_of_audience: HashMap<u64, usize>,
-    /// Exactly the rooms that have a sweep, in turn order: overlays, crowds, and small rooms. Overlays go before all
-    /// others. Crowds take turns with the small rooms, of which there may be thousands.
+    /// The groups with a sweep under way, in three queues: overlays, large groups and small groups. Overlays go before
+    /// all others. The other two queues take turns, so that thousands of small groups cannot delay a large one.
     sweeping: [VecDeque<usize>; 3],
     read_buffer: Box<[u8]>,
     last_new_viewer_at: Millis,
@@ -155,12 +109,7 @@ impl Shard {
         Ok(Self {
             poll,
             inbox,
-            mailbox: Arc::new(Mailbox {
-                inbox: sender,
-                waker,
-                is_batching_new_viewers: false.into(),
-                viewers: AtomicUsize::new(0),
-            }),
+            mailbox: Arc::new(Mailbox::new(sender, waker)),
             timeouts,
             groups: Slab::new(),
             group_of_audience: HashMap::new(),
@@ -174,18 +123,20 @@ impl Shard {
     fn run_once(&mut self, events: &mut Events) -> ControlFlow<()> {
         let is_batching_new_viewers =
             clock::now() <= self.last_new_viewer_at + clock::millis(NEW_VIEWER_BATCH_TIME);
-        // Before the look at the inbox, so that a newcomer is either seen there or wakes the shard.
+        // This is set before the inbox is checked, so that a new viewer is either seen there or wakes the shard.
         self.mailbox
             .is_batching_new_viewers
             .store(is_batching_new_viewers, Ordering::SeqCst);
         let has_work =
             self.sweeping.iter().any(|queue| !queue.is_empty()) || !self.inbox.is_empty();
-        if let Err(error) = self.poll.poll(
-            events,
-            has_work
-                .then_some(Duration::ZERO)
-                .or(is_batching_new_viewers.then_some(NEW_VIEWER_BATCH_TIME)),
-        ) {
+        let timeout = if has_work {
+            Some(Duration::ZERO)
+        } else if is_batching_new_viewers {
+            Some(NEW_VIEWER_BATCH_TIME)
+        } else {
+            None
+        };
+        if let Err(error) = self.poll.poll(events, timeout) {
             assert_eq!(
                 error.kind(),
                 io::ErrorKind::Interrupted,
@@ -197,17 +148,13 @@ impl Shard {
         for event in events.iter().filter(|event| event.token() != WAKER) {
             self.handle_event(event, now);
         }
-        for _ in 0..BATCH_SIZE {
+        for _ in 0..COMMANDS_PER_BATCH {
             match self.inbox.try_recv() {
                 Ok(Command::Park(viewer)) => {
                     self.last_new_viewer_at = time;
                     self.park(*viewer, now);
                 }
-                Ok(Command::Sweep {
-                    audience,
-                    broadcast,
-                    done,
-                }) => self.begin_sweep(audience, broadcast, done),
+                Ok(Command::Sweep(sweep)) => self.begin_sweep(sweep),
                 Ok(Command::Dismiss(count)) => self.dismiss(count, false, now),
                 Ok(Command::DismissAll) => self.dismiss(usize::MAX, true, now),
                 Ok(Command::ListViewers {
@@ -249,7 +196,8 @@ impl Shard {
 
     fn handle_event(&mut self, event: &Event, now: Now) {
         let Token(token) = event.token();
-        let (group_key, viewer_key) = (token >> VIEWER_BITS, token & ((1 << VIEWER_BITS) - 1));
+        let group_key = token >> VIEWER_BITS;
+        let viewer_key = token & ((1 << VIEWER_BITS) - 1);
         let Some(group) = self.groups.get_mut(group_key) else {
             return;
         };
@@ -263,7 +211,7 @@ impl Shard {
         } else {
             Ok(())
         };
-        // Followed players wait for the tick's one send, unless that was refused.
+        // Frames about pins wait for the tick's one send, unless the socket was full then.
         let pins = if was_blocked {
             pins_of(&mut group.pins, viewer_key)
         } else {
@@ -294,16 +242,16 @@ impl Shard {
         } = viewer;
         let group_key = *self
             .group_of_audience
-            .entry(audience.id)
+            .entry(audience.id())
             .or_insert_with(|| {
                 let broadcast = audience.subscribe(self.mailbox.clone());
-                let (viewers, pins, token_slots) = Default::default();
+
                 self.groups.insert(ViewerGroup {
                     audience,
                     broadcast,
-                    viewers,
-                    pins,
-                    token_slots,
+                    viewers: Slab::new(),
+                    pins: Vec::new(),
+                    token_slots: HashMap::new(),
                     sweep: None,
                 })
             });
@@ -321,17 +269,15 @@ impl Shard {
                 .audience
                 .viewers_with_pins
                 .fetch_add(1, Ordering::Relaxed);
-            // A room without such viewers has not been told of ticks that left its board as it was.
+            // A group without pins is not told of ticks that leave its board unchanged, so its context may be old.
             if let Some(context) = group.audience.context_for(&group.broadcast.update) {
                 group.broadcast.context = context;
             }
         }
 
         // Readiness is edge-triggered, so a socket that never fills never reports that it is writable again.
-        let (mut socket, token) = (
-            TcpStream::from_std(socket),
-            Token(group_key << VIEWER_BITS | viewer_key),
-        );
+        let mut socket = TcpStream::from_std(socket);
+        let token = Token(group_key << VIEWER_BITS | viewer_key);
         let registered = platform::expose_lag(&socket).and_then(|()| {
             self.poll.registry().register(
                 &mut socket,
@@ -388,7 +334,7 @@ impl Shard {
         let wanted = self
             .groups
             .iter()
-            .filter(|(_, group)| audiences.is_none_or(|ids| ids.contains(&group.audience.id)));
+            .filter(|(_, group)| audiences.is_none_or(|ids| ids.contains(&group.audience.id())));
         let list = |(group_key, group): (usize, &ViewerGroup)| {
             let viewers = group.viewers.iter().filter_map(|(viewer_key, viewer)| {
                 Some(ViewerHandle {
@@ -399,7 +345,7 @@ impl Shard {
                 })
             });
             ViewerList {
-                audience: group.audience.id,
+                audience: group.audience.id(),
                 viewers: viewers.collect(),
             }
         };
@@ -407,7 +353,8 @@ impl Shard {
     }
 
     fn evict_viewer(&mut self, handle: ViewerHandle, now: Now) -> bool {
-        let (group_key, viewer_key) = (handle.group as usize, handle.viewer as usize);
+        let group_key = handle.group as usize;
+        let viewer_key = handle.viewer as usize;
         let viewer = self
             .groups
             .get(group_key)
@@ -434,7 +381,7 @@ impl Shard {
         viewer_keys.len()
     }
 
-    /// Says `bye` and closes without waiting for the viewer to hang up, since a newcomer needs the descriptor now.
+    /// Says `bye` and closes without waiting for the viewer to hang up, since a newcomer needs the file descriptor now.
     fn evict(&mut self, group_key: usize, viewer_key: usize, busy: Busy, now: Now) {
         let viewer = &mut self.groups[group_key].viewers[viewer_key];
         if !viewer.is_closing() {
@@ -443,7 +390,12 @@ impl Shard {
         self.remove(group_key, viewer_key);
     }
 
-    fn begin_sweep(&mut self, audience: u64, broadcast: Broadcast, done: flume::Sender<()>) {
+    fn begin_sweep(&mut self, sweep: Sweep) {
+        let Sweep {
+            audience,
+            broadcast,
+            done,
+        } = sweep;
         let Some(&group_key) = self.group_of_audience.get(&audience) else {
             return;
         };
@@ -459,10 +411,11 @@ impl Shard {
         let (start, done) = group
             .sweep
             .take()
-            .expect("only rooms with a sweep take turns");
+            .expect("only groups with a sweep take turns");
         let mut disconnected = Vec::new();
-        let (mut next, mut visited) = (start, 0);
-        while visited < BATCH_SIZE && next < group.viewers.capacity() {
+        let mut next = start;
+        let mut visited = 0;
+        while visited < VIEWERS_PER_BATCH && next < group.viewers.capacity() {
             if let Some(viewer) = group.viewers.get_mut(next) {
                 visited += 1;
                 if viewer
@@ -483,7 +436,7 @@ impl Shard {
         }
     }
 
-    /// Dropping the socket also takes it out of the poll.
+    /// Removes a viewer. Dropping its socket also removes it from the poll.
     fn remove(&mut self, group_key: usize, viewer_key: usize) {
         let ViewerGroup {
             audience,
@@ -500,11 +453,11 @@ impl Shard {
         self.mailbox.viewers.fetch_sub(1, Ordering::Relaxed);
         if viewers.is_empty() {
             let group = self.groups.remove(group_key);
-            self.group_of_audience.remove(&group.audience.id);
+            self.group_of_audience.remove(&group.audience.id());
             self.sweeping
                 .iter_mut()
                 .for_each(|queue| queue.retain(|&key| key != group_key));
-            group.audience.unsubscribe(&self.mailbox);
+            group.audience.unsubscribe(&*self.mailbox);
         }
     }
 }
@@ -513,10 +466,13 @@ impl Shard {
 mod tests {
     use std::net;
 
-    use super::*;
+    use super::{super::audience::Sweeper, *};
     use crate::{
         frame::State,
-        gateway::{Moment, Projection, ViewOptions, around::SweepContext, wire::Encoding},
+        gateway::{
+            around::SweepContext, timeline::Moment, view::Projection, view_options::ViewOptions,
+            wire::Encoding,
+        },
         testing::head,
     };
 
@@ -541,22 +497,18 @@ mod tests {
         };
         let audiences = [false, true, true]
             .map(|is_overlay| Audience::new(broadcast(projection.latest()), is_overlay));
-        let (mut shard, mut events) = (
-            Shard::new(Timeouts::default()).unwrap(),
-            Events::with_capacity(8),
-        );
+        let mut shard = Shard::new(Timeouts::default()).unwrap();
+        let mut events = Events::with_capacity(8);
         let listener = net::TcpListener::bind("127.0.0.1:0").unwrap();
         let _clients = audiences.clone().map(|audience| {
             let client = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-            let (socket, subscription) = (
-                listener.accept().unwrap().0,
-                Subscription {
-                    audience,
-                    token_slot: None,
-                    address: None,
-                    pins: None,
-                },
-            );
+            let socket = listener.accept().unwrap().0;
+            let subscription = Subscription {
+                audience,
+                token_slot: None,
+                address: None,
+                pins: None,
+            };
             socket.set_nonblocking(true).unwrap();
             let encoding = Encoding::Sse {
                 gzip: false,
@@ -576,8 +528,8 @@ mod tests {
         let update = projection.advance(&moment(2000, "a2"), true, 0).unwrap();
         let receipts = audiences.map(|audience| {
             let (done, receipt) = flume::bounded(0);
-            shard.mailbox.post(Command::Sweep {
-                audience: audience.id,
+            shard.mailbox.request_sweep(Sweep {
+                audience: audience.id(),
                 broadcast: broadcast(&update),
                 done,
             });

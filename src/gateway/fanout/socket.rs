@@ -1,4 +1,4 @@
-//! A viewer's non-blocking socket, with what its handshakes agreed.
+//! A viewer's non-blocking socket, with its TLS session and the encoding that it agreed to.
 
 use std::{
     borrow::Cow,
@@ -26,7 +26,7 @@ pub struct ViewerSocket {
 
 struct Tls {
     session: Session,
-    /// The rest of one record, which is all that a stalled viewer can hold of its own.
+    /// The rest of one TLS record. It is all the memory of its own that a stalled viewer can take.
     unsent: Vec<u8>,
     has_sent_close_notify: bool,
 }
@@ -56,13 +56,14 @@ impl ViewerSocket {
         }
     }
 
-    /// Goes on until all is sent or the socket is full. Returns how much of `bytes` was taken, and how much was
-    /// written to the socket.
+    /// Sends until all is sent or the socket is full. Returns how much of `bytes` was accepted, and how many bytes were
+    /// written to the socket. With TLS the two differ.
     pub fn send(&mut self, bytes: &[u8]) -> io::Result<(usize, usize)> {
         let Some(tls) = &mut self.tls else {
             return send(&self.socket, bytes).map(|count| (count, count));
         };
-        let (mut taken, mut written) = (0, 0);
+        let mut taken = 0;
+        let mut written = 0;
         loop {
             let count = send(&self.socket, &tls.unsent)?;
             written += count;
@@ -76,17 +77,15 @@ impl ViewerSocket {
         }
     }
 
-    /// Something that was taken has not reached the socket yet.
+    /// Returns true if some bytes that `send` accepted have not reached the socket yet.
     pub fn has_unsent(&self) -> bool {
         self.tls.as_ref().is_some_and(|tls| !tls.unsent.is_empty())
     }
 
     pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> io::Result<Input<'a>> {
         let count = self.socket.read(buffer)?;
-        let (bytes, is_drained) = (
-            &buffer[..count],
-            platform::SHORT_READ_MEANS_EMPTY && count < buffer.len(),
-        );
+        let bytes = &buffer[..count];
+        let is_drained = platform::SHORT_READ_MEANS_EMPTY && count < buffer.len();
         let Some(tls) = &mut self.tls else {
             return Ok(Input {
                 bytes: bytes.into(),
@@ -116,7 +115,8 @@ impl ViewerSocket {
         }
     }
 
-    /// A reset frees the kernel's buffers at once; a plain close would keep trying to deliver them.
+    /// Makes closing reset the connection, which frees the kernel's buffers at once. A plain close would keep trying to
+    /// deliver them.
     pub fn reset_when_dropped(&self) {
         SockRef::from(&self.socket)
             .set_linger(Some(Duration::ZERO))

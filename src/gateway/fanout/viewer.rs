@@ -10,15 +10,15 @@ use bytes::{Buf, Bytes};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::{
-    Broadcast,
+    audience::Broadcast,
     pace::{Delivery, Now, Pace},
     socket::ViewerSocket,
 };
 use crate::{
     gateway::{
-        Busy,
         address_usage::AddressKey,
         around::Pins,
+        refusal::Busy,
         wire::{
             self, Checksum, Compression, Encoding, Inbound, Preamble, Received, Update, Variant,
         },
@@ -26,16 +26,16 @@ use crate::{
     metrics::METRICS,
 };
 
-/// The closes of a drain are spread already, so each viewer may return almost at once.
+/// A drain already spreads its closes over time, so each viewer may reconnect almost at once.
 const DISMISSED_RETRY_MS: Range<u64> = 100..1100;
-/// A viewer that gave way will find no room here soon, but may find some on another gateway.
+/// An evicted viewer will find no room here soon, but may find some on another gateway.
 const EVICTED_RETRY_MS: Range<u64> = 2000..10_000;
 
 thread_local! {
-    // Counted per thread and reported in batches, so that cores do not fight over a counter with each send.
+    // Traffic is counted per thread and reported in batches, so that cores do not contend for a counter with each send.
     static FRAMES: Cell<u64> = const { Cell::new(0) };
     static BYTES: Cell<u64> = const { Cell::new(0) };
-    // One personal frame, and all that its viewer is sent with it.
+    // These buffers take the JSON of one frame about a pin, and all the bytes of one viewer's send.
     static SCRATCH: RefCell<[Vec<u8>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) };
 }
 
@@ -50,9 +50,9 @@ pub struct Disconnected;
 pub struct Viewer {
     socket: ViewerSocket,
     pace: Pace,
-    /// `None` for a token holder.
+    /// It is `None` for a token holder, who is never evicted.
     pub address: Option<AddressKey>,
-    /// Covers all that was sent, on a gzip stream.
+    /// On a gzip stream, this is the checksum of all that has been sent.
     checksum: Checksum,
     buffers: Option<Box<Buffers>>,
 }
@@ -62,7 +62,7 @@ const _: () = assert!(
     "a million viewers pay for each byte"
 );
 
-/// One pointer serves both directions, since a viewer seldom needs either.
+/// Both directions are behind one pointer, since a viewer seldom needs either.
 #[derive(Default)]
 struct Buffers {
     unsent: Option<Unsent>,
@@ -71,14 +71,14 @@ struct Buffers {
 
 #[derive(Default)]
 struct Unsent {
-    /// The end of a frame that has been begun. It goes out before anything else.
+    /// The rest of a frame that is partly sent. It goes out before anything else.
     rest: Bytes,
     /// A pong, a close or a `bye`. A newer one replaces it, as RFC 6455 allows.
     control: Bytes,
 }
 
 impl Viewer {
-    /// A viewer whose first write is `preamble` and then the whole board.
+    /// Returns a viewer whose first write will be `preamble` and then the whole board.
     pub fn new(
         socket: ViewerSocket,
         address: Option<AddressKey>,
@@ -134,7 +134,8 @@ impl Viewer {
         self.pace.is_blocked()
     }
 
-    /// The viewer's turn in a sweep, which is also its only timer. A stalled viewer costs no system call.
+    /// Gives the viewer its turn in a sweep. Timeouts are checked here too, since a viewer has no timer. A stalled
+    /// viewer costs no system call.
     pub fn visit(
         &mut self,
         broadcast: &Broadcast,
@@ -152,7 +153,7 @@ impl Viewer {
         }
     }
 
-    /// Writes what is owed, and then whatever brings the viewer up to `broadcast`.
+    /// Writes what is still unsent, and then whatever brings the viewer up to date with `broadcast`.
     pub fn write(
         &mut self,
         broadcast: &Broadcast,
@@ -185,8 +186,10 @@ impl Viewer {
         Ok(())
     }
 
-    /// The shared frame and the viewer's own go out in one `send`. Making the latter cannot be undone, so what the
-    /// socket refuses is kept. That is at most one tick's frames, since none are made while any are owed.
+    /// Sends the shared frame and the frames about pins in one `send`.
+    ///
+    /// Making the frames about pins cannot be undone, so what the socket refuses is kept. That is at most one tick's
+    /// frames, since no more are made while any are unsent.
     fn write_with_pins(
         &mut self,
         broadcast: &Broadcast,
@@ -232,7 +235,7 @@ impl Viewer {
         }
     }
 
-    /// Says whether the way is clear for a new frame.
+    /// Sends what is left of earlier frames. Returns true if nothing is left, so that a new frame may follow.
     fn finish_unsent(&mut self, now: Now) -> Result<bool, Disconnected> {
         if self
             .buffers
@@ -262,7 +265,7 @@ impl Viewer {
         Ok(true)
     }
 
-    /// Sends until done or refused, and returns how much was taken.
+    /// Sends until all is sent or the socket is full, and returns how much was accepted.
     fn send(&mut self, bytes: &[u8], now: Now) -> Result<usize, Disconnected> {
         let (taken, written) = self.socket.send(bytes).map_err(|_| Disconnected)?;
         BYTES.set(BYTES.get() + written as u64);
@@ -281,7 +284,8 @@ impl Viewer {
         has_hung_up: bool,
         now: Now,
     ) -> Result<(), Disconnected> {
-        // Once closing, input is left in the kernel, where it soon stops a flood. After a hang-up it is finite.
+        // While closing, input is left in the kernel, whose full buffer soon stops a flood. After a hang-up there is
+        // only so much left to read.
         while has_hung_up || !self.pace.is_closing() {
             let input = match self.socket.read(buffer) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,

@@ -1,17 +1,18 @@
 //! Chooses the shed level from the gateway's load. No clock.
 //!
 //! A level comes on quickly and goes off slowly. Shedding removes the very load that caused it, so a level that is
-//! needed again soon after it ended is held twice as long the next time.
+//! needed again soon after it ended stays on twice as long the next time.
 
 use crate::gateway::clock::Millis;
 
 /// How far a load must fall below its limit to count as calm.
 const CALM: f64 = 0.7;
-/// Turning newcomers away sends nobody home, so sweeps do not get shorter. With a wide margin, one bad moment would
-/// shut a gateway that has room for good.
-const CALM_SWEEP_FOR_NEWCOMERS: f64 = 0.8 / 0.9;
-/// The share of a tick that sweeps may take.
+/// Level 2 closes no connection, so it does not make sweeps shorter. If they had to fall as far as other loads, one bad
+/// moment could close a gateway to newcomers for good.
+const CALM_SWEEP_FOR_NEWCOMERS: f64 = 0.8 / SWEEP_FOR_LEVEL_2;
+/// Level 1 comes on when sweeps take this share of a tick.
 const SWEEP_FOR_LEVEL_1: f64 = 0.7;
+const SWEEP_FOR_LEVEL_2: f64 = 0.9;
 const CALM_OCCUPANCY: f64 = 0.99;
 const FIRST_CALM_TIME: Millis = 10_000;
 const LONGEST_CALM_TIME: Millis = 160_000;
@@ -20,10 +21,10 @@ const RELAPSE_WITHIN: Millis = 60_000;
 /// One sample. Each figure is a share of its limit.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
-    /// Reads that viewers wanted from the store, served or not, against the budget.
+    /// The reads that viewers asked of the store, whether served or not, as a share of the budget.
     pub reads: f64,
     pub store_latency: f64,
-    /// A sweep's time against its tick.
+    /// The time that a sweep takes, as a share of its tick.
     pub sweep: f64,
     pub occupancy: f64,
 }
@@ -37,13 +38,13 @@ impl Load {
     }
 }
 
-/// One level's own switch.
+/// Turns one level on and off.
 #[derive(Default)]
 struct Switch {
-    /// What keeps it on.
+    /// The signal that turned the level on, or `None` while it is off.
     cause: Option<&'static str>,
     was_over: bool,
-    /// When it was last not calm.
+    /// When any signal was last above its calm share.
     last_loaded_at: Millis,
     off_at: Option<Millis>,
     calm_time_needed: Millis,
@@ -59,7 +60,7 @@ impl Switch {
         if signals.iter().any(|(_, share, calm)| share >= calm) {
             self.last_loaded_at = now;
         }
-        // Two samples in a row, so that one hiccup sheds nothing.
+        // A limit must be passed in two samples in a row, so that a single slow moment sheds nothing.
         if self.cause.is_none() && over.is_some() && self.was_over {
             let is_relapse = self
                 .off_at
@@ -71,7 +72,8 @@ impl Switch {
             };
             self.cause = over;
         } else if self.cause.is_some() && now - self.last_loaded_at >= self.calm_time_needed {
-            (self.cause, self.off_at) = (None, Some(now));
+            self.cause = None;
+            self.off_at = Some(now);
         }
         self.was_over = over.is_some();
     }
@@ -85,29 +87,29 @@ pub struct AutomaticLevel([Switch; 2]);
 impl AutomaticLevel {
     /// Returns true if level 2 came on because the gateway was full, and there is now room and time for newcomers.
     pub fn has_room_again(&self, load: Load) -> bool {
-        let is_calm =
-            load.occupancy < CALM_OCCUPANCY && load.sweep / 0.9 < CALM_SWEEP_FOR_NEWCOMERS;
+        let is_calm = load.occupancy < CALM_OCCUPANCY
+            && load.sweep / SWEEP_FOR_LEVEL_2 < CALM_SWEEP_FOR_NEWCOMERS;
         self.0[1].cause == Some(VIEWER_COUNT) && is_calm
     }
 
-    /// The level, and the signal that brought it on.
+    /// Takes a sample, and returns the level and the signal that brought it on.
     pub fn observe(&mut self, load: Load, now: Millis) -> (u8, &'static str) {
         let [first, second] = &mut self.0;
-        let reads = [
-            ("read rate", load.reads, CALM),
-            ("store latency", load.store_latency, CALM),
-        ];
         first.observe(
             &[
-                reads[0],
-                reads[1],
+                ("read rate", load.reads, CALM),
+                ("store latency", load.store_latency, CALM),
                 ("sweep time", load.sweep / SWEEP_FOR_LEVEL_1, CALM),
             ],
             now,
         );
         second.observe(
             &[
-                ("sweep time", load.sweep / 0.9, CALM_SWEEP_FOR_NEWCOMERS),
+                (
+                    "sweep time",
+                    load.sweep / SWEEP_FOR_LEVEL_2,
+                    CALM_SWEEP_FOR_NEWCOMERS,
+                ),
                 (VIEWER_COUNT, load.occupancy, CALM_OCCUPANCY),
             ],
             now,
@@ -124,9 +126,12 @@ impl AutomaticLevel {
 mod tests {
     use super::*;
 
-    /// Each change of level, as its second and the new level. `load` is given the second and the level in force.
+    /// Returns each change of level, as its second and the new level. `load` is given the second and the level in
+    /// force.
     fn changes(seconds: i64, mut load: impl FnMut(f64, u8) -> Load) -> Vec<(f64, u8)> {
-        let (mut automatic, mut level, mut changes) = (AutomaticLevel::default(), 0, Vec::new());
+        let mut automatic = AutomaticLevel::default();
+        let mut level = 0;
+        let mut changes = Vec::new();
         for now in (1..=seconds * 2).map(|sample| sample * 500) {
             let second = now as f64 / 1000.0;
             let next = automatic.observe(load(second, level), now).0;
@@ -177,7 +182,7 @@ mod tests {
     }
 
     #[test]
-    fn a_crowd_that_returns_whenever_it_may_is_held_off_ever_longer() {
+    fn a_crowd_that_returns_whenever_it_may_is_shed_for_ever_longer() {
         let ends = changes(500, |_, level| reads(if level == 0 { 10.0 } else { 0.0 }))
             .into_iter()
             .filter(|(_, level)| *level == 0);

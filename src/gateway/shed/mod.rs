@@ -27,15 +27,15 @@ const MIN_READS_FOR_LATENCY: u32 = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Levels {
-    /// In force.
+    /// The level that is in force.
     pub level: u8,
-    /// For the whole fleet.
+    /// The level that an admin has set for the whole fleet.
     pub admin_level: Option<u8>,
-    /// What this gateway's load calls for.
+    /// The level that this gateway's own load calls for.
     pub automatic_level: u8,
 }
 
-/// Since the last sample.
+/// What has been counted since the last sample.
 #[derive(Default)]
 struct Counters {
     since: Millis,
@@ -49,9 +49,9 @@ pub struct Shed {
     levels: watch::Sender<Levels>,
     automatic: Mutex<AutomaticLevel>,
     has_room_again: AtomicBool,
-    is_strained: AtomicBool,
+    is_near_overload: AtomicBool,
     counters: Mutex<Counters>,
-    /// The heaviest recent sweep's share of its tick, and until when it counts.
+    /// The share of its tick that the slowest recent sweep took, and the time until which it counts.
     sweep: Mutex<(f64, Millis)>,
 }
 
@@ -60,7 +60,10 @@ impl Shed {
         *self.levels.borrow()
     }
 
-    /// Level 2 outlasts its cause. A client that filled the gateway and left must not keep others out meanwhile.
+    /// Returns the level that decides whether a newcomer is refused.
+    ///
+    /// Level 2 stays on for a while after its cause has gone. That is ignored here once there is room again, so that a
+    /// client that filled the gateway and left does not keep others out.
     pub fn level_for_newcomers(&self) -> u8 {
         let levels = self.levels();
         if self.has_room_again.load(Ordering::Relaxed) {
@@ -71,8 +74,8 @@ impl Shed {
     }
 
     /// Returns true while the load is near level 1. Followed players are then read less often, which may avert it.
-    pub fn is_strained(&self) -> bool {
-        self.is_strained.load(Ordering::Relaxed) && self.levels().admin_level != Some(0)
+    pub fn is_near_overload(&self) -> bool {
+        self.is_near_overload.load(Ordering::Relaxed) && self.levels().admin_level != Some(0)
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Levels> {
@@ -91,10 +94,11 @@ impl Shed {
     }
 
     pub fn record_sweep_time(&self, took: Millis, tick_ms: u64) {
-        // With a short tick, merging a few diffs harms nobody.
+        // A sweep is measured against at least a second, since with a short tick it harms nobody to merge a few diffs.
         let tick = tick_ms.max(1000).cast_signed();
-        let (share, now, mut heaviest) =
-            (took as f64 / tick as f64, clock::now(), self.sweep.lock());
+        let share = took as f64 / tick as f64;
+        let now = clock::now();
+        let mut heaviest = self.sweep.lock();
         if share >= heaviest.0 || now >= heaviest.1 {
             *heaviest = (share, now + took.max(tick) + 500);
         }
@@ -123,7 +127,7 @@ impl Shed {
             occupancy,
         };
         let (level, cause) = self.automatic.lock().observe(load, now);
-        self.is_strained
+        self.is_near_overload
             .store(load.is_near_level_1(), Ordering::Relaxed);
         self.has_room_again.store(
             self.automatic.lock().has_room_again(load),
@@ -139,7 +143,8 @@ impl Shed {
     fn change(&self, cause: &str, change: impl FnOnce(&mut Levels)) {
         self.levels.send_if_modified(|levels| {
             change(levels);
-            // An admin's level is a floor, so that setting 1 before a final does not disarm 2. Only 0 is absolute.
+            // An admin's level is a minimum, so that setting 1 before a final still lets 2 come on. Only 0 overrides
+            // the automatic level.
             let level = if levels.admin_level == Some(0) {
                 0
             } else {

@@ -1,4 +1,4 @@
-//! What a board looked like at each moment of the last minutes. Live and delayed viewers ask the same question.
+//! What a board looked like at each moment of the last minutes. A live viewer is simply one whose delay is zero.
 
 mod past_board;
 
@@ -30,7 +30,8 @@ pub struct Moment {
 }
 
 impl Moment {
-    /// For a delay that reaches back to before a board began: even its oldest rows would be a spoiler.
+    /// Returns an empty board, for a delay that reaches back to before the first entry. Even the oldest rows would be
+    /// too new to show.
     pub fn before_first_board(header: Arc<Header>, tick_ms: u64, until: Option<Millis>) -> Self {
         let snapshot = Arc::new(Snapshot {
             header,
@@ -50,7 +51,8 @@ impl Moment {
         self.snapshot.version == Version(0)
     }
 
-    /// For the newest moment: no tick has been missed. Such a moment lasts until it would go stale.
+    /// Returns true if no tick has been missed since this moment, which must be the newest. The `until` of the newest
+    /// moment is when it would become stale.
     pub fn is_up_to_date(&self, now: Millis) -> bool {
         let is_recent = |stale_at: Millis| {
             2 * (stale_at - now) > (Tick::UNTIL_STALE * self.tick_ms).cast_signed()
@@ -66,9 +68,9 @@ impl Moment {
 
 struct Point {
     head: Head,
-    /// The head's board, less what later rulings have taken out.
+    /// The head's board, with later redactions applied.
     board: PastBoard,
-    /// Never falls from one point to the next.
+    /// When this entry became the newest. It never decreases from one point to the next.
     since: Millis,
 }
 
@@ -117,7 +119,7 @@ impl Timeline {
         }
     }
 
-    /// The oldest first.
+    /// Returns the redactions of the entries after `position`, the oldest first.
     pub fn redactions_after(&self, position: Position) -> Vec<Redaction> {
         let newer = self
             .points
@@ -136,7 +138,7 @@ impl Timeline {
         if redactions.is_empty() {
             return;
         }
-        // Most banned players were never in the top, so they are sorted out before any board is touched.
+        // Most banned players were never in the top, so they are filtered out before any board is touched.
         let rows = self
             .points
             .iter()
@@ -155,7 +157,7 @@ impl Timeline {
         }
     }
 
-    /// Takes in a fresh reading of the log, whose newest entry becomes the head even if the log has gone back.
+    /// Adds entries from a fresh read of the log. The newest becomes the head even if the log has been rolled back.
     pub fn merge(&mut self, heads: Vec<Head>, store_now_ms: u64, now: Millis) {
         let known = self.head().map(|head| head.position);
         let Some(newest) = heads
@@ -174,7 +176,8 @@ impl Timeline {
         }
     }
 
-    /// Boards of the same season from before `newest`, which was shown at `time`, and then that one. None twice.
+    /// Returns sample boards of the same season from before `newest`, which was shown at `time`, and then `newest`
+    /// itself. No board comes twice.
     pub fn history(&self, newest: &Arc<Snapshot>, time: Millis) -> Vec<Arc<Snapshot>> {
         let samples = (1..=SAMPLES)
             .rev()
@@ -201,7 +204,7 @@ impl Timeline {
         boards
     }
 
-    /// `None` until the first entry arrives.
+    /// Returns the board as it was at `time`, or `None` until the first entry arrives.
     pub fn at(&self, time: Millis) -> Option<Moment> {
         let later = self.points.partition_point(|point| point.since <= time);
         let next = self.points.get(later);

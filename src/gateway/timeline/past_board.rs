@@ -1,4 +1,4 @@
-//! One board of the last minutes, as later bans, renames and erasures leave it.
+//! One board of the last minutes, with later bans, renames and erasures applied.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::{
 };
 
 pub struct PastBoard {
-    /// It still has the banned players, since a ban can be lifted.
+    /// This board still has the banned players, since a ban can be lifted.
     whole: Arc<Snapshot>,
     banned: Vec<Box<str>>,
     shown: Arc<Snapshot>,
@@ -53,7 +53,7 @@ impl PastBoard {
             .rows
             .retain(|row| !self.banned.contains(&row.player_id));
         if shown.header.ties == Ties::Shared {
-            // The row that one was tied with may be the one that has gone.
+            // Ties are marked afresh, since a row may have been tied with the one that has gone.
             for row in shown.rows.iter_mut().filter(|row| row.tied) {
                 *row = Arc::new(Row {
                     tied: false,

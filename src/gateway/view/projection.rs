@@ -1,17 +1,14 @@
-//! Decides what a view says next, from what it last said and what it should show now. No I/O and no clock.
+//! Decides what a view sends next, from what it last sent and what it should show now. No I/O and no clock.
 
 use std::sync::Arc;
 
-use super::{
-    ViewOptions,
-    shared_frames::{FrameInputs, SharedFrames},
-};
 use crate::{
     frame::{Frame, StatusFrame, Version},
     gateway::{
         clock::Millis,
         timeline::Moment,
-        wire::{EncodedFrame, FrameKind, Update, ViewState},
+        view_options::ViewOptions,
+        wire::{EncodedFrame, FrameInputs, FrameKind, SharedFrames, Update, ViewState},
     },
 };
 
@@ -19,13 +16,13 @@ const MIN_HEARTBEAT_MS: u64 = 5000;
 
 pub struct Projection {
     options: ViewOptions,
-    /// Its board is what viewers in step hold.
+    /// The last update. Its board is the one that every up-to-date viewer has.
     latest: Arc<Update>,
     latest_at: Millis,
-    /// The last diff went out ahead of a change of status, which must not wait behind another.
+    /// The last diff was sent before a change of status, which must not be put off by another diff.
     is_status_pending: bool,
     shared: Option<Arc<SharedFrames>>,
-    /// The latest step was made by another view.
+    /// The latest frame was encoded by another view.
     is_reusing_frames: bool,
 }
 
@@ -47,11 +44,12 @@ impl Projection {
         }
     }
 
-    /// All views that are given the same `steps` must differ only in their delay.
-    pub fn sharing(self, steps: Arc<SharedFrames>) -> Self {
-        steps.keep_for(self.options.delay);
+    /// Makes the view share its encoded frames. All views that are given the same `frames` must differ only in their
+    /// delay.
+    pub fn sharing(self, frames: Arc<SharedFrames>) -> Self {
+        frames.keep_for(self.options.delay);
         Self {
-            shared: Some(steps),
+            shared: Some(frames),
             ..self
         }
     }
@@ -65,7 +63,7 @@ impl Projection {
             .saturating_add_unsigned(self.latest.board().heartbeat_ms)
     }
 
-    /// The next update, if there is anything to say. Call again until there is not.
+    /// Returns the next update, if there is anything to send. Call it again until it returns `None`.
     pub fn advance(
         &mut self,
         moment: &Moment,
@@ -108,14 +106,15 @@ impl Projection {
         Some(self.latest.clone())
     }
 
-    /// There is no cause for a full frame.
+    /// Returns the new state, and the inputs of the diff that leads there. Without inputs, a full frame is needed.
     fn next_board(
         &self,
         moment: &Moment,
         around_me: bool,
         needs_full_frame: bool,
     ) -> (ViewState, Option<FrameInputs>) {
-        let (sent, new) = (self.latest.board(), &moment.snapshot);
+        let sent = self.latest.board();
+        let new = &moment.snapshot;
         // A log that was rolled back can offer an old version; a connection must never see one.
         let version = new.version.max(Version(sent.version.0 + 1));
         let is_continuous = version == new.version && sent.version != Version(0);
@@ -157,15 +156,14 @@ impl Projection {
             Some(FrameInputs::Status(status)) => Frame::Status(status.clone()),
             None => board.full_frame(),
         };
-        // Hundreds of views can each need a step of their own at once, and a dictionary is most of a step's cost.
-        let encoded = Arc::new(EncodedFrame::new(
-            &frame,
-            if was_reusing_frames {
-                None
-            } else {
-                self.latest.encoded()
-            },
-        ));
+        // When views stop sharing, hundreds can each need a frame of their own at once. Those get no dictionary, which
+        // is most of the cost of compressing.
+        let previous = if was_reusing_frames {
+            None
+        } else {
+            self.latest.encoded()
+        };
+        let encoded = Arc::new(EncodedFrame::new(&frame, previous));
         if let Some((shared, inputs)) = self.shared.as_ref().zip(inputs) {
             shared.offer(inputs, &encoded, self.options.delay, now);
         }
@@ -179,7 +177,8 @@ fn view_state(
     around_me: bool,
     version: Version,
 ) -> ViewState {
-    let (snapshot, heartbeat_ms) = (moment.snapshot.clone(), heartbeat_of(moment));
+    let snapshot = moment.snapshot.clone();
+    let heartbeat_ms = heartbeat_of(moment);
     ViewState {
         snapshot,
         version,
@@ -313,16 +312,14 @@ mod tests {
 
     #[test]
     fn a_more_delayed_view_reuses_the_bytes_unless_a_ruling_has_changed_the_past() {
-        let (steps, boards) = (
-            Arc::new(SharedFrames::default()),
-            [live(1, "a1 b1"), live(2, "a2 b1"), live(3, "a3 b2")],
-        );
+        let shared = Arc::new(SharedFrames::default());
+        let boards = [live(1, "a1 b1"), live(2, "a2 b1"), live(3, "a3 b2")];
         let [mut ahead, mut behind] = [1, 2].map(|seconds| {
             let options = ViewOptions {
                 delay: std::time::Duration::from_secs(seconds),
                 ..ViewOptions::default()
             };
-            Projection::new(options, &boards[0], true, 0).sharing(steps.clone())
+            Projection::new(options, &boards[0], true, 0).sharing(shared.clone())
         });
         let sent = [&boards[1], &boards[2]].map(|board| ahead.advance(board, true, 0).unwrap());
         let again = behind.advance(&boards[1], true, 1000).unwrap();
@@ -340,8 +337,8 @@ mod tests {
         #![proptest_config(seeded(300))]
 
         #[test]
-        fn viewers_in_step_newcomers_and_laggards_hold_the_true_board(
-            steps in prop::collection::vec((1..40u64, any_rows(), prop::bool::weighted(0.9)), 1..20),
+        fn current_new_and_lagging_viewers_all_have_the_true_board(
+            moments in prop::collection::vec((1..40u64, any_rows(), prop::bool::weighted(0.9)), 1..20),
             limit in 1..14usize,
             frames in prop::sample::select(&[FrameKind::Diff, FrameKind::Full, FrameKind::Compact]),
         ) {
@@ -350,17 +347,18 @@ mod tests {
             let mut follower = BoardFollower::default();
             follower.apply(&parsed(projection.latest(), Variant::Full)).unwrap();
             let mut boards_so_far = Vec::new();
-            for (version, rows, is_live) in steps {
+            for (version, rows, is_live) in moments {
                 let moment = moment(version, rows, if is_live { State::Live } else { State::Stale });
                 while let Some(frame) = next(&mut projection, &moment, 0) {
                     follower.apply(&frame).unwrap();
                     let sent = Frame::Full(follower.board().unwrap().clone());
                     prop_assert_eq!(&sent, &parsed(projection.latest(), Variant::Full));
                     for (missed, old) in (0..).zip(boards_so_far.iter().rev()).skip(1) {
-                        let (mut laggard, recovery) = (BoardFollower::default(), parsed(projection.latest(), Variant::After { missed }));
-                        laggard.apply(old).and_then(|()| laggard.apply(&recovery)).unwrap();
+                        let mut laggard = BoardFollower::default();
+                        let catch_up = parsed(projection.latest(), Variant::After { missed });
+                        laggard.apply(old).and_then(|()| laggard.apply(&catch_up)).unwrap();
                         prop_assert_eq!(laggard.board(), follower.board());
-                        prop_assert!(frames != FrameKind::Full || matches!(recovery, Frame::Full(_)));
+                        prop_assert!(frames != FrameKind::Full || matches!(catch_up, Frame::Full(_)));
                     }
                     boards_so_far.push(sent);
                 }

@@ -10,12 +10,12 @@ pub const WINDOW: usize = 32 << 10;
 pub const FLUSH_MARK: [u8; 4] = [0, 0, 0xFF, 0xFF];
 
 thread_local! {
-    // The work is done once for every viewer, so the best level is the cheapest.
+    // A frame is compressed once for all viewers, so the best level is worth its time.
     static COMPRESSOR: RefCell<Compress> = RefCell::new(Compress::new(Compression::best(), false));
     static DECOMPRESSOR: RefCell<Decompress> = RefCell::new(Decompress::new(false));
 }
 
-/// Blocks that continue any stream whose output so far ends with `dictionary`.
+/// Returns blocks that continue any stream whose output so far ends with `dictionary`.
 pub fn compress(dictionary: &[u8], text: &[u8]) -> Vec<u8> {
     COMPRESSOR.with_borrow_mut(|compressor| {
         compressor.reset();
@@ -25,7 +25,7 @@ pub fn compress(dictionary: &[u8], text: &[u8]) -> Vec<u8> {
                 .set_dictionary(reachable)
                 .expect("a raw stream takes a dictionary after a reset");
         }
-        // Above deflate's worst case, so that one call finishes.
+        // The capacity is above deflate's worst case, so that one call finishes.
         let mut blocks = Vec::with_capacity(text.len() + text.len() / 4 + 64);
         compressor
             .compress_vec(text, &mut blocks, FlushCompress::Sync)
@@ -34,7 +34,7 @@ pub fn compress(dictionary: &[u8], text: &[u8]) -> Vec<u8> {
     })
 }
 
-/// A block that holds a short text as it is, which costs no compressor run.
+/// Returns a block that contains a short text uncompressed, which needs no run of the compressor.
 pub fn stored(text: &[u8]) -> Vec<u8> {
     let length = u16::try_from(text.len()).expect("only short texts are stored");
     [
@@ -46,7 +46,7 @@ pub fn stored(text: &[u8]) -> Vec<u8> {
     .concat()
 }
 
-/// Up to `limit` bytes of one message that was compressed on its own. `None` if it is not deflate.
+/// Returns up to `limit` bytes of one message that was compressed on its own, or `None` if it is not valid deflate.
 pub fn decompress(message: &[u8], limit: usize) -> Option<Vec<u8>> {
     DECOMPRESSOR.with_borrow_mut(|decompressor| {
         decompressor.reset(false);

@@ -1,6 +1,6 @@
 //! Chooses among a client's offers of permessage-deflate (RFC 7692).
 
-use super::Compression;
+use super::encoding::Compression;
 
 pub struct Agreement {
     pub compression: Compression,

@@ -1,7 +1,8 @@
-//! The start and end of an event stream's one gzip member. There is only one, since Chromium would ignore a second.
+//! The header and trailer of an event stream's gzip member. A stream has only one member, since Chromium would ignore a
+//! second.
 //!
-//! The end holds the CRC-32 and the length of all that a viewer was sent. A frame's own CRC is worked out once for all
-//! viewers, and each viewer's follows from it with one multiplication, whatever the frame's size.
+//! The trailer has the CRC-32 and the length of all that a viewer was sent. A frame's own CRC is worked out once for
+//! all viewers, and each viewer's follows from it with one multiplication, whatever the frame's size.
 
 pub const HEADER: [u8; 10] = [0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 0, 0xFF];
 /// An empty stored block that is marked as the last.
@@ -52,7 +53,7 @@ impl Checksum {
         self.length = self.length.wrapping_add(checksum_part.own.length);
     }
 
-    /// For a text that only this stream gets.
+    /// Appends a text that only this stream gets, and that therefore has no `ChecksumPart`.
     pub fn append_text(&mut self, text: &[u8]) {
         let mut hasher = crc32fast::Hasher::new_with_initial(self.crc);
         hasher.update(text);
@@ -62,7 +63,7 @@ impl Checksum {
         };
     }
 
-    /// The bytes that end a member whose text has this checksum.
+    /// Returns the bytes that end a member whose text has this checksum.
     pub fn trailer(self) -> Vec<u8> {
         [
             &LAST_BLOCK[..],

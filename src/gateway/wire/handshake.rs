@@ -9,13 +9,15 @@ use tokio_tungstenite::tungstenite::{
 };
 
 use super::{
-    Compression, Encoding, deflate, extensions,
+    deflate,
+    encoding::{Compression, Encoding},
+    extensions,
     gzip::{self, Checksum, ChecksumPart},
     sse, websocket,
 };
 use crate::{
     frame::{Bye, Frame},
-    gateway::Busy,
+    gateway::refusal::Busy,
 };
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,18 +39,18 @@ pub enum HandshakeError {
 #[derive(Default)]
 pub struct Preamble {
     pub bytes: Vec<u8>,
-    /// Covers the text of an event stream so far.
+    /// The checksum of an event stream's text so far.
     pub checksum: Checksum,
 }
 
 pub struct Handshake {
     pub encoding: Encoding,
-    /// Header lines of a WebSocket answer.
+    /// The header lines that accept a WebSocket.
     upgrade_headers: String,
 }
 
 impl Handshake {
-    /// WebSocket if the request asks for it, else SSE.
+    /// Agrees to a WebSocket if the request asks for one, and otherwise to SSE.
     pub fn new(
         version: Version,
         headers: &HeaderMap,
@@ -92,8 +94,11 @@ impl Handshake {
             .get(header::USER_AGENT)
             .and_then(|value| value.to_str().ok())
             .unwrap_or_default();
-        let agreement = extensions::negotiate(items(headers, header::SEC_WEBSOCKET_EXTENSIONS))
-            .filter(|_| may_compress && !extensions::has_broken_compression(user_agent));
+        let agreement = if may_compress && !extensions::has_broken_compression(user_agent) {
+            extensions::negotiate(items(headers, header::SEC_WEBSOCKET_EXTENSIONS))
+        } else {
+            None
+        };
         let mut upgrade_headers = format!("sec-websocket-accept: {}\r\n", derive_accept_key(key));
         if let Some(agreement) = &agreement {
             upgrade_headers.extend(["sec-websocket-extensions: ", &agreement.answer, "\r\n"]);
@@ -105,7 +110,8 @@ impl Handshake {
         })
     }
 
-    /// A plain `EventSource` that loses the stream returns after `retry_ms`.
+    /// Returns the response up to the first frame. It tells a plain `EventSource` that loses the stream to reconnect
+    /// after `retry_ms`.
     pub fn preamble(&self, retry_ms: u64) -> Preamble {
         match self.encoding {
             Encoding::WebSocket(_) => Preamble {
@@ -128,8 +134,10 @@ impl Handshake {
         }
     }
 
-    /// A whole response that says when to come back. A page cannot see why a handshake was refused, and an
-    /// `EventSource` never retries one, so the connection is accepted first.
+    /// Returns a whole response that refuses the viewer and says when to come back.
+    ///
+    /// The connection is accepted first, because a page cannot see why a handshake was refused, and an `EventSource`
+    /// never retries after that.
     pub fn refusal_response(&self, busy: Busy, retry_ms: u64) -> Vec<u8> {
         let preamble = self.preamble(retry_ms);
         [
@@ -148,8 +156,8 @@ impl Handshake {
     }
 }
 
-/// `bye` and the end of the stream. It refers to no earlier frame, so it may follow any. A gzip stream needs the
-/// `checksum` of all that came before.
+/// Returns a `bye` frame and the end of the stream. It refers to no earlier frame, so it may follow any. A gzip stream
+/// needs the `checksum` of all that came before.
 pub fn bye_and_close(
     encoding: Encoding,
     mut checksum: Checksum,
@@ -223,7 +231,7 @@ pub fn accepts_gzip(headers: &HeaderMap) -> bool {
     })
 }
 
-/// The items of a comma-separated header, over all of its lines.
+/// Returns the items of a comma-separated header, over all of its lines.
 fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
     let lines = headers
         .get_all(name)

@@ -9,7 +9,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::{
 
 use super::deflate;
 
-/// Per message, both as sent and after decompression.
+/// The limit applies to each message, both as sent and after decompression.
 const MAX_MESSAGE: usize = 4096;
 const MAX_CONTROL_PAYLOAD: u64 = 125;
 
@@ -19,15 +19,15 @@ pub enum Received {
     Pong(Vec<u8>),
     /// Part or all of a message.
     Data,
-    /// The client closed, or broke a rule. Either way this is the close frame to answer with.
+    /// The client closed, or broke a rule. The fields are the code and reason of the close frame to answer with.
     End(Option<CloseCode>, &'static str),
 }
 
-/// The ends of frames and messages that are still on their way.
+/// Keeps the start of a frame or a message until the rest has arrived.
 #[derive(Default)]
 pub struct Inbound {
     unread: Vec<u8>,
-    /// How much of `unread` is done with.
+    /// How many bytes at the start of `unread` have been parsed.
     consumed: usize,
     message: Option<Message>,
 }
@@ -56,12 +56,12 @@ impl Inbound {
         self.unread.extend_from_slice(bytes);
     }
 
-    /// Nothing is half-read, so the connection need not keep this.
+    /// Returns true if nothing is half-read, so that the connection need not keep this value.
     pub fn is_idle(&self) -> bool {
         self.unread.is_empty() && self.message.is_none()
     }
 
-    /// The next whole frame. Do not go on after `End`.
+    /// Returns the next whole frame. Do not call it again after `End`.
     pub fn next(&mut self, may_be_compressed: bool) -> Option<Received> {
         let received = self
             .frame(may_be_compressed)
@@ -110,7 +110,9 @@ impl Inbound {
                     payload: Vec::new(),
                 };
                 self.message.get_or_insert(first).payload.extend(payload);
-                if let Some(message) = self.message.take_if(|_| header.is_final) {
+                if header.is_final
+                    && let Some(message) = self.message.take()
+                {
                     message.check()?;
                 }
                 Received::Data
@@ -118,7 +120,8 @@ impl Inbound {
         }))
     }
 
-    /// Everything that the header alone shows, so that a frame too large is refused before its payload arrives.
+    /// Checks all that the header alone shows, so that a frame which is too large is refused before its payload
+    /// arrives.
     fn check(
         &self,
         header: &FrameHeader,
@@ -193,7 +196,8 @@ mod tests {
     use crate::testing::seeded;
 
     fn read_in_pieces(bytes: &[u8], piece: usize) -> Vec<Received> {
-        let (mut inbound, mut all) = (Inbound::default(), Vec::new());
+        let mut inbound = Inbound::default();
+        let mut all = Vec::new();
         for piece in bytes.chunks(piece) {
             inbound.push(piece);
             while let Some(received) = inbound.next(true) {

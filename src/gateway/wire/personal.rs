@@ -1,8 +1,8 @@
 //! Frames that only one viewer gets. They are not compressed, since that would cost a compressor run for each viewer.
 
-use super::{Checksum, Encoding, deflate, sse, websocket};
+use super::{deflate, encoding::Encoding, gzip::Checksum, sse, websocket};
 
-/// The most that one stored block of deflate holds.
+/// The most bytes that one uncompressed block of deflate can have.
 const LONGEST_STORED_BLOCK: usize = u16::MAX as usize;
 
 /// Appends a frame to what a viewer is about to be sent.
@@ -31,8 +31,8 @@ pub fn append_personal(
     }
 }
 
-/// On a gzip stream a personal frame comes between the shared ones in the viewer's dictionary. On a WebSocket an
-/// uncompressed message passes the decoder by.
+/// Returns true for a gzip stream, where a personal frame enters the viewer's dictionary between the shared ones. On a
+/// WebSocket, an uncompressed message bypasses the decompressor.
 pub fn personal_frames_reset_the_dictionary(encoding: Encoding) -> bool {
     matches!(encoding, Encoding::Sse { gzip: true, .. })
 }

@@ -6,7 +6,7 @@ pub const HEADERS: [(&str, &str); 5] = [
     ("content-type", "text/event-stream"),
     ("cache-control", "no-store, no-transform"),
     ("vary", "accept-encoding"),
-    // Without it nginx holds frames back until its buffer fills.
+    // Without this header nginx buffers frames until its buffer is full.
     ("x-accel-buffering", "no"),
     ("access-control-allow-origin", "*"),
 ];
@@ -20,7 +20,7 @@ pub fn retry(wait_ms: u64) -> Vec<u8> {
     format!("retry: {wait_ms}\n\n").into_bytes()
 }
 
-/// An empty body ends the response.
+/// Returns one chunk of a chunked response. An empty body ends the response.
 pub fn chunk(body: &[u8]) -> Vec<u8> {
     let mut chunk = Vec::with_capacity(body.len() + 10);
     append_chunk(&mut chunk, body);

@@ -1,7 +1,8 @@
 //! A TLS session after its handshake: rustls's two record ciphers and their counters, and nothing else.
 //!
-//! A whole rustls connection keeps 8 KB that a parked viewer has no use for. What is given up is a change of keys:
-//! a client that asks for one, or a key that is worn out, ends the connection, and the viewer makes a new one.
+//! A whole rustls connection keeps 8 KB that a parked viewer has no use for. The price is that keys cannot be changed.
+//! If a client asks for new keys, or a key reaches its limit of records, the connection ends and the viewer makes a new
+//! one.
 
 use std::io::{self, ErrorKind};
 
@@ -14,9 +15,10 @@ use rustls::{
 
 pub const MAX_PLAINTEXT: usize = 16 << 10;
 const HEADER: usize = 5;
-/// RFC 5246, section 6.2.3.
+/// This limit is from RFC 5246, section 6.2.3.
 const MAX_CIPHERTEXT: usize = MAX_PLAINTEXT + 2048;
-/// They cost work and count against no rate, since they carry no frame.
+/// Empty records in a row are limited, because they cost work and carry no frame that would count against the rate of
+/// input.
 const MAX_EMPTY_RECORDS: u8 = 32;
 const CLOSE_NOTIFY: [u8; 2] = [1, 0];
 
@@ -32,7 +34,7 @@ pub struct Session {
     unread: Vec<u8>,
 }
 
-/// The length, header included, of the record that `bytes` begin with, once its header is there.
+/// Returns the length of the record that `bytes` begin with, including its header, once that header is complete.
 pub fn record_length(bytes: &[u8]) -> Option<usize> {
     let &[.., high, low] = bytes.first_chunk::<HEADER>()?;
     Some(HEADER + usize::from(u16::from_be_bytes([high, low])))
@@ -57,7 +59,8 @@ fn plain(typ: ContentType, text: &[u8]) -> OutboundPlainMessage<'_> {
 }
 
 impl Session {
-    /// `connection` must have sent all that it had to. `unread` is the part of a record that it has been given.
+    /// Takes the keys from `connection`, which must have nothing left to send. `unread` is the incomplete record that
+    /// it has been given, if any.
     pub fn take_over(connection: ServerConnection, unread: Vec<u8>) -> io::Result<Self> {
         let suite = connection
             .negotiated_cipher_suite()
@@ -104,7 +107,7 @@ impl Session {
         })
     }
 
-    /// One record, of up to [`MAX_PLAINTEXT`] bytes. Each must be sent, in order.
+    /// Encrypts up to [`MAX_PLAINTEXT`] bytes into one record. Every record must be sent, in order.
     pub fn seal(&mut self, text: &[u8]) -> io::Result<Vec<u8>> {
         self.seal_as(ContentType::ApplicationData, text)
     }
@@ -126,11 +129,12 @@ impl Session {
             .encode())
     }
 
-    /// The text of the records that `bytes` complete, and whether the session goes on after it.
+    /// Decrypts the records that `bytes` complete. Returns their text, and true if the session is still open.
     pub fn open(&mut self, bytes: &[u8]) -> (Vec<u8>, bool) {
         let mut records = std::mem::take(&mut self.unread);
         records.extend_from_slice(bytes);
-        let (mut text, mut rest) = (Vec::new(), &mut records[..]);
+        let mut text = Vec::new();
+        let mut rest = &mut records[..];
         while let Some(length) = record_length(rest) {
             if length > HEADER + MAX_CIPHERTEXT {
                 return (text, false);
@@ -149,7 +153,8 @@ impl Session {
         (text, true)
     }
 
-    /// `None` for anything but authentic data: an alert, a change of keys, or a forgery.
+    /// Decrypts one record. Returns `None` for anything but authentic data, such as an alert, a change of keys or a
+    /// forgery.
     fn open_record<'a>(&mut self, record: &'a mut [u8]) -> Option<&'a [u8]> {
         let (&mut [typ, major, minor, ..], payload) = record.split_first_chunk_mut::<HEADER>()?;
         let sealed = InboundOpaqueMessage::new(

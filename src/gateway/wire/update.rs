@@ -1,21 +1,25 @@
-//! What a view has to say at one time: the step for viewers that are in step, and a frame for each that is not.
+//! One update of a view: the frame for viewers that have the update before it, and catch-up frames for those that do
+//! not.
 
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use super::{Checksum, EncodedFrame, Encoding, ViewState};
+use super::{
+    catch_up_frame::CatchUpFrame, encoded_frame::EncodedFrame, encoding::Encoding, gzip::Checksum,
+    view_state::ViewState,
+};
 use crate::frame::{Snapshot, Version};
 
 /// How many updates a viewer may have missed and still get a diff. Without such diffs, a link too slow to take a
 /// full frame within a tick would be behind again after each one, and never get anything else.
-const MERGED: usize = 8;
+const MAX_MERGED_UPDATES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Variant {
     /// The whole board, for a newcomer. It is not part of the chain.
     Full,
-    /// The step itself, for a viewer that has just received the last `streak` steps.
+    /// The update's own frame, for a viewer that has just received the `streak` frames before it.
     Next { streak: u8 },
     /// One frame for a viewer that `missed` the updates before this one. It is not part of the chain either.
     After { missed: u32 },
@@ -24,15 +28,16 @@ pub enum Variant {
 pub struct Update {
     /// Counts a view's updates, wrapping around.
     pub number: u32,
-    /// Nobody is in step with a view's first update, so that has none.
+    /// The frame that leads here from the update before. A view's first update has none.
     encoded: Option<Arc<EncodedFrame>>,
-    /// How many of the steps before it in its chain this view has sent. A step that another view made may follow others.
+    /// How many of the frames before this one in its chain this view has sent. A frame that another view made may
+    /// follow frames that this one never sent.
     chained: u8,
     board: ViewState,
-    /// The boards before this one that only diffs separate from it, newest first.
+    /// The earlier boards from which a diff can lead to this one, the newest first.
     earlier_boards: Vec<(Version, Arc<Snapshot>)>,
-    /// The whole board, and then a merged diff for each distance.
-    catch_up_frames: [OnceLock<Box<EncodedFrame>>; 1 + MERGED],
+    /// The whole board, and then a merged diff for each number of missed updates.
+    catch_up_frames: [OnceLock<Box<CatchUpFrame>>; 1 + MAX_MERGED_UPDATES],
 }
 
 impl Update {
@@ -47,12 +52,12 @@ impl Update {
         }
     }
 
-    /// `encoded` leads to `board`, and `is_full` says whether it does so by replacing the viewer's.
+    /// Returns the next update, whose frame `encoded` leads to `board`. `is_full` is true if that is a full frame.
     pub fn followed_by(&self, encoded: Arc<EncodedFrame>, is_full: bool, board: ViewState) -> Self {
         let is_same_status =
             (board.state, board.around_me) == (self.board.state, self.board.around_me);
         let mergeable = if is_same_status && !is_full {
-            1 + MERGED
+            1 + MAX_MERGED_UPDATES
         } else {
             0
         };
@@ -88,44 +93,64 @@ impl Update {
         self.encoded.as_deref()
     }
 
-    /// The frame for a viewer, and how many of the frames before it that viewer has.
-    fn frame(&self, variant: Variant) -> (&EncodedFrame, u8) {
-        let missed = match (variant, &self.encoded) {
-            (Variant::Next { streak }, Some(encoded)) => {
-                return (encoded, streak.min(self.chained));
-            }
-            (Variant::After { missed }, _) => missed as usize,
-            (Variant::Full | Variant::Next { .. }, _) => usize::MAX,
+    /// Returns the update's own frame if `variant` calls for it, with how many earlier frames of its chain the viewer has.
+    fn chained_frame(&self, variant: Variant) -> Option<(&EncodedFrame, u8)> {
+        match variant {
+            Variant::Next { streak } => Some((self.encoded()?, streak.min(self.chained))),
+            Variant::Full | Variant::After { .. } => None,
+        }
+    }
+
+    /// Returns the frame for a viewer that cannot use the update's own, and a function that writes its JSON.
+    fn catch_up_frame(&self, variant: Variant) -> (&CatchUpFrame, impl FnOnce() -> Vec<u8>) {
+        let missed = match variant {
+            Variant::After { missed } => missed as usize,
+            Variant::Full | Variant::Next { .. } => 0,
         };
-        let base_board = self
-            .earlier_boards
-            .get(missed)
-            .filter(|(version, _)| missed > 0 && *version < self.board.version);
-        let catch_up = self.catch_up_frames[base_board.map_or(0, |_| missed)].get_or_init(|| {
-            let frame = base_board.map_or_else(
-                || self.board.full_frame(),
-                |(base, old)| self.board.frame_since(*base, old),
-            );
-            Box::new(EncodedFrame::new(&frame, None))
-        });
-        (catch_up, 0)
+        let base = match self.earlier_boards.get(missed) {
+            Some((version, old)) if missed > 0 && *version < self.board.version => {
+                Some((*version, old))
+            }
+            _ => None,
+        };
+        let to_json = move || match base {
+            Some((version, old)) => self.board.frame_since(version, old).to_json(),
+            None => self.board.full_frame().to_json(),
+        };
+        let index = if base.is_some() { missed } else { 0 };
+        (
+            self.catch_up_frames[index].get_or_init(Box::default),
+            to_json,
+        )
     }
 
     pub fn json(&self, variant: Variant) -> &Bytes {
-        self.frame(variant).0.json()
-    }
-
-    /// What to write to the socket. `with_ping` has no effect on SSE.
-    pub fn bytes(&self, encoding: Encoding, variant: Variant, with_ping: bool) -> &Bytes {
-        let (encoded, streak) = self.frame(variant);
-        encoded.bytes(encoding, streak, with_ping)
-    }
-
-    /// Accounts for a frame that a viewer has been sent. Only a gzip stream has a checksum.
-    pub fn add_to_checksum(&self, checksum: &mut Checksum, encoding: Encoding, variant: Variant) {
-        if let Encoding::Sse { gzip: true, .. } = encoding {
-            checksum.append(self.frame(variant).0.checksum_part());
+        if let Some((frame, _)) = self.chained_frame(variant) {
+            return frame.json();
         }
+        let (frame, to_json) = self.catch_up_frame(variant);
+        frame.json(to_json)
+    }
+
+    /// Returns the bytes to write to the socket. `with_ping` has no effect on SSE.
+    pub fn bytes(&self, encoding: Encoding, variant: Variant, with_ping: bool) -> &Bytes {
+        if let Some((frame, streak)) = self.chained_frame(variant) {
+            return frame.bytes(encoding, streak, with_ping);
+        }
+        let (frame, to_json) = self.catch_up_frame(variant);
+        frame.bytes(encoding, with_ping, to_json)
+    }
+
+    /// Adds a frame that a viewer has been sent to the viewer's checksum. Only a gzip stream has one.
+    pub fn add_to_checksum(&self, checksum: &mut Checksum, encoding: Encoding, variant: Variant) {
+        if !matches!(encoding, Encoding::Sse { gzip: true, .. }) {
+            return;
+        }
+        if let Some((frame, _)) = self.chained_frame(variant) {
+            return checksum.append(frame.checksum_part());
+        }
+        let (frame, to_json) = self.catch_up_frame(variant);
+        checksum.append(frame.checksum_part(to_json));
     }
 }
 
@@ -137,7 +162,7 @@ mod tests {
     use super::*;
     use crate::{
         frame::{Header, State},
-        gateway::wire::{Compression, FrameKind, deflate},
+        gateway::wire::{deflate, encoding::Compression, view_state::FrameKind},
         testing::{header, seeded},
     };
 
@@ -160,7 +185,8 @@ mod tests {
             version: Version(1),
             rows: Vec::new(),
         });
-        let (frames, state) = (FrameKind::Full, State::Live);
+        let frames = FrameKind::Full;
+        let state = State::Live;
         ViewState {
             snapshot,
             version: Version(1),
@@ -224,7 +250,7 @@ mod tests {
                     let json = text.strip_prefix(b"data: ").unwrap_or(&text).trim_ascii_end();
                     prop_assert_eq!(json, &update.json(variant)[..]);
                 }
-                // Now and then the step is another view's, which had said something else before.
+                // Now and then the frame is another view's, which had sent something else before it.
                 let foreign = EncodedFrame::new(&frame(random.usize(..longest), &mut random).full_frame(), update.encoded());
                 let previous = if random.u8(..40) == 0 { Some(&foreign) } else { update.encoded() };
                 let encoded = EncodedFrame::new(&frame(random.usize(..longest), &mut random).full_frame(), previous);

@@ -19,7 +19,8 @@ pub enum FrameKind {
 #[derive(Clone)]
 pub struct ViewState {
     pub snapshot: Arc<Snapshot>,
-    /// It is above the snapshot's own where that would not be above the last one sent.
+    /// The version that viewers are told. It is higher than the snapshot's own if that is not higher than the last one
+    /// sent.
     pub version: Version,
     pub limit: usize,
     pub frames: FrameKind,
@@ -61,9 +62,10 @@ impl ViewState {
         })
     }
 
-    /// The frame for a viewer that holds `old`, a board with the same header, as version `base`.
+    /// Returns the frame for a viewer that has `old` as version `base`. That board must have the same header.
     pub fn frame_since(&self, base: Version, old: &Snapshot) -> Frame {
-        let (old_rows, version) = (old.top(self.limit), self.version);
+        let old_rows = old.top(self.limit);
+        let version = self.version;
         let diff = || Diff::between(old_rows, self.rows(), self.limit);
         match self.frames {
             FrameKind::Full => self.full_frame(),

@@ -7,7 +7,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::{
 
 use super::deflate::FLUSH_MARK;
 
-/// Tells the answer to our ping from a pong that a client sends unasked.
+/// This payload distinguishes the answer to our ping from a pong that a client sends unasked.
 pub const PING_PAYLOAD: &[u8] = b"g";
 
 fn append_frame(out: &mut Vec<u8>, opcode: OpCode, is_compressed: bool, payload: &[u8]) {

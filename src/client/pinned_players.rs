@@ -28,7 +28,7 @@ enum LastFrame {
 pub struct PinnedPlayers(Vec<Option<LastFrame>>);
 
 impl PinnedPlayers {
-    /// Frames of other kinds are passed over.
+    /// Applies a frame about a followed player, and ignores any other frame.
     pub fn apply(&mut self, frame: &Frame) -> Result<(), InvalidAroundFrame> {
         let (player, known) = match frame {
             Frame::Around(whole) => (whole.player, LastFrame::Sent(whole.clone())),
@@ -99,8 +99,10 @@ impl PinnedPlayers {
         })
     }
 
-    /// `None` until the first frame about the player, and between a frame of the board and the one that it makes due.
-    /// Rows that come from the viewer's own board always have a `place`.
+    /// Returns where a followed player stands. Rows that come from the viewer's own board always have a `place`.
+    ///
+    /// It returns `None` before the first frame about the player. It also does so when the player has just left the
+    /// viewer's board, until the frame that says where they went.
     pub fn get(&self, player: usize, board: &FullFrame) -> Option<Surroundings> {
         match self.0.get(player)?.as_ref()? {
             LastFrame::Sent(AroundFrame {

@@ -1,6 +1,6 @@
 //! Lets the views of one board that differ only in their delay share each frame's bytes.
 //!
-//! Such a view says what a less delayed one said a while ago. A crowd picks hundreds of delays, and compressing each
+//! Such a view sends what a less delayed one sent a while ago. A crowd picks hundreds of delays, and compressing each
 //! frame again for each of them would cost more than sending it to everyone.
 
 use std::{
@@ -11,15 +11,13 @@ use std::{
 
 use parking_lot::Mutex;
 
+use super::encoded_frame::EncodedFrame;
 use crate::{
     frame::{Snapshot, StatusFrame, Version},
-    gateway::{
-        clock::{Millis, millis},
-        wire::EncodedFrame,
-    },
+    gateway::clock::{Millis, millis},
 };
 
-/// A view that runs a little late still finds its steps.
+/// With this margin, a view that runs a little late still finds its frames.
 const KEPT_BEYOND_THE_DELAY: Millis = 3000;
 
 /// All that a frame's text depends on, among views with the same board, limit and kind of frames.
@@ -34,7 +32,7 @@ pub enum FrameInputs {
 }
 
 impl FrameInputs {
-    /// Two causes with the same key differ only if a ruling has changed a past board, or the shed level has changed.
+    /// Inputs with the same key differ only if a ruling has changed a past board, or the shed level has changed.
     fn key(&self) -> (Version, u64) {
         match self {
             Self::Change { base, new, .. } => (new.version, base.0),
@@ -46,7 +44,8 @@ impl FrameInputs {
 #[derive(Default)]
 struct Cache {
     frames: HashMap<(Version, u64), (FrameInputs, Arc<EncodedFrame>)>,
-    /// By when each was live. Views with all kinds of delays make steps, so these do not come in order.
+    /// The keys, ordered by when each frame was live. Views with all kinds of delays add frames, so they do not arrive
+    /// in that order.
     oldest_first: BTreeSet<(Millis, (Version, u64))>,
     longest_delay: Millis,
 }
@@ -69,7 +68,8 @@ impl SharedFrames {
             .map(|(_, encoded)| encoded.clone())
     }
 
-    /// `delay` is that of the view that made the step. Only views with a longer one can still use it.
+    /// Keeps a frame for other views. `delay` is that of the view that made it, since only views with a longer one can
+    /// still use it.
     pub fn offer(
         self: &Arc<Self>,
         inputs: FrameInputs,
@@ -100,7 +100,7 @@ mod tests {
     use crate::frame::{Frame, State};
 
     #[test]
-    fn a_step_is_dropped_when_no_delay_reaches_it_whatever_the_order_of_offers() {
+    fn a_frame_is_dropped_when_no_delay_reaches_it_whatever_the_order_of_offers() {
         let frames = Arc::new(SharedFrames::default());
         let _another_view = frames.clone();
         frames.keep_for(Duration::from_secs(300));
