@@ -3,4 +3,7 @@
 mod faults;
 mod others;
 mod run;
+#[allow(dead_code, reason = "these tests need no stopwatch")]
+#[path = "../../../tests/common/stalls.rs"]
+mod stalls;
 mod support;

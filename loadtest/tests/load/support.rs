@@ -3,13 +3,16 @@ use std::{sync::Arc, time::Duration};
 use grandstand::{
     board::{Rules, Standing},
     cli::{Node, Setup},
-    gateway::Limits,
+    gateway::{Limits, clock::unix_ms},
     net::Certificates,
     source::{MemoryRanking, Source},
 };
 use serde_json::Value;
 use tokio::process::Command;
 
+use crate::stalls;
+
+const TICK: Duration = Duration::from_millis(50);
 pub const STREAM: &str = "/v2/boards/g/m/current";
 
 /// A gateway whose board of 300 changes every tick.
@@ -34,7 +37,7 @@ pub fn gateway(adjust: impl FnOnce(Setup) -> Setup) -> Node {
     });
     Node::start(adjust(Setup::new(
         [source],
-        Duration::from_millis(50),
+        TICK,
         Limits::for_descriptors(1000),
     )))
     .unwrap()
@@ -89,7 +92,27 @@ pub async fn load(arguments: &str) -> Outcome {
     load_after("true", arguments).await
 }
 
+/// Runs the program after a shell command.
+///
+/// A board turns stale when the machine stalls for two ticks. A run that fails because it ended just then is repeated.
 pub async fn load_after(shell: &str, arguments: &str) -> Outcome {
+    stalls::watch();
+    for _ in 0..2 {
+        let outcome = load_once(shell, arguments).await;
+        let now_ms = unix_ms();
+        let has_stalled = stalls::stalled_between(now_ms - 1000..now_ms) >= 2 * TICK;
+        let is_stale = outcome
+            .failure
+            .iter()
+            .any(|failure| failure.contains("stale board"));
+        if !(is_stale && has_stalled) {
+            return outcome;
+        }
+    }
+    load_once(shell, arguments).await
+}
+
+async fn load_once(shell: &str, arguments: &str) -> Outcome {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut command = Command::new("sh");
     command.args([
