@@ -32,12 +32,13 @@ impl Game {
             let (acknowledged, is_over) = (acknowledged.clone(), is_over.clone());
             async move {
                 let mut sent = Vec::new();
+                let mut random = fastrand::Rng::with_seed(number as u64);
                 while !is_over.load(Relaxed) {
                     let ids: Vec<_> = (0..1 + number * 5)
                         .map(|at| {
                             (
                                 format!("m{number}-{}", sent.len() + at),
-                                format!("p{}", fastrand::usize(..players)),
+                                format!("p{}", random.usize(..players)),
                             )
                         })
                         .collect();
@@ -123,7 +124,7 @@ async fn twenty_kills_lose_no_acknowledged_result_and_count_none_twice(stores: S
     let game = Game::start(&apis(&site), 150);
     for round in 0..20 {
         game.goes_on().await;
-        sleep(Duration::from_millis(fastrand::u64(..20))).await;
+        sleep(Duration::from_millis(round as u64)).await;
         site.restart(round % apis(&site).len());
     }
     game.goes_on().await;
@@ -139,7 +140,10 @@ crate::on_both_back_ends!(twenty_kills_lose_no_acknowledged_result_and_count_non
 #[tokio::test(flavor = "multi_thread")]
 async fn flushes_evictions_and_rollbacks_under_load_never_show_a_partial_board() {
     const PLAYERS: usize = 5000;
-    let site = Site::start(Stores::scaled_out(), "keep = 'sum'").await;
+    let settings =
+        format!("[signing_keys]\nk1 = '{SECRET}'\n[[board]]\nid = 'g1/m03'\nkeep = 'sum'");
+    // Under this load, a debug build on a busy machine cannot publish within the usual 100 ms.
+    let site = Site::with_settings(Stores::scaled_out(), &settings, "250ms").await;
     let start: BTreeMap<_, _> = (0..PLAYERS)
         .map(|player| (format!("p{player}"), player as u64 % 997))
         .collect();

@@ -250,6 +250,12 @@ async fn a_thousand_boards_share_a_few_connections() {
     let service = Service::start(&format!("--redis {} --tick 5s", redis.url()), &boards);
     let mut viewers = Vec::new();
     for number in 0..1000 {
+        // A viewer of a board that has not been published yet would be sent away.
+        let top = format!("/v2/games/g/modes/m{number}/seasons/current/top?limit=1");
+        eventually("the board is published", async || {
+            service.get(&top).await.status == 200
+        })
+        .await;
         viewers.push(service.spectator(&format!("g/m{number}/current")).await);
     }
     redis.send(
