@@ -17,7 +17,8 @@ use super::{
 use crate::net::{Activity, ConnectionHandle};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(20);
-/// An admin's body up to this size needs no budget, so that a freeze or a ban is never refused because of sheets.
+/// An admin's body up to this size needs no budget, so that a freeze or a ban is never refused
+/// because of sheets.
 const SMALL_ADMIN_BODY: usize = 64 << 10;
 /// A larger body is charged at least this much, which limits how many admin connections can be
 /// waiting with one.

@@ -12,8 +12,8 @@ use super::{
     problem::Problem,
 };
 
-/// Whether `/readyz` succeeds. Only a shutdown makes it fail. If losing a store did too, a load balancer would drop
-/// every viewer at once.
+/// Whether `/readyz` succeeds. Only a shutdown makes it fail. If losing a store did too, a load
+/// balancer would drop every viewer at once.
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<AtomicBool>);
 

@@ -1,9 +1,10 @@
-//! Checks a query against a table of its parameters. `/openapi.json` is written from the same table.
+//! Checks a query against a table of its parameters. `/openapi.json` is written from the same
+//! table.
 //!
-//! `url` does the decoding. The checks are not derived with serde, because a query must refuse a mistyped `delay` and
-//! yet ignore a cache buster such as `_=123`. In a trial, `serde_html_form` refused both with `deny_unknown_fields` and
-//! ignored both without it, and it read an empty `delay=` as no delay. `serde_urlencoded`, which axum uses, could not
-//! read a repeated `player`.
+//! `url` does the decoding. The checks are not derived with serde, because a query must refuse a
+//! mistyped `delay` and yet ignore a cache buster such as `_=123`. In a trial, `serde_html_form`
+//! refused both with `deny_unknown_fields` and ignored both without it, and it read an empty
+//! `delay=` as no delay. `serde_urlencoded`, which axum uses, could not read a repeated `player`.
 
 use std::{borrow::Cow, time::Duration};
 

@@ -177,7 +177,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_trickle_gives_way_before_an_older_upload_that_makes_progress() {
+    fn a_trickle_is_evicted_before_an_older_upload_that_makes_progress() {
         let address = IpAddr::from([192, 0, 2, 1]);
         let uploads = Uploads::new(3 * OVERHEAD);
         let (mut steady, mut steady_evicted) = uploads.begin(address);

@@ -8,7 +8,8 @@ use url::Url;
 )]
 pub struct InvalidAddress;
 
-/// A stream's address stays as it is. A page's link becomes the WebSocket address of the stream that it shows.
+/// A stream's address stays as it is. A page's link becomes the WebSocket address of the stream
+/// that it shows.
 pub fn stream_url(text: &str) -> Result<Url, InvalidAddress> {
     let mut url = Url::parse(text).map_err(|_| InvalidAddress)?;
     if !["http", "https", "ws", "wss"].contains(&url.scheme()) {

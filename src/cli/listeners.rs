@@ -1,4 +1,5 @@
-//! The sockets that `serve` listens on. They are bound first, so that a taken port fails before anything else starts.
+//! The sockets that `serve` listens on. They are bound first, so that a taken port fails before
+//! anything else starts.
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
@@ -178,7 +179,8 @@ pub fn browsable_address(mut address: SocketAddr) -> SocketAddr {
     address
 }
 
-/// Lets the process open as many files as it is allowed to, and returns that number. Each viewer takes one.
+/// Lets the process open as many files as it is allowed to, and returns that number. Each viewer
+/// takes one.
 pub fn raise_descriptor_limit() -> anyhow::Result<u64> {
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")
 }

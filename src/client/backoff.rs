@@ -1,5 +1,5 @@
-//! Decides when to reconnect. `web/client/backoff.js` does the same, so that a load test behaves like a crowd of
-//! browsers.
+//! Decides when to reconnect. `web/client/backoff.js` does the same, so that a load test behaves
+//! like a crowd of browsers.
 
 use std::time::Duration;
 
@@ -16,10 +16,11 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// Returns the wait that the server asked for. Without one, it returns a random `fraction` (0 to 1) of a limit that
-    /// doubles with each failure.
+    /// Returns the wait that the server asked for. Without one, it returns a random `fraction` (0
+    /// to 1) of a limit that doubles with each failure.
     pub fn wait(&mut self, lasted: Duration, hint_ms: Option<u64>, fraction: f64) -> Duration {
-        // A server that gives a hint is working, and a deploy may send a viewer on several times in a row.
+        // A server that gives a hint is working, and a deploy may send a viewer on several times in
+        // a row.
         if lasted >= STABLE_AFTER || hint_ms.is_some() {
             self.failures = 0;
         }

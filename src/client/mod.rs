@@ -1,4 +1,5 @@
-//! The viewer's side of the stream, for `grandstand watch`, the load tester and tests. Only `spectator` does I/O.
+//! The viewer's side of the stream, for `grandstand watch`, the load tester and tests. Only
+//! `spectator` does I/O.
 
 mod address;
 mod backoff;

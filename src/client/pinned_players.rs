@@ -99,10 +99,11 @@ impl PinnedPlayers {
         })
     }
 
-    /// Returns where a followed player stands. Rows that come from the viewer's own board always have a `place`.
+    /// Returns where a followed player stands. Rows that come from the viewer's own board always
+    /// have a `place`.
     ///
-    /// It returns `None` before the first frame about the player. It also does so when the player has just left the
-    /// viewer's board, until the frame that says where they went.
+    /// It returns `None` before the first frame about the player. It also does so when the player
+    /// has just left the viewer's board, until the frame that says where they went.
     pub fn get(&self, player: usize, board: &FullFrame) -> Option<Surroundings> {
         match self.0.get(player)?.as_ref()? {
             LastFrame::Sent(AroundFrame {

@@ -1,5 +1,5 @@
-//! The canary writes a score to a hidden board and reads it back as a viewer. If any part of the path stops, the
-//! measured delay keeps growing.
+//! The canary writes a score to a hidden board and reads it back as a viewer. If any part of the
+//! path stops, the measured delay keeps growing.
 //!
 //! Each score is the time at which it was due to be written, so a failed write counts as delay too.
 
@@ -26,17 +26,19 @@ use crate::{
 /// This is not a multiple of any usual tick, so that writes fall at every point within a tick.
 const WRITE_EVERY: Millis = 2300;
 const REPORT_EVERY: Duration = Duration::from_millis(200);
-/// Each process that ends leaves its member in the set, so the oldest members beyond this many are removed.
+/// Each process that ends leaves its member in the set, so the oldest members beyond this many are
+/// removed.
 const MAX_MEMBERS: i64 = 50;
 
 pub fn board_id() -> BoardId {
     "grandstand/canary".parse().expect("the id is valid")
 }
 
-/// Starts writing scores, and watching for them at each of `sites`. Returns the board, which the caller must announce
-/// and publish.
+/// Starts writing scores, and watching for them at each of `sites`. Returns the board, which the
+/// caller must announce and publish.
 ///
-/// `redis` is the frame log's. The canary cannot use `source_redis`, which Grandstand never writes to.
+/// `redis` is the frame log's. The canary cannot use `source_redis`, which Grandstand never writes
+/// to.
 pub fn start(
     sites: &[Url],
     redis: Option<&RedisUrl>,
@@ -115,7 +117,8 @@ struct Receipt {
 }
 
 impl Receipt {
-    /// Returns how long this score took, or how long the next one has been on its way if that is longer.
+    /// Returns how long this score took, or how long the next one has been on its way if that is
+    /// longer.
     fn delay(self, now: Millis) -> Millis {
         self.took.max(now - (self.due_at + WRITE_EVERY))
     }
@@ -125,7 +128,8 @@ impl Receipt {
 struct Canary {
     member: String,
     began_at: Millis,
-    /// Scores are Unix times, so that running processes rank above those that have ended. This converts to them.
+    /// Scores are Unix times, so that running processes rank above those that have ended. This
+    /// converts to them.
     unix_offset: Millis,
 }
 
@@ -176,7 +180,8 @@ impl Canary {
         };
         let mut last_cause = None;
         let mut log_failure = |cause: &str| {
-            // Failures at the start are expected, because gateways may not be up or know the board yet.
+            // Failures at the start are expected, because gateways may not be up or know the board
+            // yet.
             let is_late = receipt.lock().delay(clock::now()) > 2 * WRITE_EVERY;
             if is_late && last_cause.as_deref() != Some(cause) {
                 tracing::warn!("canary: cannot watch {name}: {}", printable(cause));

@@ -14,7 +14,8 @@ use crate::{
 };
 
 const REFRESH_EVERY: Duration = Duration::from_secs(1);
-/// A flush or a restart of Redis also empties the announcements, and must not make boards disappear.
+/// A flush or a restart of Redis also empties the announcements, and must not make boards
+/// disappear.
 const FORGET_AFTER: Duration = Duration::from_mins(15);
 
 const SET_IS_ELSEWHERE: &str = "its set is in another Redis than the frame log; set source_redis";
@@ -22,7 +23,8 @@ const PUBLISHERS_DISAGREE: &str =
     "its publishers have different settings, so reads are off until they agree";
 const NOT_ANNOUNCED: &str = "no publisher announces it any more";
 
-/// Makes the source of an announced board. The second argument, if any, is why its sorted set must not be read.
+/// Makes the source of an announced board. The second argument, if any, is why its sorted set must
+/// not be read.
 pub type OpenSource =
     Box<dyn Fn(&Definition, Option<&'static str>) -> anyhow::Result<Source> + Send + Sync>;
 
@@ -45,7 +47,8 @@ struct AnnouncedBoard {
 }
 
 impl Catalog {
-    /// `has_own_source` is true if this gateway reads sorted sets from another Redis than the frame log's.
+    /// `has_own_source` is true if this gateway reads sorted sets from another Redis than the frame
+    /// log's.
     pub fn new(
         gateway: Arc<Gateway>,
         directory: Arc<Directory>,
@@ -87,7 +90,8 @@ impl Catalog {
                     .entry(id.clone())
                     .or_insert_with(|| AnnouncedBoard {
                         settings: known.settings.clone(),
-                        // If nothing at all is announced, Redis was emptied, and the board is as readable as before.
+                        // If nothing at all is announced, Redis was emptied, and the board is as
+                        // readable as before.
                         read_refusal: if texts.is_empty() {
                             known.read_refusal
                         } else {

@@ -12,7 +12,8 @@ use crate::{
     store::{StoreError, control::ControlStore, frame_log::FrameLog},
 };
 
-/// Measuring a board takes a read of the frame log, so boards after this many are listed without their age and state.
+/// Measuring a board takes a read of the frame log, so boards after this many are listed without
+/// their age and state.
 const BOARDS_MEASURED: usize = 50;
 const READS_AT_ONCE: usize = 8;
 

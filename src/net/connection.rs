@@ -72,7 +72,8 @@ pub async fn run(
         Some(gateway) => gateway.limits().request_time,
         None => Limits::REQUEST_TIME,
     };
-    // Until its first byte, a connection costs only this task. The later futures are boxed to keep the task small.
+    // Until its first byte, a connection costs only this task. The later futures are boxed to keep
+    // the task small.
     let Ok(Ok(())) = timeout(request_timeout, socket.first_byte()).await else {
         return;
     };
@@ -110,7 +111,8 @@ pub async fn run(
     };
 }
 
-/// Returns the client that the balancer names, or else the balancer. Returns `None` if the connection should end.
+/// Returns the client that the balancer names, or else the balancer. Returns `None` if the
+/// connection should end.
 async fn read_proxy_header(balancer: Origin, socket: &mut LazySocket) -> Option<Origin> {
     match proxy_protocol::read_client(socket).await {
         Ok(Some(address)) => Some(Origin {
@@ -233,7 +235,8 @@ async fn serve_http(
                 transport.write_all(&response).await?;
                 transport.shutdown().await?;
                 connection.set_activity(Activity::Closing);
-                // Closing with input unread would reset the connection, and could destroy the response.
+                // Closing with input unread would reset the connection, and could destroy the
+                // response.
                 tokio::io::copy(&mut transport, &mut tokio::io::sink())
                     .await
                     .map(drop)

@@ -144,7 +144,7 @@ pub struct ConnectionHandle {
     pub address: IpAddr,
 }
 
-/// When this is dropped, it marks its connection as idle, unless another request has next_number.
+/// When this is dropped, it marks its connection as idle, unless another request has begun.
 pub struct BusyGuard {
     connection: ConnectionHandle,
     since: Instant,
@@ -237,7 +237,7 @@ impl ConnectionHandle {
         })
     }
 
-    /// Marks an authenticated request as next_number. If the connection is being closed this never
+    /// Marks an authenticated request as begun. If the connection is being closed this never
     /// returns, so that no work starts whose response could not be sent.
     pub async fn begin_work(&self) {
         if !self.set_activity(Activity::AuthenticatedBusy) {

@@ -17,7 +17,8 @@ use tokio::{
 
 use super::http_connections::ConnectionHandle;
 
-/// A client that sends more than this without an answer has made the buffers of hyper or rustls grow.
+/// A client that sends more than this without an answer has made the buffers of hyper or rustls
+/// grow.
 const LARGE_INPUT: usize = 4 << 10;
 
 pub struct LazySocket {

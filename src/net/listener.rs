@@ -1,4 +1,5 @@
-//! Accepts connections, and keeps those that are still speaking HTTP from using up the process's descriptors.
+//! Accepts connections, and keeps those that are still speaking HTTP from using up the process's
+//! descriptors.
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -114,7 +115,8 @@ impl Site {
         self.connections.close_all();
     }
 
-    /// Returns how many connections may speak HTTP now. Viewers take their descriptors from the same supply.
+    /// Returns how many connections may speak HTTP now. Viewers take their descriptors from the
+    /// same supply.
     fn room(&self) -> usize {
         let Some(gateway) = &self.handlers.gateway else {
             return self.max_connections;

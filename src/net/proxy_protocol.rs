@@ -1,4 +1,5 @@
-//! The PROXY protocol, versions 1 and 2: a header in which a TCP load balancer names the client of a connection.
+//! The PROXY protocol, versions 1 and 2: a header in which a TCP load balancer names the client of
+//! a connection.
 
 use std::{io, net::IpAddr};
 
@@ -8,11 +9,11 @@ use tokio::io::AsyncReadExt;
 use super::lazy_socket::LazySocket;
 
 const V1_PREFIX: &[u8] = b"PROXY ";
-const V1_LONGEST: usize = 107;
+const V1_MAX_LENGTH: usize = 107;
 /// The part of a version 2 header that ends with the length of the rest.
 const V2_FIXED_LENGTH: usize = 16;
 /// Cloud load balancers add about 100 bytes of their own fields.
-const V2_LONGEST: usize = 4096;
+const V2_MAX_LENGTH: usize = 4096;
 /// Bytes that are read past the header are put back, and must fit in the first read of hyper or
 /// rustls.
 const READ_SIZE: usize = 1024;
@@ -36,7 +37,8 @@ pub fn has_proxy_prefix(bytes: &[u8]) -> bool {
 }
 
 impl ProxyHeader {
-    /// The header's end is found here, since `ppp` takes some unfinished version 1 headers for invalid ones.
+    /// The header's end is found here, since `ppp` takes some unfinished version 1 headers for
+    /// invalid ones.
     pub fn parse(bytes: &[u8]) -> Self {
         if bytes.starts_with(V1_PREFIX) {
             Self::parse_v1(bytes)
@@ -52,10 +54,10 @@ impl ProxyHeader {
     fn parse_v1(bytes: &[u8]) -> Self {
         let Some(last) = bytes
             .iter()
-            .take(V1_LONGEST)
+            .take(V1_MAX_LENGTH)
             .position(|&byte| byte == b'\n')
         else {
-            return if bytes.len() < V1_LONGEST {
+            return if bytes.len() < V1_MAX_LENGTH {
                 Self::Incomplete
             } else {
                 Self::Invalid
@@ -81,7 +83,7 @@ impl ProxyHeader {
             return Self::Incomplete;
         };
         let length = V2_FIXED_LENGTH + usize::from(u16::from_be_bytes([high, low]));
-        if length > V2_LONGEST {
+        if length > V2_MAX_LENGTH {
             return Self::Invalid;
         }
         let Some(whole) = bytes.get(..length) else {
@@ -103,8 +105,9 @@ impl ProxyHeader {
     }
 }
 
-/// Takes one header off the socket if there is one, and returns the client that it names. A connection without a
-/// header is served too, since a probe may come straight from a machine in the balancer's range.
+/// Takes one header off the socket if there is one, and returns the client that it names. A
+/// connection without a header is served too, since a probe may come straight from a machine in the
+/// balancer's range.
 pub async fn read_client(socket: &mut LazySocket) -> io::Result<Option<IpAddr>> {
     let mut bytes = Vec::new();
     loop {
@@ -172,7 +175,7 @@ mod tests {
         for request in [&b"G"[..], b"PO", b"PROPFIND", b"\x16\x03", b"\r\nGET"] {
             assert_eq!(ProxyHeader::parse(request), ProxyHeader::Absent);
         }
-        let endless = [V1_PREFIX, &[b'a'; V1_LONGEST]].concat();
+        let endless = [V1_PREFIX, &[b'a'; V1_MAX_LENGTH]].concat();
         let huge = [v2::PROTOCOL_PREFIX, b"\x21\x11\xFF\xFF"].concat();
         for broken in [
             &b"PROXY TCP4 nobody 10.0.0.1 1 2\r\n"[..],

@@ -10,8 +10,9 @@ use bytes::Bytes;
 
 use super::http_connections::ConnectionHandle;
 
-/// A value that is dropped only when the response has been written, such as a charge to a memory budget. A client
-/// that does not read leaves its response in memory, and that memory must still be counted.
+/// A value that is dropped only when the response has been written, such as a charge to a memory
+/// budget. A client that does not read leaves its response in memory, and that memory must still be
+/// counted.
 #[derive(Clone)]
 pub struct KeptUntilSent(pub Arc<dyn Any + Send + Sync>);
 
@@ -34,8 +35,8 @@ impl<T> AsRef<[u8]> for BodyWithGuard<T> {
     }
 }
 
-/// Marks the connection of an authenticated request as idle again. That happens at once, or once the response has
-/// been written if it has a [`KeptUntilSent`].
+/// Marks the connection of an authenticated request as idle again. That happens at once, or once
+/// the response has been written if it has a [`KeptUntilSent`].
 pub async fn finish(mut response: Response, connection: &ConnectionHandle) -> Response {
     let Some(busy) = connection.busy_guard() else {
         return response;

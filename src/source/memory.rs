@@ -1,4 +1,5 @@
-//! A ranking of one season that is given its standings directly, for the demo, benchmarks and tests.
+//! A ranking of one season that is given its standings directly, for the demo, benchmarks and
+//! tests.
 
 use async_trait::async_trait;
 use parking_lot::RwLock;

@@ -75,8 +75,9 @@ impl From<&Placed> for Standing {
 /// What only a board with a ledger can tell.
 #[async_trait]
 pub trait Records: Send + Sync {
-    /// How long ago a season that has ended last changed, if that is in the last minutes. As of the last `prepare`.
-    /// It is an age and not a time, because the ledger's clock need not agree with the caller's.
+    /// How long ago a season that has ended last changed, if that is in the last minutes. As of the
+    /// last `prepare`. It is an age and not a time, because the ledger's clock need not agree with
+    /// the caller's.
     fn amended_ms_ago(&self, season: &Season) -> Option<i64>;
 
     /// As [`Ranking::redactions`].
@@ -89,7 +90,8 @@ pub trait Records: Send + Sync {
         revision: Option<u32>,
     ) -> Result<Option<Arc<Certificate>>, StoreError>;
 
-    /// Those of the players who are on the board, in or below its exact tier, each with how many are ahead.
+    /// Those of the players who are on the board, in or below its exact tier, each with how many
+    /// are ahead.
     async fn placings(
         &self,
         season: &Season,

@@ -1,7 +1,7 @@
 //! Reads which source file imports which, and finds the imports that break the project's layout.
 //!
-//! A file imports another if it names it in a `use` or in a path, and that includes `pub use`. A `mod` declaration is
-//! not an import, and neither is anything in test code.
+//! A file imports another if it names it in a `use` or in a path, and that includes `pub use`. A
+//! `mod` declaration is not an import, and neither is anything in test code.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -64,7 +64,8 @@ impl ImportGraph {
         let cycles = self.0.keys().filter_map(|file| self.shortest_cycle(file));
         cycles
             .map(|mut cycle| {
-                // Starting at the first name makes the same cycle look the same from each of its files.
+                // Starting at the first name makes the same cycle look the same from each of its
+                // files.
                 let first = (0..cycle.len()).min_by_key(|&at| cycle[at]).unwrap();
                 cycle.rotate_left(first);
                 cycle.push(cycle[0]);

@@ -3,6 +3,8 @@
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
+mod import_graph;
+mod layout;
 #[cfg(target_os = "linux")]
 mod rude_crowd;
 #[cfg(target_os = "linux")]

@@ -1,5 +1,5 @@
-//! The admin listener. Metrics, probes and the console's page are open to anyone who can reach it, and `/admin` needs
-//! the admin token.
+//! The admin listener. Metrics, probes and the console's page are open to anyone who can reach it,
+//! and `/admin` needs the admin token.
 
 mod fleet;
 mod guard;

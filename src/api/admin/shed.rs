@@ -1,4 +1,5 @@
-//! `GET` and `PUT /admin/shed`: the shed level, which says how much work gateways refuse under load.
+//! `GET` and `PUT /admin/shed`: the shed level, which says how much work gateways refuse under
+//! load.
 
 use std::sync::Arc;
 

@@ -24,7 +24,8 @@ use crate::{
     net::Site,
 };
 
-/// This is half of the fewest descriptors that the public listener leaves free. Further connections wait.
+/// This is half of the fewest descriptors that the public listener leaves free. Further connections
+/// wait.
 const MAX_CONNECTIONS: usize = 64;
 const OPEN_METRICS: &str = "application/openmetrics-text";
 

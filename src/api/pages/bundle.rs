@@ -1,4 +1,5 @@
-//! Joins a script or a style sheet with all that it imports, so that a page costs a viewer two requests and not twenty.
+//! Joins a script or a style sheet with all that it imports, so that a page costs a viewer two
+//! requests and not twenty.
 //!
 //! It understands only the syntax that `web/` uses: `import { names } from`, `@import`, and
 //! `export` before a declaration. Exported names must differ across the files of one page.

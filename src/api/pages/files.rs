@@ -1,4 +1,5 @@
-//! Serves the files of `web/`. A release build embeds them, and a debug build reads them when it starts.
+//! Serves the files of `web/`. A release build embeds them, and a debug build reads them when it
+//! starts.
 
 use std::sync::Arc;
 

@@ -25,7 +25,8 @@ const API_SECTIONS: [&str; 6] = [
 static ERROR_PAGE: LazyLock<String> = LazyLock::new(|| text_of("wrong-link.html"));
 static BLANK_OVERLAY: LazyLock<String> = LazyLock::new(|| text_of("wrong-overlay-link.html"));
 
-/// Redirects a board's page that has a stray slash or capital letter, and otherwise says that nothing is there.
+/// Redirects a board's page that has a stray slash or capital letter, and otherwise says that
+/// nothing is there.
 pub async fn redirect_or_not_found(request: Parts) -> Response {
     if is_read(&request)
         && let [section, game, mode] = segments(&request).collect::<Vec<_>>()[..]
@@ -55,7 +56,8 @@ pub fn redirect(request: &Parts, page: &str) -> Response {
     Redirect::permanent(&format!("{}{page}{query}", relative_root(request))).into_response()
 }
 
-/// A browser gets `cause` in a page with the status of `problem`, and any other client gets `problem`.
+/// A browser gets `cause` in a page with the status of `problem`, and any other client gets
+/// `problem`.
 pub fn explain(request: &Parts, problem: Problem, cause: &str) -> Response {
     let is_api = segments(request)
         .next()

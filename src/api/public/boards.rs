@@ -78,7 +78,8 @@ fn render_list(gateway: &Gateway) -> (Millis, Arc<Representation>) {
         .filter(|source| !source.rules.is_unlisted)
         .map(|source| summary(source, now_ms, SEASONS_IN_THE_LIST))
         .collect();
-    // The list is cached for a millisecond for each board, since a short list is cheap to render again.
+    // The list is cached for a millisecond for each board, since a short list is cheap to render
+    // again.
     let expires_at = clock::now() + boards.len().min(MAX_LIST_AGE_MS) as Millis;
     let body = serde_json::to_vec(&Listing { boards }).expect("it is plain data");
     (expires_at, Arc::new(Representation::of_file(JSON, body)))

@@ -43,7 +43,8 @@ pub struct Answer {
 #[derive(Default)]
 pub struct PollCache {
     by_poll: DashMap<Poll, Arc<Answer>>,
-    /// The same answers by path and query, so that a repeated request need not be routed and parsed.
+    /// The same answers by path and query, so that a repeated request need not be routed and
+    /// parsed.
     by_address: DashMap<Box<str>, Arc<Answer>, foldhash::fast::RandomState>,
 }
 
@@ -75,7 +76,8 @@ impl PollCache {
         let Some(address) = uri.path_and_query() else {
             return;
         };
-        // An address with a cache buster or a token is used by one caller, and would only push out shared ones.
+        // An address with a cache buster or a token is used by one caller, and would only push out
+        // shared ones.
         let query = uri.query().unwrap_or_default();
         let is_personal = query.contains('_') || query.contains("token");
         if is_personal || address.as_str().len() > MAX_ADDRESS_BYTES {

@@ -73,7 +73,8 @@ pub async fn poll(
     let gateway = &shared.gateway;
     let moment = gateway.moment(&poll.target, poll.delay).await?;
     if moment.is_before_the_first_board() && !poll.delay.is_zero() {
-        // A broadcast tool keeps its last rows after an error. Given an empty board, it would put blank rows on air.
+        // A broadcast tool keeps its last rows after an error. Given an empty board, it would put
+        // blank rows on air.
         return Err(Problem::unavailable(
             "this board's history does not reach as far back as the delay yet, as after a restart or in a new season",
         ));
@@ -108,7 +109,8 @@ pub async fn poll(
     Ok(respond(&representation, &request.headers))
 }
 
-/// Answers a request that has the same address as an earlier one, unless the board has changed since.
+/// Answers a request that has the same address as an earlier one, unless the board has changed
+/// since.
 pub async fn answer_from_cache(
     shared: &PublicState,
     uri: &Uri,
@@ -165,7 +167,8 @@ fn render(
     }
 }
 
-/// A hash of the body would not do, because the body's `as_of` advances while the board stays the same.
+/// A hash of the body would not do, because the body's `as_of` advances while the board stays the
+/// same.
 fn etag(excerpt: Excerpt, other_checksum: u64) -> String {
     let Excerpt {
         header,

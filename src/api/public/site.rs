@@ -44,8 +44,8 @@ pub fn results_site(desk: &Arc<Desk>, readiness: Readiness, max_connections: usi
     Site::new(with_problems(router).into(), max_connections)
 }
 
-/// Returns a gateway's public site. The routes in `same_origin_routes` get no CORS headers, so pages of other origins
-/// cannot use them.
+/// Returns a gateway's public site. The routes in `same_origin_routes` get no CORS headers, so
+/// pages of other origins cannot use them.
 pub fn public_site(
     gateway: Arc<Gateway>,
     desk: &Arc<Desk>,
@@ -85,7 +85,8 @@ pub fn public_site(
     Site::new(handlers, usize::MAX)
 }
 
-/// Answers repeated polls from the cache. Routing such a request would cost more than all the rest of its work.
+/// Answers repeated polls from the cache. Routing such a request would cost more than all the rest
+/// of its work.
 #[async_trait]
 impl FastPath for PublicState {
     async fn answer(&self, method: &Method, uri: &Uri, headers: &HeaderMap) -> Option<Response> {

@@ -103,7 +103,8 @@ impl Definition {
 fn attached_history(attachment: &Attachment, calendar: &Calendar) -> Option<SignedDuration> {
     match calendar {
         Calendar::Periodic(..) if attachment.zsets[0].names_the_year() => Some(ATTACHED_HISTORY),
-        // A key without the year is used again, and would show a new season under an old one's name.
+        // A key without the year is used again, and would show a new season under an old one's
+        // name.
         Calendar::Periodic(..) => Some(SignedDuration::ZERO),
         _ => None,
     }

@@ -45,8 +45,8 @@ impl KeyPattern {
     pub fn key(&self, season: &Season) -> String {
         let name = self.season_format.as_ref().zip(season.days).and_then(
             |(format, (first_day, today))| {
-                // Games format today's date. Doing the same follows them even where that splits a week, as %Y-%V does
-                // at New Year.
+                // Games format today's date. Doing the same follows them even where that splits a
+                // week, as %Y-%V does at New Year.
                 strtime::format(format, if self.names_a_day { first_day } else { today }).ok()
             },
         );

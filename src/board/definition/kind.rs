@@ -23,7 +23,8 @@ pub enum Kind {
 pub struct Attachment {
     /// The sorted sets. If there are several, each is a shard of the board.
     pub zsets: Vec<KeyPattern>,
-    /// The order of the scores as they are shown, which a negative scale makes the opposite of the stored order.
+    /// The order of the scores as they are shown, which a negative scale makes the opposite of the
+    /// stored order.
     pub order: Order,
     /// The key of a hash from member to name, or to a JSON object with `name` and labels.
     pub names: Option<KeyPattern>,

@@ -1,4 +1,5 @@
-//! A board's definition: its settings as they are written, and the checked form that the program uses.
+//! A board's definition: its settings as they are written, and the checked form that the program
+//! uses.
 
 mod check;
 mod checked;

@@ -16,7 +16,8 @@ pub struct Region {
     pub url: Option<Url>,
 }
 
-/// A region as it is written. Only its name is serialized and compared, because its URL may contain a token.
+/// A region as it is written. Only its name is serialized and compared, because its URL may contain
+/// a token.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(
     untagged,

@@ -16,8 +16,8 @@ pub enum TieBreaker {
     Subtracted,
 }
 
-/// The steps apply in the order of the fields. None of them changes the order of two scores, except that a negative
-/// scale reverses it.
+/// The steps apply in the order of the fields. None of them changes the order of two scores, except
+/// that a negative scale reverses it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Scoring {
     pub divisor: Option<u64>,
@@ -82,7 +82,8 @@ impl Scoring {
             }
         };
         let infinity = f64::INFINITY.to_bits().cast_signed();
-        let (mut not_better, mut better) = (-infinity, infinity);
+        let mut not_better = -infinity;
+        let mut better = infinity;
         while not_better + 1 < better {
             let middle = not_better.midpoint(better);
             if beats(self.shown(stored(middle))) {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use jiff::{Timestamp, tz::TimeZone};
 use serde::{
     Deserialize, Deserializer, Serialize,
@@ -24,7 +24,9 @@ pub enum SeasonSettings {
 /// Returns at least one calendar, in the order listed. All custom seasons make one calendar, which
 /// takes the position of the first of them.
 pub fn calendars(listed: &[SeasonSettings], zone: &TimeZone) -> anyhow::Result<Vec<Calendar>> {
-    let (mut calendars, mut custom, mut custom_at) = (Vec::new(), Vec::new(), None);
+    let mut calendars = Vec::new();
+    let mut custom = Vec::new();
+    let mut custom_at = None;
     for entry in listed {
         match entry {
             SeasonSettings::Custom(season) => {
@@ -32,13 +34,7 @@ pub fn calendars(listed: &[SeasonSettings], zone: &TimeZone) -> anyhow::Result<V
                 custom.push(season.clone());
             }
             SeasonSettings::Kind(kind) => {
-                let period = [Period::Daily, Period::Weekly, Period::Monthly]
-                    .into_iter()
-                    .find(|period| period.name() == kind);
-                let calendar = period
-                    .map(|period| Calendar::Periodic(period, zone.clone()))
-                    .or((kind == "all").then_some(Calendar::AllTime));
-                let calendar = calendar.with_context(|| format!("seasons takes \"all\", \"daily\", \"weekly\", \"monthly\" or {{ id, start, end }}, not {kind:?}"))?;
+                let calendar = named_calendar(kind, zone)?;
                 ensure!(
                     !calendars.contains(&calendar),
                     "seasons lists {kind:?} twice"
@@ -55,6 +51,17 @@ pub fn calendars(listed: &[SeasonSettings], zone: &TimeZone) -> anyhow::Result<V
     } else {
         calendars
     })
+}
+
+fn named_calendar(name: &str, zone: &TimeZone) -> anyhow::Result<Calendar> {
+    let periods = [Period::Daily, Period::Weekly, Period::Monthly];
+    match periods.into_iter().find(|period| period.name() == name) {
+        Some(period) => Ok(Calendar::Periodic(period, zone.clone())),
+        None if name == "all" => Ok(Calendar::AllTime),
+        None => bail!(
+            "seasons takes \"all\", \"daily\", \"weekly\", \"monthly\" or {{ id, start, end }}, not {name:?}"
+        ),
+    }
 }
 
 fn custom_calendar(

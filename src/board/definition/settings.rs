@@ -1,7 +1,8 @@
-//! A `[[board]]` as it is written in the configuration file, and as publishers announce it to gateways.
+//! A `[[board]]` as it is written in the configuration file, and as publishers announce it to
+//! gateways.
 //!
-//! Nothing here is checked yet. Gateways refuse a field that they do not know, so a new field must be left out of the
-//! announcement unless it is set.
+//! Nothing here is checked yet. Gateways refuse a field that they do not know, so a new field must
+//! be left out of the announcement unless it is set.
 
 use serde::{Deserialize, Serialize};
 
@@ -89,7 +90,8 @@ impl BoardSettings {
             .expect("every other setting has a default")
     }
 
-    /// Returns true if both would give the same answer to any read. They may differ in how they are presented.
+    /// Returns true if both would give the same answer to any read. They may differ in how they are
+    /// presented.
     pub fn reads_like(&self, other: &Self) -> bool {
         let presented_alike = Self {
             title: self.title.clone(),

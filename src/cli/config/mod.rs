@@ -132,7 +132,8 @@ impl Config {
                 .transpose()
                 .context(format!("{setting} is not a usable URL"))
         };
-        // Publishers often share a file with a gateway on the same machine, and must not take its ports.
+        // Publishers often share a file with a gateway on the same machine, and must not take its
+        // ports.
         let addresses = |flag: Vec<SocketAddr>, written| {
             if flag.is_empty() && listens {
                 written
@@ -301,7 +302,8 @@ impl Config {
     }
 }
 
-/// Checks the file's boards. Each `--zset` adds a board, or replaces the key of one that is in the file.
+/// Checks the file's boards. Each `--zset` adds a board, or replaces the key of one that is in the
+/// file.
 fn define_boards(
     written: Vec<BoardSettings>,
     zsets: Vec<(BoardId, String)>,

@@ -23,7 +23,8 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
-/// Reads the environment variable for a setting. Secrets have no flags, which other users of the machine could read.
+/// Reads the environment variable for a setting. Secrets have no flags, which other users of the
+/// machine could read.
 pub fn from_environment(setting: &str) -> Option<Secret> {
     let value = std::env::var(format!("GRANDSTAND_{}", setting.to_uppercase()));
     value.ok().filter(|value| !value.is_empty()).map(Secret)

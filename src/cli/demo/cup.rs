@@ -1,4 +1,5 @@
-//! The demo's board with a ledger. A few invented players keep sending results, and now and then one is too good.
+//! The demo's board with a ledger. A few invented players keep sending results, and now and then
+//! one is too good.
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 

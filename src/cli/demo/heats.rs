@@ -1,4 +1,5 @@
-//! An invented time trial in heats, which shows lap times, shared places, seasons and their rollover.
+//! An invented time trial in heats, which shows lap times, shared places, seasons and their
+//! rollover.
 
 use std::collections::HashMap;
 

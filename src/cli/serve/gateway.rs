@@ -84,8 +84,8 @@ async fn source_opener(
                 AttachedRanking::new(attachment.clone(), links),
             ))
         }
-        // This kind needs no refusal: a ledger rejects rules that would misread it, and its rankings expire with
-        // their publishers.
+        // This kind needs no refusal: a ledger rejects rules that would misread it, and its
+        // rankings expire with their publishers.
         Kind::Results(_) => books.reader(board, to_rankings.as_ref()),
         Kind::Merged(_) => Ok(Source::new(
             board,

@@ -1,4 +1,5 @@
-//! `grandstand serve`: connects to the stores, fails early on what can be seen to be wrong, and starts each role.
+//! `grandstand serve`: connects to the stores, fails early on what can be seen to be wrong, and
+//! starts each role.
 
 mod gateway;
 mod orders;

@@ -26,7 +26,8 @@ use crate::{
 const KEEP_EVERY: Duration = Duration::from_secs(1);
 const PROBES_AT_ONCE: usize = 64;
 
-/// Returns a source for each board in the settings, in the same order, with bans and freezes applied.
+/// Returns a source for each board in the settings, in the same order, with bans and freezes
+/// applied.
 pub async fn own_sources(
     config: &Config,
     stores: &Stores,
@@ -41,7 +42,8 @@ pub async fn own_sources(
         if config.is_publisher {
             links.push(link_to_sets(config, "sorted sets").await?);
         } else {
-            // The `api` role reads sorted sets only for the console, so it starts even if they are unreachable.
+            // The `api` role reads sorted sets only for the console, so it starts even if they are
+            // unreachable.
             links.push(Link::open("sorted sets", url, Wanted::Primary));
         }
     }
@@ -138,8 +140,8 @@ pub async fn start_publishers(
     Ok(copies)
 }
 
-/// Fails only if no board at all can be read, which points to a mistake in the settings. If just some cannot, their
-/// publishers log that and keep trying.
+/// Fails only if no board at all can be read, which points to a mistake in the settings. If just
+/// some cannot, their publishers log that and keep trying.
 async fn probe_all(boards: &[Definition], sources: &[Source]) -> anyhow::Result<()> {
     let probes = boards
         .iter()

@@ -1,4 +1,5 @@
-//! Turns a member, which is any bytes of any length, into a row of bounded size. Two members never share an id.
+//! Turns a member, which is any bytes of any length, into a row of bounded size. Two members never
+//! share an id.
 
 use std::sync::Arc;
 
@@ -67,7 +68,8 @@ fn is_record(text: &[u8]) -> bool {
     }
 }
 
-/// The name and the labels come from the profile, and else from the member if that is a JSON object.
+/// The name and the labels come from the profile, and else from the member if that is a JSON
+/// object.
 pub fn row(member: &[u8], score: Score, profile: Option<&[u8]>, labels: &[String]) -> Row {
     let mut row = Row::new(id(member), score);
     if is_record(member) {

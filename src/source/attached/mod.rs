@@ -1,5 +1,5 @@
-//! A board that is attached to a game's own sorted sets. They are only ever read, with plain commands, and in Redis's
-//! own order.
+//! A board that is attached to a game's own sorted sets. They are only ever read, with plain
+//! commands, and in Redis's own order.
 
 mod fetched;
 mod member;

@@ -28,7 +28,8 @@ use crate::{
 
 /// A board whose top takes more bytes than this to read is read over a second connection.
 const LARGE_TOP_BYTES: usize = 1 << 20;
-/// An id that is a digest cannot be turned back into its member, so it is looked for only among this many of the best.
+/// An id that is a digest cannot be turned back into its member, so it is looked for only among
+/// this many of the best.
 const SEARCHED_FOR_DIGEST: usize = 2 * TOP;
 const ROWS_PER_MEASUREMENT: usize = 10;
 
@@ -40,7 +41,8 @@ pub struct AttachedRanking {
 }
 
 impl AttachedRanking {
-    /// Reads go to the first of `links` that answers. If `links` is an error, every read fails with that cause.
+    /// Reads go to the first of `links` that answers. If `links` is an error, every read fails with
+    /// that cause.
     pub fn new(attachment: Attachment, links: Result<Vec<Link>, &'static str>) -> Self {
         let stored_order = attachment.scoring.stored_order(attachment.order);
         Self {
@@ -179,7 +181,8 @@ impl Ranking for AttachedRanking {
         }
         let fetched = self.fetch(season, offset, count).await;
         match &fetched {
-            // Only the top 100 counts, or longer and shorter reads would turn the verdict back and forth.
+            // Only the top 100 counts, or longer and shorter reads would turn the verdict back and
+            // forth.
             Ok(fetched) if is_top => self.record_top_size(season, fetched.bytes_of_first(TOP)),
             Err(StoreError::Unreachable(_)) if !self.sets.has_large_answers() => {
                 self.must_measure_top.store(true, Ordering::Relaxed);

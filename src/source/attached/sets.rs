@@ -25,7 +25,8 @@ pub struct Member {
 }
 
 pub struct SortedSets {
-    /// The links to try in order, such as a replica and then the primary, or why this process must not read the sets.
+    /// The links to try in order, such as a replica and then the primary, or why this process must
+    /// not read the sets.
     links: Result<Vec<Link>, &'static str>,
     /// If true, the best member has the highest stored score.
     is_highest_first: bool,
@@ -41,7 +42,8 @@ impl SortedSets {
         }
     }
 
-    /// Large answers are read over a second connection, so that they delay no other board. Returns the old value.
+    /// Large answers are read over a second connection, so that they delay no other board. Returns
+    /// the old value.
     pub fn set_has_large_answers(&self, has_large_answers: bool) -> bool {
         self.has_large_answers
             .swap(has_large_answers, atomic::Ordering::Relaxed)
@@ -51,7 +53,8 @@ impl SortedSets {
         self.has_large_answers.load(atomic::Ordering::Relaxed)
     }
 
-    /// Orders the better score first, and then the earlier set. A stable sort keeps each set's own order.
+    /// Orders the better score first, and then the earlier set. A stable sort keeps each set's own
+    /// order.
     pub fn compare(&self, a: &Member, b: &Member) -> Ordering {
         // Adding zero turns -0 into 0, which Redis treats as equal.
         let ascending = (a.score + 0.0).total_cmp(&(b.score + 0.0));

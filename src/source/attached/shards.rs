@@ -1,4 +1,5 @@
-//! One order over several sorted sets: by score, then by the order of the sets, and then by each set's own order.
+//! One order over several sorted sets: by score, then by the order of the sets, and then by each
+//! set's own order.
 
 use std::collections::HashSet;
 
@@ -8,14 +9,15 @@ use futures_util::future::try_join_all;
 use super::sets::{Member, SortedSets};
 use crate::store::StoreError;
 
-/// A page that starts within this many rows is merged from the very top. Only there does a member that is in two sets
-/// count once.
+/// A page that starts within this many rows is merged from the very top. Only there does a member
+/// that is in two sets count once.
 const MERGED_FROM_TOP: usize = 256;
 /// The search for a deeper page stops once it is within this many rows of it.
 const NEAR: usize = 48;
 const MAX_PROBES: usize = 200;
 
-/// Returns a member from the set in which its score is best, with how many members of all sets are ahead of it.
+/// Returns a member from the set in which its score is best, with how many members of all sets are
+/// ahead of it.
 pub async fn find(
     sets: &SortedSets,
     keys: &[String],
@@ -39,7 +41,8 @@ pub async fn find(
     Ok(Some((best, ahead.iter().sum())))
 }
 
-/// Corrects the indexes that `find` gave near the top, where a page lists a member that is in two sets only once.
+/// Corrects the indexes that `find` gave near the top, where a page lists a member that is in two
+/// sets only once.
 pub async fn count_duplicates_once(
     sets: &SortedSets,
     keys: &[String],

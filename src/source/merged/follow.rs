@@ -18,7 +18,8 @@ use crate::{
     store::frame_log::FrameLog,
 };
 
-/// Viewers back off so that they do not all reconnect at once. There are few publishers, so they can retry sooner.
+/// Viewers back off so that they do not all reconnect at once. There are few publishers, so they
+/// can retry sooner.
 const MAX_RECONNECT_WAIT: Duration = Duration::from_secs(1);
 
 /// Starts a task in `tasks` for each region, and returns the board that they feed.

@@ -1,9 +1,10 @@
 //! Finds the redactions that a merged board must apply to its history. It does no I/O, and is given
 //! the time.
 //!
-//! A region never says whom it has banned or erased, because anyone may read what it sends. It lists the players that
-//! its own history still shows, and a row that is not backed by that list has to go. Both sides of the comparison can
-//! be read again at any time, so no ruling is missed while a publisher is disconnected or restarts.
+//! A region never says whom it has banned or erased, because anyone may read what it sends. It
+//! lists the players that its own history still shows, and a row that is not backed by that list
+//! has to go. Both sides of the comparison can be read again at any time, so no ruling is missed
+//! while a publisher is disconnected or restarts.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -16,8 +17,9 @@ use crate::frame::{
 /// The label in `meta` that names the region that a row came from.
 pub const REGION: &str = "region";
 
-/// A row reaches the merged board after the region has shown it, and so it leaves the region's history first. The
-/// oldest rows are not compared for that reason: those of this long, and of two more ticks.
+/// A row reaches the merged board after the region has shown it, and so it leaves the region's
+/// history first. The oldest rows are not compared for that reason: those of this long, and of two
+/// more ticks.
 const MAX_LAG: Duration = Duration::from_secs(5);
 
 /// What one region has said of its history. The ids are those that the merged board shows.
@@ -36,9 +38,11 @@ struct Appearance {
     last_ms: u64,
     is_banned: bool,
     is_renamed: bool,
-    /// When this process read the entry that began it. A list that was requested before then says nothing about it.
+    /// When this process read the entry that began it. A list that was requested before then says
+    /// nothing about it.
     read_at: Instant,
-    /// The same for its last ban or rename, which the other publisher may have made from a newer list.
+    /// The same for its last ban or rename, which the other publisher may have made from a newer
+    /// list.
     redacted_at: Instant,
 }
 
@@ -48,7 +52,8 @@ enum Finding {
     Unknown,
     Confirmed,
     Missing,
-    /// The region has the player, but only from a later time. So the player was erased and has come back.
+    /// The region has the player, but only from a later time. So the player was erased and has come
+    /// back.
     Returned,
     Renamed(Option<String>),
 }
@@ -138,7 +143,8 @@ impl History {
         }
     }
 
-    /// Returns the redactions that make this history agree with the lists, which are keyed by their regions' names.
+    /// Returns the redactions that make this history agree with the lists, which are keyed by their
+    /// regions' names.
     pub fn redactions(&self, lists: &HashMap<String, RegionList>, now: Instant) -> Vec<Redaction> {
         let Some(head) = &self.head else {
             return Vec::new();
@@ -179,7 +185,8 @@ impl Comparison<'_> {
             match finding {
                 Finding::Returned => return vec![RedactionKind::Erase],
                 Finding::Missing => {
-                    // An erasure looks just like a ban. It is taken for one, which can still be lifted.
+                    // An erasure looks just like a ban. It is taken for one, which can still be
+                    // lifted.
                     needs_ban |= !appearance.is_banned;
                     must_stay_banned = true;
                 }
@@ -215,7 +222,8 @@ impl Comparison<'_> {
             return Finding::Unknown;
         }
 
-        // Each doubt is settled in the player's favour: the list is taken to be as old as it can be.
+        // Each doubt is settled in the player's favour: the list is taken to be as old as it can
+        // be.
         let list_age_ms = (self.now - list.requested_at).as_millis() as u64;
         let listed_age_ms = (recent.as_of.saturating_sub(listed.since))
             .saturating_add(recent.tick_ms.saturating_mul(Tick::UNTIL_STALE))
@@ -226,7 +234,8 @@ impl Comparison<'_> {
             return Finding::Returned;
         }
 
-        // A rename also reaches the player's rows from other regions, which must not change it back.
+        // A rename also reaches the player's rows from other regions, which must not change it
+        // back.
         let has_name = |list: &RegionList| {
             let listed = list.recent.players.get(id);
             listed.is_some_and(|listed| listed.names.contains(&appearance.name))
@@ -254,7 +263,8 @@ mod tests {
     /// The region's clock is a day ahead of the merged board's.
     const REGION_AHEAD_MS: u64 = 86_400_000;
 
-    /// A region and a merged board that each publish once a second. The merged board is a second behind.
+    /// A region and a merged board that each publish once a second. The merged board is a second
+    /// behind.
     struct Pair {
         start: Instant,
         second: u64,
@@ -274,7 +284,8 @@ mod tests {
             }
         }
 
-        /// Each word of `board` is a player, whose id is the word's first letter and whose name is the rest.
+        /// Each word of `board` is a player, whose id is the word's first letter and whose name is
+        /// the rest.
         fn show(&mut self, board: &str, seconds: u64) -> Vec<RedactionKind> {
             (0..seconds).flat_map(|_| self.tick(board)).collect()
         }

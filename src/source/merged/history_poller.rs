@@ -86,7 +86,8 @@ impl HistoryPoller {
         let recent = timeout(ANSWER_TIMEOUT, self.fetch())
             .await
             .context("it does not answer")??;
-        // The answer may come from a gateway that is behind the one with the stream, and would then lack newcomers.
+        // The answer may come from a gateway that is behind the one with the stream, and would then
+        // lack the newest players.
         if recent.version >= streamed_version {
             let list = RegionList {
                 recent,

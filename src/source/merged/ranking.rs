@@ -46,7 +46,8 @@ struct Region {
 /// A region's row, with what is needed to merge it.
 struct Candidate {
     row: Arc<Row>,
-    /// `Less` for an infinitely good score, `Greater` for an infinitely bad one, and `Equal` for a finite one.
+    /// `Less` for an infinitely good score, `Greater` for an infinitely bad one, and `Equal` for a
+    /// finite one.
     infinity: Ordering,
     /// If true, this is the last row that its region sent, and the region may have more.
     has_unknown_successor: bool,
@@ -213,7 +214,9 @@ impl MergedRanking {
                     .collect();
                 self.lists.lock().insert(name.clone(), list);
             }
-            _ => drop(self.lists.lock().remove(name)),
+            _ => {
+                self.lists.lock().remove(name);
+            }
         }
     }
 
@@ -222,7 +225,8 @@ impl MergedRanking {
         let PublishedRanking { log, board } = &self.published;
         let known = history.head().map(|head| head.position);
         let mut records = Vec::new();
-        // The longer reads are for a publisher that has left some ticks to the other one, and for a start.
+        // The longer reads are for a publisher that has left some ticks to the other one, and for a
+        // start.
         for count in [2, WHOLE_EVERY, usize::MAX] {
             records = log.tail(board, count).await?.records;
             if records.len() < count || Some(records[0].position) <= known {

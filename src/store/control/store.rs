@@ -7,13 +7,15 @@ use crate::store::StoreError;
 
 #[async_trait]
 pub trait ControlStore: Send + Sync {
-    /// Tells gateways which boards a publisher publishes. The text expires some minutes after it was last sent.
+    /// Tells gateways which boards a publisher publishes. The text expires some minutes after it
+    /// was last sent.
     async fn announce(&self, text: &Bytes) -> Result<(), StoreError>;
 
     /// Returns each distinct announcement, with the most recently sent last.
     ///
-    /// An announcement that is some seconds older than the newest is left out, because its publisher has stopped. If
-    /// all publishers stop, their last announcements stay until they expire.
+    /// An announcement that is some seconds older than the newest is left out, because its
+    /// publisher has stopped. If all publishers stop, their last announcements stay until they
+    /// expire.
     async fn announcements(&self) -> Result<Vec<Bytes>, StoreError>;
 
     /// Returns the shed level that an admin has set for the whole fleet, if any.
@@ -21,11 +23,12 @@ pub trait ControlStore: Send + Sync {
 
     async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError>;
 
-    /// Returns the revision of the orders, which are the bans and freezes of attached boards. Their text is included
-    /// only if the revision is above `known`.
+    /// Returns the revision of the orders, which are the bans and freezes of attached boards. Their
+    /// text is included only if the revision is above `known`.
     async fn orders(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError>;
 
-    /// Replaces the orders if the stored revision is `expected`. Returns true if they were replaced.
+    /// Replaces the orders if the stored revision is `expected`. Returns true if they were
+    /// replaced.
     async fn set_orders(
         &self,
         expected: u64,

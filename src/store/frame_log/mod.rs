@@ -1,4 +1,5 @@
-//! The frame log: each board's entries from the last few minutes. Publishers append to it, and gateways follow it.
+//! The frame log: each board's entries from the last few minutes. Publishers append to it, and
+//! gateways follow it.
 
 mod log;
 mod memory;

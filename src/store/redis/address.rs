@@ -1,4 +1,5 @@
-//! Redis URLs. No error here repeats a value from one, because a mistyped URL has its password in the wrong place.
+//! Redis URLs. No error here repeats a value from one, because a mistyped URL has its password in
+//! the wrong place.
 
 use std::fmt;
 

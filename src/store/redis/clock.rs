@@ -25,14 +25,16 @@ impl TimedScript {
 }
 
 pub enum ScriptClock {
-    /// This is preferred because it writes nothing, so the log can still be read while Redis is out of memory.
+    /// This is preferred because it writes nothing, so the log can still be read while Redis is out
+    /// of memory.
     Time,
     /// The time is taken from the id of a new entry in the stream with this key.
     StreamId(String),
 }
 
 impl ScriptClock {
-    /// Finds out whether the server lets scripts call `TIME`. `key` must be in the slot of the scripts' other keys.
+    /// Finds out whether the server lets scripts call `TIME`. `key` must be in the slot of the
+    /// scripts' other keys.
     pub async fn choose(link: &Link, key: String) -> Result<Self, StoreError> {
         let probe = TimedScript::new("return read_clock_ms()");
         match link

@@ -88,7 +88,9 @@ impl Pool {
                     );
                 }
             }
-            _ => drop(self.failing.lock().remove(node)),
+            _ => {
+                self.failing.lock().remove(node);
+            }
         }
         answer
     }

@@ -15,8 +15,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_millis(1500);
 /// A network that drops packets gives no error, so silence for this long is one.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// A Cluster or a Sentinel may announce a node by an address that its certificate lacks. Such a node passes if its
-/// certificate has a host of the URL, which is the name that the operator chose to trust.
+/// A Cluster or a Sentinel may announce a node by an address that its certificate lacks. Such a
+/// node passes if its certificate has a host of the URL, which is the name that the operator chose
+/// to trust.
 pub async fn dial(
     url: &RedisUrl,
     node: &Node,

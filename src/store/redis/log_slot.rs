@@ -12,7 +12,8 @@ use super::{
 };
 use crate::store::StoreError;
 
-/// The keys with the hash tag `{log}`. A Cluster keeps them in one slot, so one command or script may use several.
+/// The keys with the hash tag `{log}`. A Cluster keeps them in one slot, so one command or script
+/// may use several.
 pub struct LogSlot {
     pub url: RedisUrl,
     pub link: Link,

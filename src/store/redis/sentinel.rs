@@ -78,7 +78,8 @@ impl SentinelClient {
     }
 
     async fn newest_answer(&mut self) -> Result<Answer, String> {
-        let (url, sentinels) = (&self.url, &self.sentinels);
+        let url = &self.url;
+        let sentinels = &self.sentinels;
         let questions = url.nodes.iter().zip(&mut self.connections).map(|(node, connection)| async move {
             let answer = timeout(ANSWER_TIMEOUT, ask(url, sentinels, node, connection.take())).await;
             let answer = answer.unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into()));

@@ -1,4 +1,5 @@
-//! Asks a server what it is, and reads the answers of Redis, Valkey and Dragonfly, which each use other words.
+//! Asks a server what it is, and reads the answers of Redis, Valkey and Dragonfly, which each use
+//! other words.
 
 use std::{collections::HashMap, sync::Once};
 

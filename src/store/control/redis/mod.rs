@@ -110,10 +110,8 @@ impl ControlStore for RedisControl {
     }
 
     async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError> {
-        let (key, text) = (
-            self.slot.key("shed"),
-            level.map_or_else(|| "automatic".to_owned(), |level| level.to_string()),
-        );
+        let key = self.slot.key("shed");
+        let text = level.map_or_else(|| "automatic".to_owned(), |level| level.to_string());
         self.slot
             .link
             .query(

@@ -1,4 +1,5 @@
-//! The frame log on Redis Streams, one per board. All keys share a hash tag, so one `XREAD` follows them all.
+//! The frame log on Redis Streams, one per board. All keys share a hash tag, so one `XREAD` follows
+//! them all.
 
 mod entry;
 mod follow;
