@@ -167,7 +167,7 @@ export type Attempt = {
   /**
    * That board is not shown yet, because a frame about a player must come with it.
    */
-  isBoardHeld: boolean;
+  isBoardDeferred: boolean;
   /**
    * Those about the board. The others are not compressed, so they say nothing about decoding.
    */

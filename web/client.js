@@ -3,7 +3,8 @@
 
 import { Backoff } from "./client/backoff.js";
 import { expandCompact } from "./client/compact.js";
-import { FollowedPlayers, absentFor, isPossibleId, namePlayers, radiusIn, surroundingsOn } from "./client/followed.js";
+import { FollowedPlayers, namePlayers, radiusIn } from "./client/followed.js";
+import { locatePlayers } from "./client/locate.js";
 import { NewestBoard } from "./client/newest.js";
 import { Poller } from "./client/poller.js";
 import { readSse, readWebSocket } from "./client/transports.js";
@@ -91,7 +92,7 @@ import { readSse, readWebSocket } from "./client/transports.js";
  * @property {boolean} isAccepted The server answered the request.
  * @property {Board | null} board What this connection has said so far.
  * @property {number} asOf When a publisher last saw that board, if its last frame said so, or 0.
- * @property {boolean} isBoardHeld That board is not shown yet, because a frame about a player must come with it.
+ * @property {boolean} isBoardDeferred That board is not shown yet, because a frame about a player must come with it.
  * @property {number} frames Those about the board. The others are not compressed, so they say nothing about decoding.
  * @property {number} firstFrameAt
  * @property {number} leastLag The smallest arrival time minus version yet seen.
@@ -302,7 +303,7 @@ export class BoardStream extends EventTarget {
 
   close() {
     this.#listen("removeEventListener");
-    this.#hangUp();
+    this.#disconnect();
     this.#poller.stop();
     this.#setConnection("closed");
   }
@@ -323,13 +324,13 @@ export class BoardStream extends EventTarget {
     const mayGetSlot = isShownAgain && this.#lacksSlot && !this.#attempt;
     if (wasCutOff || mayGetSlot || (this.#attempt && Date.now() > this.#silentAfter)) {
       this.#connect();
-      this.#noteNoStream();
+      this.#reportNoStream();
     }
   };
 
   /** @param {Transport} [transport] */
   #connect(transport = this.#transports[0]) {
-    this.#hangUp();
+    this.#disconnect();
     const url = new URL(this.#url.href.replace(/^(http|ws)/, transport === "sse" ? "http" : "ws"));
     url.hash = "";
     if (this.#decodeFailures >= FAILURES_BEFORE_PLAIN) url.searchParams.set("compress", "off");
@@ -342,7 +343,7 @@ export class BoardStream extends EventTarget {
       isAccepted: false,
       board: null,
       asOf: 0,
-      isBoardHeld: false,
+      isBoardDeferred: false,
       frames: 0,
       firstFrameAt: 0,
       leastLag: Infinity,
@@ -356,7 +357,7 @@ export class BoardStream extends EventTarget {
       onAccepted: () => (attempt.isAccepted = true),
       onFrame: (json) => this.#receive(attempt, json),
     });
-    reading.catch(() => ({})).then((ending) => attempt === this.#attempt && this.#lose(attempt, ending));
+    reading.catch(() => ({})).then((ending) => attempt === this.#attempt && this.#onConnectionLost(attempt, ending));
   }
 
   /**
@@ -399,8 +400,8 @@ export class BoardStream extends EventTarget {
     this.#expectFrameWithin(attempt, 2 * attempt.board.heartbeat_ms + 1000);
     attempt.asOf = frame.type === "status" ? frame.as_of : 0;
     // A board that has lost a followed player waits for the frame that says where to, but never past the next board.
-    attempt.isBoardHeld = !attempt.isBoardHeld && this.#followed.isFrameDue(attempt.board);
-    if (!attempt.isBoardHeld) this.#show(attempt, attempt.board);
+    attempt.isBoardDeferred = !attempt.isBoardDeferred && this.#followed.isFrameDue(attempt.board);
+    if (!attempt.isBoardDeferred) this.#show(attempt, attempt.board);
   }
 
   /**
@@ -409,7 +410,7 @@ export class BoardStream extends EventTarget {
    * @param {Board} received
    */
   #show(attempt, received) {
-    attempt.isBoardHeld = false;
+    attempt.isBoardDeferred = false;
     this.#poller.stop();
     this.#lacksSlot = false;
     this.#hasAroundMe = received.around_me;
@@ -441,38 +442,17 @@ export class BoardStream extends EventTarget {
    * @param {Map<string, Surroundings>} [known] What may stay until the stream says otherwise.
    */
   #locatePlayers(known = this.around) {
-    const previous = this.around;
-    const around = new Map();
-    for (const id of this.#players) {
-      const surroundings = this.#locate(id, known.get(id));
-      const isSame = JSON.stringify(surroundings) === JSON.stringify(previous.get(id));
-      around.set(id, isSame ? previous.get(id) : surroundings);
-    }
-    if (around.size !== previous.size || [...around].some(([id, now]) => now !== previous.get(id)))
-      this.around = around;
-  }
-
-  /**
-   * @param {string} id
-   * @param {Surroundings | undefined} known
-   * @returns {Surroundings}
-   */
-  #locate(id, known) {
     const { board } = this;
     const attempt = this.#attempt;
-    if (!isPossibleId(id)) return absentFor("not_found");
-    if (!board) return absentFor("waiting");
-    // A connection whose board is older than the one shown has older places too.
-    const isInStep = attempt?.board?.entries === board.entries;
-    const said = isInStep && this.#followed.get(attempt.players.indexOf(id), board);
-    if (said) return said;
-    if (isInStep && !board.around_me) return absentFor(board.state === "frozen" ? "frozen" : "shed");
-
-    const onBoard = surroundingsOn(board, known?.me?.player_id ?? id, this.#radius);
-    if (this.transport === "polling") return onBoard ?? absentFor("no_stream");
-    if (onBoard && onBoard.me?.rank !== known?.me?.rank) return onBoard;
-    const hasLeftBoard = !onBoard && (known?.me?.rank ?? Infinity) <= board.entries.length;
-    return known && !hasLeftBoard ? known : absentFor("waiting");
+    // A connection whose board is older than the one shown has older ranks too.
+    const isStreamCurrent = board !== null && attempt?.board?.entries === board.entries;
+    this.around = locatePlayers(this.#players, this.around, {
+      board,
+      radius: this.#radius,
+      known,
+      isPolling: this.transport === "polling",
+      fromStream: isStreamCurrent ? (id) => this.#followed.get(attempt.players.indexOf(id), board) : null,
+    });
   }
 
   /** @param {Map<string, Surroundings>} previous */
@@ -542,14 +522,14 @@ export class BoardStream extends EventTarget {
   #expectFrameWithin(attempt, waitMs) {
     clearTimeout(this.#timer);
     this.#silentAfter = Date.now() + waitMs;
-    this.#timer = setTimeout(() => this.#lose(attempt), waitMs);
+    this.#timer = setTimeout(() => this.#onConnectionLost(attempt), waitMs);
   }
 
   /**
    * @param {Attempt} attempt
    * @param {import("./client/transports.js").Ending} [ending]
    */
-  #lose(attempt, { refusal, retryAfterMs, lacksSlot = false } = {}) {
+  #onConnectionLost(attempt, { refusal, retryAfterMs, lacksSlot = false } = {}) {
     // A connection that ends or goes silent just after it was accepted may have failed on compression.
     if (attempt.isAccepted && attempt.frames < EARLY_FRAMES && !lacksSlot) this.#decodeFailures += 1;
     this.#retry(attempt, { retryAfterMs, lacksSlot, isRefused: Boolean(refusal) });
@@ -565,10 +545,10 @@ export class BoardStream extends EventTarget {
     const fallback = this.#transports[this.#transports.indexOf(attempt.transport) + 1];
     if (fallback && attempt.frames === 0 && hintMs === undefined) {
       this.#connect(fallback);
-      return this.#noteNoStream();
+      return this.#reportNoStream();
     }
 
-    this.#hangUp();
+    this.#disconnect();
     const lastedMs = attempt.frames > 0 ? performance.now() - attempt.firstFrameAt : 0;
     const waitMs = Math.max(this.#waitMs(lastedMs, hintMs), retryAfterMs && retryAfterMs * (1 + Math.random()));
     // Something in between may also let a transport start and then cut it.
@@ -580,7 +560,7 @@ export class BoardStream extends EventTarget {
     // A stream that worked is tried once more before any poll, or each deploy would set its whole crowd polling.
     if (isRefused) this.#poller.stop();
     else if (attempt.frames === 0 || lacksSlot) this.#startPolling();
-    this.#noteNoStream();
+    this.#reportNoStream();
   }
 
   /**
@@ -600,12 +580,12 @@ export class BoardStream extends EventTarget {
     else if (!this.#poller.isRunning) this.#poller.pollWithin();
   }
 
-  #noteNoStream() {
+  #reportNoStream() {
     if (this.connection === "polling" && this.#poller.isRunning) return;
     this.#setConnection(this.board ? "reconnecting" : "connecting");
   }
 
-  #hangUp() {
+  #disconnect() {
     clearTimeout(this.#timer);
     this.#attempt?.request.abort();
     this.#attempt = null;
