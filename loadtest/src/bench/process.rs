@@ -65,16 +65,33 @@ impl Process {
         Ok(clock_getcpuclockid(self.pid)?.now()?.into())
     }
 
-    pub fn resident_bytes(&self) -> anyhow::Result<f64> {
-        // Exact, where the figure in `status` is an estimate.
+    pub fn memory(&self) -> anyhow::Result<Memory> {
+        // These figures are exact, while those in `status` are estimates.
         let rollup = std::fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid))?;
-        let kilobytes = rollup
-            .lines()
-            .find_map(|line| line.strip_prefix("Rss:")?.strip_suffix("kB"));
-        Ok(kilobytes
-            .context("the kernel gives no resident size")?
-            .trim()
-            .parse::<f64>()?
-            * 1024.0)
+        let bytes = |name: &str| -> anyhow::Result<f64> {
+            let kilobytes = rollup
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"))
+                .with_context(|| format!("smaps_rollup has no line {name:?}"))?;
+            Ok(kilobytes.trim().parse::<f64>()? * 1024.0)
+        };
+        Ok(Memory {
+            resident: bytes("Rss:")?,
+            anonymous: bytes("Anonymous:")?,
+        })
+    }
+}
+
+/// A process's resident bytes, and those of them that no file backs.
+pub struct Memory {
+    resident: f64,
+    anonymous: f64,
+}
+
+impl Memory {
+    /// Returns the larger of the two growths. The kernel may drop pages of the program's code at any time, and that
+    /// would hide as much growth of the resident size.
+    pub fn growth_since(&self, before: &Self) -> f64 {
+        (self.resident - before.resident).max(self.anonymous - before.anonymous)
     }
 }

@@ -122,8 +122,8 @@ pub async fn measure_with(
     server.rest_memory().await?;
 
     // The board stands still while the crowd connects, so that connects and frames are measured apart.
-    let (resident_before, cpu_at_start) =
-        (server.process.resident_bytes()?, server.process.cpu_time()?);
+    let memory_before = server.process.memory()?;
+    let cpu_at_start = server.process.cpu_time()?;
     let mut crowd = gather(arena, &server, viewers, audience).await?;
     let connecting = server.process.cpu_time()? - cpu_at_start;
     let (heartbeats, bytes_connecting) = crowd.all_traffic();
@@ -134,7 +134,7 @@ pub async fn measure_with(
     play(&mut server, &mut crowd, ticks, LAST_SWEEP).await?;
     let sending = server.process.cpu_time()? - cpu_before;
     server.rest_memory().await?;
-    let resident = server.process.resident_bytes()?;
+    let memory = server.process.memory()?;
     let report = crowd.finish().await?;
 
     // CPU per frame means nothing unless every viewer got every frame.
@@ -151,7 +151,7 @@ pub async fn measure_with(
         cpu_us_per_connect: (connecting.as_secs_f64() * 1e6 - heartbeats as f64 * cpu_us_per_frame)
             .max(0.0)
             / viewers as f64,
-        resident_bytes_per_viewer: (resident - resident_before) / viewers as f64,
+        resident_bytes_per_viewer: memory.growth_since(&memory_before) / viewers as f64,
         bytes_per_frame: tally.bytes_per_frame(),
         bytes_saved_later: 0.0,
         bytes_per_connect: bytes_connecting as f64 / viewers as f64,
