@@ -253,3 +253,53 @@ impl Page {
             .filter(|&id| id != NOT_STORED)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{
+        frame::{Row, Score},
+        testing::seeded,
+    };
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn a_window_that_is_said_to_be_unchanged_is_unchanged(
+            mut scores in prop::collection::vec(0..30i32, 2..=MAX_ROWS_PER_READING),
+            changed: prop::sample::Index,
+            new_score in prop::option::of(0..30i32),
+            has_shared_places: bool,
+            radius in 0..=MAX_RADIUS,
+        ) {
+            let mut store = RowStore::default();
+            let mut store_row = |score: i32| {
+                let number = store.count();
+                (score, store.insert(number as u64, &Row::new(format!("p{number}"), Score::new(score.into()))))
+            };
+            scores.sort_unstable();
+            let before: Vec<_> = scores.into_iter().map(&mut store_row).collect();
+            let mut after = before.clone();
+            after.remove(changed.index(after.len()));
+            after.extend(new_score.map(store_row));
+            after.sort_unstable();
+
+            let mut page = Page::new(0, 0);
+            let [before, after] = [before, after].map(|rows| PageRows {
+                offset: 0,
+                first_place: has_shared_places.then_some(1),
+                ends_the_board: true,
+                ids: rows.into_iter().map(|(_, id)| id).collect(),
+            });
+            page.push(&before, 0, 0);
+            page.push(&after, 1, 1);
+            let reading = page.reading(1).unwrap();
+            for at in (0..before.ids.len()).filter(|&at| !reading.may_have_changed_near(at, radius)) {
+                prop_assert!(before.window(at, radius, &store) == after.window(at, radius, &store), "at {at}");
+            }
+        }
+    }
+}
