@@ -11,7 +11,7 @@ pub mod client;
 pub mod fleet;
 pub mod frame;
 pub mod gateway;
-pub mod ingest;
+pub mod leaderboard;
 pub mod metrics;
 pub mod net;
 pub mod publisher;

@@ -5,7 +5,7 @@ use std::{fmt::Write, sync::Arc, time::SystemTime};
 use anyhow::{Context, ensure};
 use grandstand::{
     cli::config::signing_key,
-    ingest::{SIGNATURE_HEADER, SigningKey},
+    leaderboard::submit::{SIGNATURE_HEADER, SigningKey},
 };
 use hyper::Request;
 

@@ -5,7 +5,6 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::problem::Problem;
 
-pub static SIGNED_RESULTS: Budget = Budget::new(128 << 20, "too many results are being stored");
 pub static VIEWERS_LISTS: Budget =
     Budget::new(16 << 20, "too many lists of players are being ranked");
 pub static TOKEN_HOLDERS_LISTS: Budget =

@@ -19,7 +19,4 @@ pub use pages::demo_routes;
 pub use policy::Policy;
 pub use probes::Readiness;
 pub use problem::Problem;
-pub use public::{
-    scores::Desk,
-    site::{public_site, results_site},
-};
+pub use public::site::{public_site, results_site};

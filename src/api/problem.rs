@@ -12,7 +12,10 @@ use serde::Serialize;
 use crate::{
     board::InvalidId,
     gateway::{Busy, Refusal, wire::HandshakeError},
-    ingest::{Fault, SignatureError},
+    leaderboard::{
+        Fault,
+        submit::{SignatureError, SubmitError},
+    },
     token::TokenError,
 };
 
@@ -145,6 +148,16 @@ impl From<SignatureError> for Problem {
                 Self::new(StatusCode::TOO_MANY_REQUESTS, error).with(header::RETRY_AFTER, 1)
             }
             _ => Self::new(StatusCode::UNAUTHORIZED, error),
+        }
+    }
+}
+
+impl From<SubmitError> for Problem {
+    fn from(error: SubmitError) -> Self {
+        match error {
+            SubmitError::Signature(error) => error.into(),
+            SubmitError::BatchTooLong => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
+            SubmitError::Fault(fault) => fault.into(),
         }
     }
 }

@@ -7,7 +7,7 @@ use jiff::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::SeasonId;
+use super::id::SeasonId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Period {
@@ -41,6 +41,11 @@ pub struct Season {
     pub end: Timestamp,
     /// For periodic seasons, in the board's zone: the first day, and the day by which the season was found.
     pub days: Option<(Date, Date)>,
+}
+
+/// Returns the moment that is this many milliseconds after 1970.
+pub fn timestamp(ms: i64) -> Timestamp {
+    Timestamp::from_millisecond(ms).unwrap_or(Timestamp::MAX)
 }
 
 impl Calendar {

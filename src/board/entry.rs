@@ -1,10 +1,14 @@
-//! A standing as one string of bytes that sorts in the board's order: the same in memory, in Redis and in archives.
+//! A standing as one string of bytes that sorts in the board's order: the same in memory and in Redis.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use super::{Meta, Rules, SortKey, Standing};
+use super::{
+    rules::Rules,
+    sort_key::SortKey,
+    standing::{Meta, Standing},
+};
 
 /// The sort key, a zero, the name and meta, and where in all that the player's id starts and ends.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,10 +5,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Order;
+use super::order::Order;
 
 /// Why a result is not public. It counts once it has none.
-// Stored by position: add only at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Hold {
@@ -60,8 +59,8 @@ impl Review {
         .collect()
     }
 
-    /// Nothing is a percentage of a leader who has no points.
-    pub fn is_a_jump(&self, order: Order, score: i64, leader: i64) -> bool {
+    /// A leader with no points holds nobody, since any score would be infinitely many percent ahead.
+    pub fn leads_by_too_much(&self, order: Order, score: i64, leader: i64) -> bool {
         let allowed = |percent| i128::from(leader).abs() * i128::from(percent);
         leader != 0
             && self
@@ -93,7 +92,7 @@ mod tests {
             (Order::Desc, -100, -90, -89),
         ] {
             assert_eq!(
-                [passes, held].map(|score| review.is_a_jump(order, score, leader)),
+                [passes, held].map(|score| review.leads_by_too_much(order, score, leader)),
                 [false, true]
             );
         }

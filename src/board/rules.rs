@@ -6,32 +6,12 @@ use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Calendar, Review, Season, SeasonId};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Order {
-    /// The highest value leads.
-    #[default]
-    Desc,
-    /// The lowest value leads, as with lap times.
-    Asc,
-}
-
-impl Order {
-    /// By how much `score` is better than `other`.
-    pub fn lead(self, score: i64, other: i64) -> i128 {
-        (i128::from(score) - i128::from(other)) * if self == Self::Desc { 1 } else { -1 }
-    }
-
-    pub fn better(self, score: i64, other: i64) -> i64 {
-        if self.lead(score, other) > 0 {
-            score
-        } else {
-            other
-        }
-    }
-}
+use super::{
+    calendar::{Calendar, Season},
+    id::SeasonId,
+    order::Order,
+    review::Review,
+};
 
 /// Which of a player's results make the standing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -98,11 +78,15 @@ impl Rules {
         std::iter::once(&self.calendar).chain(&self.other_calendars)
     }
 
+    pub fn grace_ms(&self) -> i64 {
+        self.grace.unwrap_or_default().as_millis() as i64
+    }
+
     pub fn find_season(&self, id: &SeasonId) -> Option<Season> {
         self.calendars().find_map(|calendar| calendar.find(id))
     }
 
-    /// Whether a season can be read: it has begun, and is not too old.
+    /// Returns true if a season can be read: it has begun, and is not too old.
     pub fn offers(&self, season: &Season, now_ms: u64) -> bool {
         let is_kept = |history| {
             self.calendar
@@ -114,7 +98,7 @@ impl Rules {
         season.start.as_millisecond() <= now_ms.cast_signed() && self.history.is_none_or(is_kept)
     }
 
-    /// Those that can be read: the current one, then the newest of each other calendar, and so on backwards.
+    /// Returns the seasons that can be read: the current one, then the newest of each other calendar, and so on backwards.
     pub fn seasons(&self, now_ms: u64, most: usize) -> Vec<SeasonId> {
         let each = self
             .calendars()

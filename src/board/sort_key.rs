@@ -1,6 +1,6 @@
 //! The whole order of a board as bytes: the smaller key ranks higher, and no two players have the same key.
 
-use super::{Order, Rules, Standing};
+use super::{order::Order, rules::Rules, standing::Standing};
 
 /// Score, subscores, earlier end, match id and player id, in that order of weight.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,18 +22,27 @@ impl SortKey {
         Self(key)
     }
 
-    /// Sorts after every better score, and before all who share this one.
+    /// Returns the bytes that sort after every better score, and before all who share this one.
     pub fn start_of_tie(rules: &Rules, score: i64, subscores: &[i64]) -> Vec<u8> {
-        // With room for the rest of an entry.
+        // The capacity leaves room for the rest of an entry.
         let mut key = Vec::with_capacity(128);
-        key.extend(comparable(score, rules.order));
-        for (index, &order) in rules.subscores.iter().enumerate() {
-            key.extend(comparable(
-                subscores.get(index).copied().unwrap_or(0),
-                order,
-            ));
+        for part in Self::score_parts(rules, score, subscores) {
+            key.extend(part);
         }
         key
+    }
+
+    /// Returns the parts of a key that the score and the subscores make.
+    pub fn score_parts(
+        rules: &Rules,
+        score: i64,
+        subscores: &[i64],
+    ) -> impl Iterator<Item = [u8; 8]> {
+        let subscore = |(index, &order): (usize, &Order)| {
+            comparable(subscores.get(index).copied().unwrap_or(0), order)
+        };
+        std::iter::once(comparable(score, rules.order))
+            .chain(rules.subscores.iter().enumerate().map(subscore))
     }
 
     /// The score and the subscores that a key's bytes begin with.

@@ -16,3 +16,12 @@ pub struct Standing {
     pub ended_at_ms: i64,
     pub match_id: String,
 }
+
+/// Replaces each zero byte of a name, which a PostgreSQL column of text cannot hold.
+pub fn storable_text(text: String) -> String {
+    if text.contains('\0') {
+        text.replace('\0', "\u{FFFD}")
+    } else {
+        text
+    }
+}

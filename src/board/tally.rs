@@ -1,10 +1,14 @@
 //! How a player's results add up to a standing. The sum is the same in whatever order they are added.
 
-use std::{cmp::Ordering, iter::once};
-
 use serde::{Deserialize, Serialize};
 
-use super::{Keep, Meta, Rules, Standing, units};
+use super::{
+    entry::Entry,
+    rules::{Keep, Rules},
+    sort_key::SortKey,
+    standing::{Meta, Standing},
+    units,
+};
 
 /// What a result says of a match.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,16 +18,17 @@ pub struct Outcome {
     pub ended_at_ms: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What some of a player's results add up to.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tally {
     /// Its time and the match below are those that break ties.
     pub outcome: Outcome,
     pub match_id: String,
     /// Whether any result was more than zeros.
-    has_scored: bool,
+    pub has_scored: bool,
     /// Each is that of the last match that gave one, with that match's end.
-    name: Option<(i64, String)>,
-    meta: Option<(i64, Meta)>,
+    pub name: Option<(i64, String)>,
+    pub meta: Option<(i64, Meta)>,
 }
 
 impl Tally {
@@ -38,7 +43,7 @@ impl Tally {
         }
     }
 
-    /// A name that no result replaces.
+    /// Gives it a name that no result replaces.
     pub fn rename(&mut self, name: &str) {
         self.name = Some((i64::MAX, name.to_owned()));
     }
@@ -47,14 +52,9 @@ impl Tally {
         let is_later = (self.outcome.ended_at_ms, &self.match_id)
             > (other.outcome.ended_at_ms, &other.match_id);
         let stays = match rules.keep {
-            Keep::Best => self
-                .merit(&other, rules)
-                .then(if is_later {
-                    Ordering::Less
-                } else {
-                    Ordering::Greater
-                })
-                .is_gt(),
+            // Of two equal results, the earlier stays.
+            Keep::Best if is_later => self.beats(&other, rules),
+            Keep::Best => !other.beats(&self, rules),
             Keep::Latest => is_later,
             // A match without points must not cost a player the lead in a tie.
             Keep::Sum if self.has_scored != other.has_scored => self.has_scored,
@@ -82,13 +82,27 @@ impl Tally {
         }
     }
 
-    /// Whether a board shows both the same, and in the same place.
+    /// Adds the results of an earlier tally, if there is one.
+    pub fn added_to(self, earlier: Option<Self>, rules: &Rules) -> Self {
+        match earlier {
+            Some(earlier) => earlier.plus(self, rules),
+            None => self,
+        }
+    }
+
+    /// Returns true if both have the same place on a board.
+    pub fn ranks_like(&self, other: &Self) -> bool {
+        self.outcome == other.outcome && self.match_id == other.match_id
+    }
+
+    /// Returns true if a board shows both the same, and in the same place.
     pub fn looks_like(&self, other: &Self) -> bool {
         fn value<T>(dated: &Option<(i64, T)>) -> Option<&T> {
             dated.as_ref().map(|(_, value)| value)
         }
-        (&self.outcome, &self.match_id) == (&other.outcome, &other.match_id)
-            && (value(&self.name), value(&self.meta)) == (value(&other.name), value(&other.meta))
+        self.ranks_like(other)
+            && value(&self.name) == value(&other.name)
+            && value(&self.meta) == value(&other.meta)
     }
 
     pub fn is_exact(&self, rules: &Rules) -> bool {
@@ -101,23 +115,18 @@ impl Tally {
                 .all(|&subscore| units::is_exact(subscore, 0))
     }
 
-    /// By score and subscores alone.
+    /// Compares the scores and subscores alone.
     pub fn beats(&self, other: &Self, rules: &Rules) -> bool {
-        self.merit(other, rules).is_gt()
+        let own = SortKey::score_parts(rules, self.outcome.score, &self.outcome.subscores);
+        own.lt(SortKey::score_parts(
+            rules,
+            other.outcome.score,
+            &other.outcome.subscores,
+        ))
     }
 
-    fn merit(&self, other: &Self, rules: &Rules) -> Ordering {
-        let (own, other) = (&self.outcome, &other.outcome);
-        let subscores = rules
-            .subscores
-            .iter()
-            .zip(own.subscores.iter().zip(&other.subscores));
-        let leads = subscores.map(|(order, (&own, &other))| order.lead(own, other));
-        once(rules.order.lead(own.score, other.score))
-            .chain(leads)
-            .find(|&lead| lead != 0)
-            .unwrap_or(0)
-            .cmp(&0)
+    pub fn entry(self, rules: &Rules, player_id: &str) -> Entry {
+        Entry::new(rules, &self.standing(player_id))
     }
 
     pub fn standing(self, player_id: &str) -> Standing {

@@ -8,7 +8,7 @@ use aws_lc_rs::{
 };
 use data_encoding::BASE64;
 
-use super::sha256;
+use super::digest::sha256;
 
 pub fn key_id(public_der: &[u8]) -> String {
     sha256(public_der)[..16].to_owned()

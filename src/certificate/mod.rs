@@ -3,16 +3,15 @@
 //! A file is signed twice. Its last field, the seal, covers all before it, so that the file can be checked alone. A
 //! detached signature covers every byte, for tools such as OpenSSL.
 
+mod digest;
 mod key;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
-use aws_lc_rs::{
-    digest::{SHA256, digest},
-    signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey},
-};
-use data_encoding::{BASE64, HEXLOWER};
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
+use data_encoding::BASE64;
+pub use digest::sha256;
 use jiff::Timestamp;
 pub use key::Key;
 use key::key_id;
@@ -30,10 +29,6 @@ pub const ALGORITHM: &str = "ECDSA-P256-SHA256";
 pub const FORMAT: u32 = 1;
 const SEAL: &str = ",\"seal\":\"";
 const END: &str = "\"}\n";
-
-pub fn sha256(bytes: &[u8]) -> String {
-    HEXLOWER.encode(digest(&SHA256, bytes).as_ref())
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Line {

@@ -1,9 +1,9 @@
 //! The commands, and the only place that wires the parts together.
 
-mod books;
 pub mod config;
 mod demo;
 mod init;
+mod leaderboards;
 mod listeners;
 mod node;
 mod redact;

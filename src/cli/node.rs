@@ -12,8 +12,9 @@ use tokio::task::JoinSet;
 
 use super::listeners::bind;
 use crate::{
-    api::{self, Desk, Policy, Readiness},
+    api::{self, Policy, Readiness},
     gateway::{Gateway, Limits, platform::Listener},
+    leaderboard::submit::ResultService,
     net::{Certificates, Site},
     publisher::publish,
     source::Source,
@@ -28,7 +29,7 @@ pub struct Setup {
     pub tick: Duration,
     pub limits: Limits,
     pub policy: Policy,
-    pub desk: Arc<Desk>,
+    pub results: Arc<ResultService>,
     pub tls: Option<Arc<Certificates>>,
     /// Extra routes, which are served beside the gateway's own.
     pub routes: Router,
@@ -44,7 +45,7 @@ impl Setup {
             tick,
             limits,
             policy: Policy::default(),
-            desk: Arc::default(),
+            results: Arc::default(),
             tls: None,
             routes: Router::new(),
         }
@@ -64,7 +65,7 @@ impl Setup {
             .for_each(|source| gateway.add_board(source.clone()));
         let site = api::public_site(
             gateway.clone(),
-            &self.desk,
+            &self.results,
             self.policy.clone(),
             Readiness::default(),
             self.routes.clone(),

@@ -10,15 +10,18 @@ use std::{
 use anyhow::{Context, ensure};
 
 use super::{
-    books::{LEDGER_FILE, open_ledger},
     config::{LedgerFlags, LedgerPlace, Settings},
     init::create_private,
+    leaderboards::{LEDGER_FILE, open_ledger},
 };
 use crate::{
     board::Definition,
     board::{BoardId, SeasonId},
-    ingest::{Book, transfer},
-    store::ranking::MemoryIndex,
+    leaderboard::{
+        Leaderboard,
+        files::{self, OneSeason},
+    },
+    store::ranking::MemoryRankings,
 };
 
 #[derive(clap::Args)]
@@ -76,7 +79,11 @@ pub async fn export(
         let season = rules
             .find_season(&season)
             .with_context(|| format!("board {id} has no season {season}"))?;
-        anyhow::Ok((id, rules, season))
+        anyhow::Ok(OneSeason {
+            board: id,
+            rules,
+            season,
+        })
     };
     let only = board.zip(season).map(find).transpose()?;
     let place = ledger.place(&settings.file, &settings.folder)?;
@@ -89,12 +96,7 @@ pub async fn export(
     }
     let (ledger, out) = (open_ledger(&place).await?, create_private(&file)?);
     let written = async {
-        let counts = transfer::export(
-            &*ledger,
-            only.as_ref().map(|(id, rules, season)| (id, rules, season)),
-            BufWriter::new(&out),
-        )
-        .await?;
+        let counts = files::export(&ledger, only.as_ref(), BufWriter::new(&out)).await?;
         ensure!(
             only.is_none() || !counts.is_empty(),
             "that board has no results"
@@ -137,17 +139,18 @@ pub async fn import(
     let mut boards: Vec<_> = boards.collect::<Result<_, _>>()?;
     boards.retain(|board| board.has_ledger() && (only.is_empty() || only.contains(&board.id)));
     // Publishers build the real rankings.
-    let books = boards.iter().map(|board| {
-        Ok(Arc::new(Book::new(
+    let leaderboard = |board: &Definition| {
+        let rankings = Arc::new(MemoryRankings::default());
+        Arc::new(Leaderboard::new(
             board.id.clone(),
             board.rules(),
             ledger.clone(),
-            Arc::new(MemoryIndex::default()),
-        )))
-    });
-    let books: Vec<_> = books.collect::<anyhow::Result<_>>()?;
+            rankings,
+        ))
+    };
+    let leaderboards: Vec<_> = boards.iter().map(leaderboard).collect();
 
-    let (known, unknown) = transfer::check(first_reading, &books)
+    let (known, unknown) = files::check_import(first_reading, &leaderboards)
         .await
         .context(name.clone())?;
     if let Some(id) = if only.is_empty() {
@@ -160,7 +163,7 @@ pub async fn import(
         );
     }
     let report = |board: &BoardId,
-                  transfer::Imported {
+                  files::Imported {
                       results,
                       in_no_season,
                   }| {
@@ -169,7 +172,7 @@ pub async fn import(
             println!("  {in_no_season} of them are in none of its seasons, and so on no board.");
         }
     };
-    transfer::import(read()?, &books, report)
+    files::import(read()?, &leaderboards, report)
         .await
         .context(name)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use crate::{
     certificate::{self, Line},
     frame::printable,
-    ingest::transfer,
+    leaderboard::files,
 };
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ pub fn run(Options { file, key, results }: &Options) -> anyhow::Result<()> {
 
     let Some(path) = results else { return Ok(()) };
     let export = BufReader::new(File::open(path).with_context(|| unreadable(path))?);
-    let count_boards = transfer::recount(export, &standings.board, &standings.terms)
+    let count_boards = files::recount(export, &standings.board, &standings.terms)
         .context(path.display().to_string())?;
     let ranks = 0..count_boards.len().max(standings.entries.len());
     if let Some(at) = ranks

@@ -197,10 +197,12 @@ mod tests {
         let gateway = Gateway::start(log.clone(), Limits::for_descriptors(100)).unwrap();
         let mut catalog = Catalog::new(
             gateway.clone(),
-            Directory::new(crate::ingest::Controls::without_backup(
-                log.clone(),
-                control.clone(),
-            )),
+            Directory::new(
+                crate::leaderboard::moderation::OverrideStore::without_backup(
+                    log.clone(),
+                    control.clone(),
+                ),
+            ),
             control,
             false,
             Box::new(|board, _| Ok(Source::new(board, MemoryRanking::new(board.rules())))),

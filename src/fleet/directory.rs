@@ -8,23 +8,23 @@ use parking_lot::RwLock;
 use super::canary;
 use crate::{
     board::BoardId,
-    ingest::{Controlled, Controls},
+    leaderboard::moderation::{OverriddenBoard, OverrideStore},
     source::Source,
 };
 
 /// A board as the public sees it. Unless it is a board of results, it comes with what applies its
 /// bans and freezes.
-type Entry = (Source, Option<Arc<Controlled>>);
+type Entry = (Source, Option<Arc<OverriddenBoard>>);
 
 pub struct Directory {
-    controls: Arc<Controls>,
+    overrides: Arc<OverrideStore>,
     boards: RwLock<BTreeMap<BoardId, Entry>>,
 }
 
 impl Directory {
-    pub fn new(controls: Arc<Controls>) -> Arc<Self> {
+    pub fn new(overrides: Arc<OverrideStore>) -> Arc<Self> {
         Arc::new(Self {
-            controls,
+            overrides,
             boards: RwLock::default(),
         })
     }
@@ -39,8 +39,8 @@ impl Directory {
             .rules
             .grace
             .is_none()
-            .then(|| Controlled::new(source.clone(), &self.controls));
-        let source = attached.as_ref().map_or(source, Controlled::source);
+            .then(|| OverriddenBoard::new(source.clone(), &self.overrides));
+        let source = attached.as_ref().map_or(source, OverriddenBoard::source);
         let mut boards = self.boards.write();
         // A publisher adds its own merged board first. That one follows the regions, so the
         // published copy must not replace it.
@@ -64,7 +64,7 @@ impl Directory {
     }
 
     /// Returns `None` for an unknown board or a board of results.
-    pub fn attached(&self, id: &BoardId) -> Option<Arc<Controlled>> {
+    pub fn attached(&self, id: &BoardId) -> Option<Arc<OverriddenBoard>> {
         self.boards.read().get(id)?.1.clone()
     }
 }

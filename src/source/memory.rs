@@ -6,10 +6,10 @@ use parking_lot::RwLock;
 
 use super::answering::Answering;
 use crate::{
-    board::{Entry, Rules, Season, Standing},
+    board::{Entry, RankingChange, Rules, Season, Standing},
     store::{
         StoreError,
-        ranking::{Change, Question, Reply, Tree},
+        ranking::{Question, Reply, Tree},
     },
 };
 
@@ -28,7 +28,7 @@ impl MemoryRanking {
 
     /// Replaces these players' standings. Readers see all of the batch or none of it.
     pub fn set(&self, standings: impl IntoIterator<Item = Standing>) {
-        let put = |standing| Change::Put(Entry::new(&self.rules, &standing));
+        let put = |standing| RankingChange::Put(Entry::new(&self.rules, &standing));
         self.tree
             .write()
             .apply(&standings.into_iter().map(put).collect::<Vec<_>>());
@@ -37,7 +37,7 @@ impl MemoryRanking {
     pub fn remove(&self, player_id: &str) {
         self.tree
             .write()
-            .apply(&[Change::Remove(player_id.to_owned())]);
+            .apply(&[RankingChange::Remove(player_id.to_owned())]);
     }
 }
 

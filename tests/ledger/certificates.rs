@@ -3,14 +3,15 @@
 use std::process::Command;
 
 use grandstand::{
+    board::RankingChange,
     certificate::{Certificate, Key, Standings, Status},
-    store::ranking::{Change, Question},
+    store::ranking::Question,
 };
 
 use crate::{manual::example, support::*};
 
-async fn certificate(desk: &Desk, revision: Option<u32>) -> Option<Certificate> {
-    let (source, season) = (desk.book.source(), desk.book.rules.calendar.current(0));
+async fn certificate(local: &InProcess, revision: Option<u32>) -> Option<Certificate> {
+    let (source, season) = (local.board.source(), local.board.rules.calendar.current(0));
     source
         .ranking
         .records()
@@ -22,13 +23,13 @@ async fn certificate(desk: &Desk, revision: Option<u32>) -> Option<Certificate> 
         .cloned()
 }
 
-async fn stands(desk: &Desk) -> Option<(Status, u32, String)> {
+async fn stands(local: &InProcess) -> Option<(Status, u32, String)> {
     let Standings {
         status,
         revision,
         entries,
         ..
-    } = serde_json::from_str(&certificate(desk, None).await?.file).unwrap();
+    } = serde_json::from_str(&certificate(local, None).await?.file).unwrap();
     Some((
         status,
         revision,
@@ -44,13 +45,13 @@ async fn two_processes_sign_once_after_the_settling_and_a_correction_is_a_new_re
         "settling = '1h'\nreview = { score_limit = 50 }",
     );
     let (mut first, mut second) = (
-        stores.desk("g/m", settings, &clock).await,
-        stores.desk("g/m", settings, &clock).await,
+        stores.in_process("g/m", settings, &clock).await,
+        stores.in_process("g/m", settings, &clock).await,
     );
     first
         .submit_all(&[result(1, "a", 3), result(1, "b", 2), result(1, "c", 99)])
         .await;
-    first.keep().await;
+    first.run_jobs().await;
     assert_eq!(stands(&first).await, None);
     first
         .rule(json!({ "action": "finish", "season": "all" }))
@@ -63,7 +64,7 @@ async fn two_processes_sign_once_after_the_settling_and_a_correction_is_a_new_re
         }
         clock.set(now_ms);
         for _ in 0..2 {
-            tokio::join!(first.keep(), second.keep());
+            tokio::join!(first.run_jobs(), second.run_jobs());
         }
         (
             stands(&first).await.unwrap(),
@@ -132,21 +133,22 @@ async fn the_order_of_arrival_does_not_matter_and_only_the_best_thousand_are_lis
     };
     let (mut results, mut lists): (Vec<Value>, _) = ((0..3600).map(played).collect(), Vec::new());
     for (id, tier) in [("g/a", ""), ("g/b", "exact_top = 100")] {
-        let mut desk = stores
-            .desk(
+        let mut local = stores
+            .in_process(
                 id,
                 &format!("keep = 'sum'\nties = 'shared'\nsettling = '0s'\n{tier}"),
                 &clock,
             )
             .await;
         random.shuffle(&mut results);
-        desk.submit_all(&results).await;
-        desk.rule(json!({ "action": "finish", "season": "all" }))
+        local.submit_all(&results).await;
+        local
+            .rule(json!({ "action": "finish", "season": "all" }))
             .await
             .unwrap();
         clock.set(clock.now() + 1);
-        desk.keep().await;
-        let certificate = certificate(&desk, Some(1)).await.unwrap();
+        local.run_jobs().await;
+        let certificate = certificate(&local, Some(1)).await.unwrap();
         assert!(certificate.summary.differences.is_empty());
         lists.push(
             serde_json::from_str::<Standings>(&certificate.file)
@@ -160,25 +162,28 @@ async fn the_order_of_arrival_does_not_matter_and_only_the_best_thousand_are_lis
 #[tokio::test]
 async fn a_live_board_that_was_tampered_with_is_reported_and_not_believed() {
     let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
-    let (mut desk, id) = (
-        stores.desk("g/m", "settling = '0s'", &clock).await,
+    let (mut local, id) = (
+        stores.in_process("g/m", "settling = '0s'", &clock).await,
         "all".parse().unwrap(),
     );
-    desk.submit_all(&[result(1, "a", 3), result(1, "b", 2)])
+    local
+        .submit_all(&[result(1, "a", 3), result(1, "b", 2)])
         .await;
-    desk.rule(json!({ "action": "finish", "season": "all" }))
+    local
+        .rule(json!({ "action": "finish", "season": "all" }))
         .await
         .unwrap();
-    let label = desk.index.ask(&id, Question::Total).await.unwrap().0;
-    desk.index
-        .apply(&id, &label, &label, &[Change::Remove("a".into())])
+    let cursor = local.rankings.ask(&id, Question::Total).await.unwrap().0;
+    local
+        .rankings
+        .apply(&id, &cursor, &cursor, &[RankingChange::Remove("a".into())])
         .await
         .unwrap();
     clock.set(clock.now() + 1);
-    desk.keep().await;
-    assert_eq!(stands(&desk).await, Some((Status::Final, 1, "ab".into())));
+    local.run_jobs().await;
+    assert_eq!(stands(&local).await, Some((Status::Final, 1, "ab".into())));
     let differences =
-        serde_json::to_value(certificate(&desk, None).await.unwrap().summary.differences).unwrap();
+        serde_json::to_value(certificate(&local, None).await.unwrap().summary.differences).unwrap();
     assert_eq!(
         [
             &differences[0]["live"]["player_id"],
@@ -188,6 +193,10 @@ async fn a_live_board_that_was_tampered_with_is_reported_and_not_believed() {
     );
 }
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn the_manuals_checks_accept_a_certificate_and_refuse_a_changed_byte_or_result() {
     let (manual, mut site) = (

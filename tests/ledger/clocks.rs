@@ -1,6 +1,6 @@
 //! Processes whose clocks are really wrong, through libfaketime, and seasons that were closed in error.
 
-use grandstand::{frame::State, ingest::Fault};
+use grandstand::{frame::State, leaderboard::Fault};
 
 use crate::support::*;
 
@@ -23,6 +23,10 @@ async fn the_freeze_holds_and_then_ends(site: &Site, api: usize) {
     viewer.shows(&board("b2 a1")).await;
 }
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_freeze_through_a_process_whose_clock_is_ahead_holds_in_the_others() {
     let mut site = Site::start(Stores::scaled_out(), "").await;
@@ -41,6 +45,10 @@ async fn a_freeze_holds_when_the_clock_steps_back(stores: Stores) {
     the_freeze_holds_and_then_ends(&site, 0).await;
 }
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_delay_is_not_cut_short_by_a_publisher_whose_clock_is_ahead() {
     let mut site = Site::start(Stores::scaled_out(), "").await;
@@ -75,6 +83,10 @@ async fn a_publisher_that_is_a_day_ahead_closes_no_season(stores: Stores) {
     site.spectator("today").await.shows(&board("b2 a1")).await;
 }
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn an_attached_board_is_held_in_the_season_that_viewers_see() {
     let stores = Stores::scaled_out();
@@ -152,39 +164,39 @@ async fn seasons_that_a_clock_closed_early_are_reopened_together_and_close_again
     stores: Stores,
 ) {
     let (clock, today) = (Clock::at("2027-03-01T12:00:00Z"), "2027-03-01");
-    let mut desk = stores
-        .desk(
+    let mut local = stores
+        .in_process(
             "g/m",
             "seasons = ['daily', 'weekly']\nexact_top = 100",
             &clock,
         )
         .await;
-    desk.submit(result(1, "a", 1)).await.unwrap();
+    local.submit(result(1, "a", 1)).await.unwrap();
     clock.set(ms("2027-04-01T12:00:00Z"));
-    desk.keep().await;
+    local.run_jobs().await;
     clock.set(ms("2027-03-01T12:01:00Z"));
-    desk.submit(result(1, "b", 2)).await.unwrap();
+    local.submit(result(1, "b", 2)).await.unwrap();
     assert_eq!(
-        [desk.season(today).await, desk.season("2027-w09").await],
+        [local.season(today).await, local.season("2027-w09").await],
         ["final a", "final a"]
     );
 
     let reopen = |season| json!({ "action": "reopen", "season": season });
     assert!(matches!(
-        desk.rule(reopen("2027-02-27")).await,
+        local.rule(reopen("2027-02-27")).await,
         Err(Fault::Conflict(_))
     ));
-    desk.rule(reopen(today)).await.unwrap();
-    desk.submit(result(1, "c", 3)).await.unwrap();
-    desk.keep().await;
+    local.rule(reopen(today)).await.unwrap();
+    local.submit(result(1, "c", 3)).await.unwrap();
+    local.run_jobs().await;
     assert_eq!(
-        [desk.season(today).await, desk.season("2027-w09").await],
+        [local.season(today).await, local.season("2027-w09").await],
         ["live c b a", "live c b a"]
     );
     clock.set(ms("2027-03-02T12:00:00Z"));
-    desk.keep().await;
+    local.run_jobs().await;
     assert_eq!(
-        [desk.season(today).await, desk.season("2027-w09").await],
+        [local.season(today).await, local.season("2027-w09").await],
         ["final c b a", "live c b a"]
     );
 }
@@ -192,17 +204,18 @@ async fn seasons_that_a_clock_closed_early_are_reopened_together_and_close_again
 #[tokio::test]
 async fn a_scheduled_freeze_that_has_begun_outlasts_any_step_back() {
     let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
-    let mut desk = stores.desk("g/m", "", &clock).await;
-    desk.rule(json!({ "action": "freeze", "at": "2027-03-01T13:00:00Z" }))
+    let mut local = stores.in_process("g/m", "", &clock).await;
+    local
+        .rule(json!({ "action": "freeze", "at": "2027-03-01T13:00:00Z" }))
         .await
         .unwrap();
     clock.set(ms("2027-03-01T13:00:00Z"));
-    desk.keep().await;
+    local.run_jobs().await;
     clock.set(ms("2026-01-01T00:00:00Z"));
-    desk.submit(result(1, "a", 1)).await.unwrap();
-    assert_eq!(desk.season("all").await, "frozen");
-    desk.rule(just("reveal")).await.unwrap();
-    assert_eq!(desk.season("all").await, "live a");
+    local.submit(result(1, "a", 1)).await.unwrap();
+    assert_eq!(local.season("all").await, "frozen");
+    local.rule(just("reveal")).await.unwrap();
+    assert_eq!(local.season("all").await, "live a");
 }
 
 /// With SQLite, the ledger's clock is that of the one process.

@@ -137,6 +137,10 @@ async fn twenty_kills_lose_no_acknowledged_result_and_count_none_twice(stores: S
 
 crate::on_both_back_ends!(twenty_kills_lose_no_acknowledged_result_and_count_none_twice);
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn flushes_evictions_and_rollbacks_under_load_never_show_a_partial_board() {
     const PLAYERS: usize = 5000;
@@ -199,19 +203,27 @@ async fn flushes_evictions_and_rollbacks_under_load_never_show_a_partial_board()
 }
 
 /// On one thread, so that the reply cannot come before the commit.
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test]
 async fn a_read_that_a_commit_overtakes_is_not_taken_for_a_rollback() {
     let stores = Stores::scaled_out();
-    let desk = stores.desk("g/m", "", &Clock::at(&now())).await;
-    desk.submit(result(1, "a", 1)).await.unwrap();
-    assert_eq!(desk.season("all").await, "live a");
-    let (source, season) = (desk.book.source(), desk.book.rules.calendar.current(0));
+    let local = stores.in_process("g/m", "", &Clock::at(&now())).await;
+    local.submit(result(1, "a", 1)).await.unwrap();
+    assert_eq!(local.season("all").await, "live a");
+    let (source, season) = (local.board.source(), local.board.rules.calendar.current(0));
     let mut read = std::pin::pin!(source.page(&season, 0, 1));
     assert!(read.as_mut().now_or_never().is_none());
-    desk.submit(result(1, "b", 2)).await.unwrap();
+    local.submit(result(1, "b", 2)).await.unwrap();
     assert_eq!(&*read.await.unwrap().rows[0].player_id, "a");
 }
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn each_store_can_go_and_come_back() {
     let mut site = Site::start(Stores::scaled_out(), "").await;
@@ -242,6 +254,10 @@ async fn each_store_can_go_and_come_back() {
     viewer.shows(&board("c3 b2 a1")).await;
 }
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_ranking_that_was_changed_by_hand_is_found_out_and_rebuilt() {
     let settings = format!(
@@ -281,23 +297,40 @@ async fn a_ranking_that_was_changed_by_hand_is_found_out_and_rebuilt() {
     viewer.shows(&truth).await;
 }
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_ledger_that_was_restored_to_an_earlier_state_takes_the_ranking_with_it() {
     let site = Site::start(Stores::scaled_out(), "").await;
     let postgres = &site.stores.servers.as_ref().unwrap().0;
     site.send(result(1, "a", 1)).await;
-    postgres.run("CREATE TABLE backup AS TABLE grandstand_ledger");
+    let for_each_table = |sql: &str| {
+        let tables = ["boards", "seasons", "results", "standings", "commits"];
+        postgres.run(&format!(
+            "BEGIN; {} COMMIT",
+            tables.map(|table| sql.replace("NAME", table)).concat()
+        ));
+    };
+    for_each_table("CREATE TABLE backup_NAME AS TABLE grandstand_ledger_NAME;");
     site.send(result(1, "b", 2)).await;
     let viewer = site.spectator("current").await;
     viewer.shows(&board("b2 a1")).await;
     site.services[2].process.signal("STOP");
-    postgres.run("DELETE FROM grandstand_ledger; INSERT INTO grandstand_ledger TABLE backup");
+    for_each_table(
+        "DELETE FROM grandstand_ledger_NAME; INSERT INTO grandstand_ledger_NAME TABLE backup_NAME;",
+    );
     // At the same position as the result that was lost.
     site.send(result(1, "c", 3)).await;
     site.services[2].process.signal("CONT");
     viewer.shows(&board("c3 a1")).await;
 }
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_second_ledger_cannot_publish_the_same_board_and_tls_is_checked() {
     let site = Site::start(Stores::scaled_out(), "").await;
@@ -339,6 +372,10 @@ async fn a_second_ledger_cannot_publish_the_same_board_and_tls_is_checked() {
     .unwrap();
 }
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn connections_that_only_read_are_replaced_and_abandoned_queries_do_not_pile_up() {
     let site = Site::start(Stores::scaled_out(), "").await;
@@ -359,7 +396,7 @@ async fn connections_that_only_read_are_replaced_and_abandoned_queries_do_not_pi
 
     // The division fails if the publisher has left more behind than its pool holds.
     postgres.run(
-        "BEGIN; LOCK TABLE grandstand_ledger; SELECT pg_sleep(9);
+        "BEGIN; LOCK TABLE grandstand_ledger_boards; SELECT pg_sleep(9);
          SELECT 1 / (count(*) <= 9)::int FROM pg_stat_activity WHERE wait_event_type = 'Lock'; COMMIT",
     );
 }
@@ -401,11 +438,15 @@ fn a_ledger_file_that_has_lost_its_content_is_refused_by_its_name() {
 }
 
 /// A tick goes on without the ledger when that is slow, so only what was read before can show that Redis went back.
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test]
 async fn a_ranking_that_went_back_behind_the_last_read_is_not_shown() {
     let (stores, clock) = (Stores::scaled_out(), Clock::at(&now()));
-    let publisher = stores.desk("g/m", "", &clock).await;
-    let api = stores.desk("g/m", "", &clock).await;
+    let publisher = stores.in_process("g/m", "", &clock).await;
+    let api = stores.in_process("g/m", "", &clock).await;
     let redis = &stores.servers.as_ref().unwrap().1;
     api.submit(result(1, "a", 1)).await.unwrap();
     assert_eq!(publisher.season("all").await, "live a");
@@ -413,8 +454,8 @@ async fn a_ranking_that_went_back_behind_the_last_read_is_not_shown() {
     api.submit(result(1, "b", 2)).await.unwrap();
 
     let (source, season) = (
-        publisher.book.source(),
-        publisher.book.rules.calendar.current(0),
+        publisher.board.source(),
+        publisher.board.rules.calendar.current(0),
     );
     eventually("both are read", async || {
         source.page(&season, 0, 9).await.unwrap().rows.len() == 2

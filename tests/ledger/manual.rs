@@ -15,6 +15,10 @@ pub fn example(page: &str, language: &str, number: usize) -> String {
         .to_owned()
 }
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn from_init_to_a_ban_with_only_the_manual() {
     let (results, rulings) = (
@@ -90,6 +94,10 @@ async fn from_init_to_a_ban_with_only_the_manual() {
     grandstand::board::Definition::new(file.board[0].clone()).unwrap();
 }
 
+#[cfg_attr(
+    not(feature = "redis-tests"),
+    ignore = "needs servers that tests/run installs"
+)]
 #[tokio::test(flavor = "multi_thread")]
 async fn the_documented_acl_is_enough_for_rankings_on_a_cluster() {
     let (postgres, redis) = (

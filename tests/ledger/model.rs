@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use grandstand::{
-    ingest::{Fault, Status, Thresholds},
+    leaderboard::{Fault, Status, Thresholds},
     store::ranking::Question,
 };
 
@@ -96,10 +96,11 @@ impl Model {
     }
 }
 
-async fn assert_agrees(desk: &Desk, season: &str, expected: &[Line], random: &mut Rng) {
+async fn assert_agrees(local: &InProcess, season: &str, expected: &[Line], random: &mut Rng) {
     let (source, season) = (
-        desk.book.source(),
-        desk.book
+        local.board.source(),
+        local
+            .board
             .rules
             .find_season(&season.parse().unwrap())
             .unwrap(),
@@ -147,22 +148,32 @@ async fn assert_agrees(desk: &Desk, season: &str, expected: &[Line], random: &mu
 }
 
 async fn every_read_agrees_with_a_sorted_list(stores: Stores) {
-    play_against_the_model(stores, false).await;
+    play_against_the_model(stores, Conditions::Usual).await;
 }
 
 async fn it_agrees_on_the_far_side_of_every_size_threshold_too(stores: Stores) {
-    play_against_the_model(
-        Stores {
-            thresholds: Thresholds::all(2),
-            ..stores
-        },
-        true,
-    )
-    .await;
+    let stores = Stores {
+        thresholds: Thresholds::all(3),
+        ..stores
+    };
+    play_against_the_model(stores, Conditions::TinyThresholds).await;
 }
 
-/// With `builds_in_steps`, even a dozen players take more steps to rank than one tick has.
-async fn play_against_the_model(stores: Stores, builds_in_steps: bool) {
+#[tokio::test(flavor = "multi_thread")]
+async fn it_agrees_while_the_boards_clock_jumps_back_and_forth() {
+    play_against_the_model(Stores::embedded(), Conditions::SkewedClock).await;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Conditions {
+    Usual,
+    /// Even a dozen players then take more steps to rank than one tick has.
+    TinyThresholds,
+    /// Before each step the board's clock is up to half a minute wrong, either way.
+    SkewedClock,
+}
+
+async fn play_against_the_model(stores: Stores, conditions: Conditions) {
     for (seed, keep, order) in [
         (1, "best", "desc"),
         (2, "best", "asc"),
@@ -174,7 +185,9 @@ async fn play_against_the_model(stores: Stores, builds_in_steps: bool) {
         let settings = format!(
             "keep = '{keep}'\norder = '{order}'\nsubscores = ['asc']\ndecimals = 2\nties = 'shared'\nseasons = ['all', 'daily']"
         );
-        let mut desk = stores.desk(&format!("g/m{seed}"), &settings, &clock).await;
+        let mut local = stores
+            .in_process(&format!("g/m{seed}"), &settings, &clock)
+            .await;
         let mut model = Model {
             keep,
             sign: if order == "asc" { 1 } else { -1 },
@@ -182,14 +195,17 @@ async fn play_against_the_model(stores: Stores, builds_in_steps: bool) {
         };
         let first_day = clock.now() / DAY;
         for _ in 0..250 {
-            step(&mut desk, &mut model, &clock, &mut random).await;
-            if builds_in_steps {
-                desk.mend().await;
+            if conditions == Conditions::SkewedClock {
+                clock.skew(random.i64(-30_000..=30_000));
+            }
+            step(&mut local, &mut model, &clock, &mut random).await;
+            if conditions == Conditions::TinyThresholds {
+                local.mend().await;
             }
             let day = random.i64(first_day..=clock.now() / DAY);
-            assert_agrees(&desk, "all", &model.board(None), &mut random).await;
+            assert_agrees(&local, "all", &model.board(None), &mut random).await;
             assert_agrees(
-                &desk,
+                &local,
                 &time(day * DAY)[..10],
                 &model.board(Some(day)),
                 &mut random,
@@ -212,9 +228,7 @@ async fn play_against_the_model(stores: Stores, builds_in_steps: bool) {
                 .board(None);
                 // True standings that took long to work out, as on a busy machine, are shown again for a while.
                 eventually("the admin sees the true standings", async || {
-                    let seen = desk
-                        .book
-                        .overview(&desk.book.rules.calendar.current(0))
+                    let seen = overview(&local.board, &local.board.rules.calendar.current(0))
                         .await
                         .unwrap()
                         .entries
@@ -226,11 +240,11 @@ async fn play_against_the_model(stores: Stores, builds_in_steps: bool) {
                 .await;
             }
         }
-        assert_eq!(desk.book.reconcile().await, Ok(0));
+        assert_eq!(reconcile(&local.board).await, Ok(0));
     }
 }
 
-async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rng) {
+async fn step(local: &mut InProcess, model: &mut Model, clock: &Clock, random: &mut Rng) {
     let id = (
         format!("p{}", random.usize(..12)),
         format!("m{}", random.usize(..12)),
@@ -252,7 +266,7 @@ async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rn
     }
     let on_player = |action| json!({ "action": action, "player_id": id.0 });
     let mut on_result = async |action, more, change: &dyn Fn(&mut Played)| {
-        let verdict = desk
+        let verdict = local
             .rule(with(
                 with(on_player(action), json!({ "match_id": id.1 })),
                 more,
@@ -281,43 +295,46 @@ async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rn
             .await
         }
         9 => drop((
-            desk.rule(on_player("ban")).await.unwrap(),
+            local.rule(on_player("ban")).await.unwrap(),
             model.banned.insert(id.0),
         )),
         10..13 => drop((
-            desk.rule(on_player("unban")).await.unwrap(),
+            local.rule(on_player("unban")).await.unwrap(),
             model.banned.remove(&id.0),
         )),
         13 => drop((
-            desk.rule(with(on_player("rename"), json!({ "name": id.1 })))
+            local
+                .rule(with(on_player("rename"), json!({ "name": id.1 })))
                 .await
                 .unwrap(),
             model.renamed.insert(id.0, id.1),
         )),
         14 => {
-            desk.rule(on_player("erase")).await.unwrap();
+            local.rule(on_player("erase")).await.unwrap();
             model.results.retain(|(player, _), _| *player != id.0);
             model.banned.remove(&id.0);
             model.renamed.remove(&id.0);
         }
         15 => clock.set(clock.now() + DAY / 2),
-        16..19 => desk.keep().await,
+        16..19 => local.run_jobs().await,
         19 => {
             let all = "all".parse().unwrap();
-            desk.index
+            local
+                .rankings
                 .apply(
                     &all,
-                    &desk.index.ask(&all, Question::Total).await.unwrap().0,
+                    &local.rankings.ask(&all, Question::Total).await.unwrap().0,
                     &[],
                     &[],
                 )
                 .await
                 .unwrap();
         }
-        20 => model.is_frozen = desk.rule(json!({ "action": "freeze" })).await.is_ok(),
+        20 => model.is_frozen = local.rule(json!({ "action": "freeze" })).await.is_ok(),
         21..23 => {
             assert_eq!(
-                desk.rule(json!({ "action": "reveal" }))
+                local
+                    .rule(json!({ "action": "reveal" }))
                     .await
                     .unwrap()
                     .took_effect,
@@ -347,9 +364,9 @@ async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rn
             });
             let board = model.board(None);
             let at = board.iter().position(|line| line.0 == id.0);
-            desk.keep().await;
-            desk.season("all").await;
-            for receipt in desk.submit_all(&[result.clone(), result]).await {
+            local.run_jobs().await;
+            local.season("all").await;
+            for receipt in local.submit_all(&[result.clone(), result]).await {
                 let receipt = receipt.unwrap();
                 assert_eq!(
                     receipt.status == Status::Ranked,
@@ -368,43 +385,45 @@ async fn step(desk: &mut Desk, model: &mut Model, clock: &Clock, random: &mut Rn
 async fn a_large_season_is_the_same_when_rebuilt_under_load_archived_and_ruled_on(stores: Stores) {
     let (clock, mut random) = (Clock::at("2027-01-01T12:00:00Z"), Rng::with_seed(7));
     let settings = "keep = 'latest'\nties = 'shared'\nseasons = ['daily']";
-    let mut desk = stores.desk("g/m", settings, &clock).await;
+    let mut local = stores.in_process("g/m", settings, &clock).await;
     let mut truth: BTreeMap<usize, (i64, i64)> = BTreeMap::new();
-    let mut play = async |desk: &Desk, players: Vec<usize>| {
+    let mut play = async |local: &InProcess, players: Vec<usize>| {
         let results = players.into_iter().map(|player| {
             clock.set(clock.now() + 1);
             truth.insert(player, (-random.i64(0..3000), clock.now()));
             json!({ "player_id": format!("p{player}"), "match_id": clock.now().to_string(), "score": -truth[&player].0, "ended_at": time(clock.now()) })
         });
         assert!(
-            desk.submit_all(&results.collect::<Vec<_>>())
+            local
+                .submit_all(&results.collect::<Vec<_>>())
                 .await
                 .iter()
                 .all(Result::is_ok)
         );
     };
     for first in (0..17_000).step_by(1000) {
-        play(&desk, (first..first + 1000).collect()).await;
+        play(&local, (first..first + 1000).collect()).await;
     }
     let id = "2027-01-01".parse().unwrap();
-    desk.index
+    local
+        .rankings
         .apply(
             &id,
-            &desk.index.ask(&id, Question::Total).await.unwrap().0,
+            &local.rankings.ask(&id, Question::Total).await.unwrap().0,
             &[],
             &[],
         )
         .await
         .unwrap();
     let (source, season) = (
-        desk.book.source(),
-        desk.book.rules.find_season(&id).unwrap(),
+        local.board.source(),
+        local.board.rules.find_season(&id).unwrap(),
     );
     assert!(
         source.ranking.prepare(&season).await.is_err() && source.page(&season, 0, 1).await.is_err(),
         "a part is not shown"
     );
-    play(&desk, (0..17_000).step_by(50).collect()).await;
+    play(&local, (0..17_000).step_by(50).collect()).await;
 
     let check = async |truth: &BTreeMap<usize, (i64, i64)>| {
         let mut sorted: Vec<_> = truth
@@ -433,22 +452,29 @@ async fn a_large_season_is_the_same_when_rebuilt_under_load_archived_and_ruled_o
             );
         }
     };
-    desk.keep().await;
+    local.run_jobs().await;
     check(&truth).await;
 
     clock.set(clock.now() + DAY);
-    let mut rival = stores.desk("g/m", settings, &clock).await;
-    tokio::join!(desk.keep(), rival.keep());
-    assert!(desk.season("2027-01-01").await.starts_with("final"));
+    let mut rival = stores.in_process("g/m", settings, &clock).await;
+    tokio::join!(local.run_jobs(), rival.run_jobs());
+    assert!(local.season("2027-01-01").await.starts_with("final"));
     assert_eq!(
-        desk.index.ask(&id, Question::Total).await.unwrap().1.count,
+        local
+            .rankings
+            .ask(&id, Question::Total)
+            .await
+            .unwrap()
+            .1
+            .count,
         0,
         "it has left the ranking"
     );
     check(&truth).await;
 
     for player in (1..17_000).step_by(1700) {
-        desk.rule(json!({ "action": "ban", "player_id": format!("p{player}") }))
+        local
+            .rule(json!({ "action": "ban", "player_id": format!("p{player}") }))
             .await
             .unwrap();
         truth.remove(&player);
@@ -457,11 +483,12 @@ async fn a_large_season_is_the_same_when_rebuilt_under_load_archived_and_ruled_o
 
     truth.retain(|player, _| player % 50 > 3);
     let row = |(player, (score, at)): (&usize, &(i64, i64))| json!({ "player_id": format!("p{player}"), "match_id": at.to_string(), "score": -score, "ended_at": time(*at) });
-    desk.rule(json!({ "action": "replace", "results": truth.iter().map(row).collect::<Vec<_>>() }))
+    local
+        .rule(json!({ "action": "replace", "results": truth.iter().map(row).collect::<Vec<_>>() }))
         .await
         .unwrap();
-    desk.keep().await;
-    assert!(desk.season("2027-01-01").await.starts_with("final"));
+    local.run_jobs().await;
+    assert!(local.season("2027-01-01").await.starts_with("final"));
     check(&truth).await;
 }
 

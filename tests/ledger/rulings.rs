@@ -1,6 +1,6 @@
 //! The review queue and the admin API.
 
-use grandstand::{ingest::Status, store::ranking::Question};
+use grandstand::{leaderboard::Status, store::ranking::Question};
 
 use crate::support::*;
 
@@ -99,8 +99,8 @@ async fn a_jump_past_the_leader_is_held_until_its_release(stores: Stores) {
     let clock = Clock::at("2027-03-01T12:00:00Z");
     let settings =
         "review = { score_limit = 9000, lead_limit_percent = 50, release_after = '10m' }";
-    let mut desk = stores.desk("g/m", settings, &clock).await;
-    let receipts = desk
+    let mut local = stores.in_process("g/m", settings, &clock).await;
+    let receipts = local
         .submit_all(
             &[("a", 100), ("b", 150), ("c", 226), ("d", 225), ("e", 9001)]
                 .map(|(player, score)| result(1, player, score)),
@@ -115,26 +115,32 @@ async fn a_jump_past_the_leader_is_held_until_its_release(stores: Stores) {
     );
     for (wait_ms, expected) in [(599_999, "live d b a"), (1, "live c d b a")] {
         clock.set(clock.now() + wait_ms);
-        desk.keep().await;
-        assert_eq!(desk.season("all").await, expected);
+        local.run_jobs().await;
+        assert_eq!(local.season("all").await, expected);
     }
     assert_eq!(
-        desk.book.held(None, 9).await.unwrap().items.len(),
+        review_queue(&local.board, None, 9)
+            .await
+            .unwrap()
+            .items
+            .len(),
         1,
         "a hold for the score does not lapse"
     );
 
     // Another process, after the ranking has been lost and the leader has fallen.
     for player in ["c", "d"] {
-        desk.rule(json!({ "action": "ban", "player_id": player }))
+        local
+            .rule(json!({ "action": "ban", "player_id": player }))
             .await
             .unwrap();
     }
     let all = "all".parse().unwrap();
-    desk.index
+    local
+        .rankings
         .apply(
             &all,
-            &desk.index.ask(&all, Question::Total).await.unwrap().0,
+            &local.rankings.ask(&all, Question::Total).await.unwrap().0,
             &[],
             &[],
         )
@@ -142,7 +148,7 @@ async fn a_jump_past_the_leader_is_held_until_its_release(stores: Stores) {
         .unwrap();
     assert_eq!(
         stores
-            .desk("g/m", settings, &clock)
+            .in_process("g/m", settings, &clock)
             .await
             .submit(result(1, "f", 226))
             .await

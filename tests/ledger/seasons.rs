@@ -1,8 +1,9 @@
 //! The edges of seasons, closing, and changes of rules.
 
 use grandstand::{
-    ingest::{Book, Fault, Status},
-    store::ranking::{Change, Question},
+    board::RankingChange,
+    leaderboard::{Fault, Leaderboard, Status},
+    store::ranking::Question,
 };
 
 use crate::support::*;
@@ -13,14 +14,17 @@ fn ended(player_id: &str, score: i64, ended_at: &str) -> Value {
 
 async fn a_season_ends_and_closes_to_the_millisecond_also_in_week_53(stores: Stores) {
     let clock = Clock::at("2027-01-04T00:00:01Z");
-    let mut desk = stores.desk("g/m", "seasons = ['weekly']", &clock).await;
+    let mut local = stores
+        .in_process("g/m", "seasons = ['weekly']", &clock)
+        .await;
     for (player, ended_at, season) in [
         ("a", "2027-01-03T23:59:59.999Z", "2026-w53"),
         ("b", "2027-01-04T00:00:00Z", "2027-w01"),
         ("c", "2027-01-04T09:00:00.001+09:00", "2027-w01"),
     ] {
         assert_eq!(
-            desk.submit(ended(player, 1, ended_at))
+            local
+                .submit(ended(player, 1, ended_at))
                 .await
                 .unwrap()
                 .season
@@ -29,42 +33,49 @@ async fn a_season_ends_and_closes_to_the_millisecond_also_in_week_53(stores: Sto
         );
     }
     clock.set(ms("2027-01-04T00:14:59.999Z"));
-    desk.keep().await;
+    local.run_jobs().await;
     assert_eq!(
-        desk.submit(ended("d", 2, "2026-12-28T00:00:00Z"))
+        local
+            .submit(ended("d", 2, "2026-12-28T00:00:00Z"))
             .await
             .unwrap()
             .status,
         Status::Ranked
     );
-    assert_eq!(desk.season("2026-w53").await, "live d a");
+    assert_eq!(local.season("2026-w53").await, "live d a");
 
     clock.set(clock.now() + 1);
-    desk.keep().await;
+    local.run_jobs().await;
     assert_eq!(
-        desk.submit(ended("e", 3, "2027-01-01T00:00:00Z"))
+        local
+            .submit(ended("e", 3, "2027-01-01T00:00:00Z"))
             .await
             .unwrap()
             .status,
         Status::PendingReview
     );
     assert_eq!(
-        [desk.season("2026-w53").await, desk.season("2027-w01").await],
+        [
+            local.season("2026-w53").await,
+            local.season("2027-w01").await
+        ],
         ["final d a", "live b c"]
     );
     // A clock that steps back opens nothing again.
     clock.set(ms("2027-01-04T00:01:00Z"));
     assert_eq!(
-        desk.submit(ended("f", 4, "2027-01-02T00:00:00Z"))
+        local
+            .submit(ended("f", 4, "2027-01-02T00:00:00Z"))
             .await
             .unwrap()
             .status,
         Status::PendingReview
     );
-    desk.rule(json!({ "action": "approve", "player_id": "e", "match_id": "2027-01-01T00:00:00Z" }))
+    local
+        .rule(json!({ "action": "approve", "player_id": "e", "match_id": "2027-01-01T00:00:00Z" }))
         .await
         .unwrap();
-    assert_eq!(desk.season("2026-w53").await, "final e d a");
+    assert_eq!(local.season("2026-w53").await, "final e d a");
 }
 
 async fn seasons_that_ended_during_downtime_close_once_but_not_over_a_held_result(stores: Stores) {
@@ -72,7 +83,7 @@ async fn seasons_that_ended_during_downtime_close_once_but_not_over_a_held_resul
         Clock::at("2027-03-01T16:00:00Z"),
         "seasons = ['daily']\ntimezone = 'Asia/Seoul'\nreview = { score_limit = 10 }",
     );
-    let before = stores.desk("g/m", settings, &clock).await;
+    let before = stores.in_process("g/m", settings, &clock).await;
     before
         .submit(ended("a", 1, "2027-03-01T15:00:00Z"))
         .await
@@ -85,19 +96,21 @@ async fn seasons_that_ended_during_downtime_close_once_but_not_over_a_held_resul
 
     clock.set(ms("2027-03-09T00:00:00Z"));
     let (mut first, mut second) = (
-        stores.desk("g/m", settings, &clock).await,
-        stores.desk("g/m", settings, &clock).await,
+        stores.in_process("g/m", settings, &clock).await,
+        stores.in_process("g/m", settings, &clock).await,
     );
     let ledger = stores.ledger().await;
     let position = async || {
-        serde_json::from_slice::<Value>(&ledger.get(b"Hg/m\0"[..].into()).await.unwrap().unwrap())
-            .unwrap()["mark"]["position"]
-            .as_u64()
+        ledger
+            .board_state(&"g/m".parse().unwrap())
+            .await
             .unwrap()
+            .last_commit
+            .position
     };
     let start = position().await;
     for _ in 0..2 {
-        tokio::join!(first.keep(), second.keep());
+        tokio::join!(first.run_jobs(), second.run_jobs());
     }
     assert_eq!(
         position().await,
@@ -116,36 +129,40 @@ async fn seasons_that_ended_during_downtime_close_once_but_not_over_a_held_resul
         .rule(json!({ "action": "approve", "player_id": "b", "match_id": "2027-03-02T15:00:00Z" }))
         .await
         .unwrap();
-    second.keep().await;
+    second.run_jobs().await;
     assert_eq!(first.season("2027-03-03").await, "final b");
 }
 
 #[tokio::test]
 async fn a_finished_season_counts_no_later_match_while_the_others_go_on() {
     let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
-    let mut desk = stores
-        .desk("g/m", "seasons = ['daily', 'all']", &clock)
+    let mut local = stores
+        .in_process("g/m", "seasons = ['daily', 'all']", &clock)
         .await;
-    desk.submit(ended("a", 1, "2027-03-01T12:00:30Z"))
+    local
+        .submit(ended("a", 1, "2027-03-01T12:00:30Z"))
         .await
         .unwrap();
     assert!(matches!(
-        desk.rule(json!({ "action": "finish", "season": "2027-03-02" }))
+        local
+            .rule(json!({ "action": "finish", "season": "2027-03-02" }))
             .await,
         Err(Fault::Unknown(_))
     ));
     for took_effect in [true, false] {
         assert_eq!(
-            desk.rule(json!({ "action": "finish", "season": "current" }))
+            local
+                .rule(json!({ "action": "finish", "season": "current" }))
                 .await
                 .unwrap()
                 .took_effect,
             took_effect
         );
     }
-    desk.keep().await;
+    local.run_jobs().await;
     assert_eq!(
-        desk.submit(ended("b", 2, "2027-03-01T12:00:31Z"))
+        local
+            .submit(ended("b", 2, "2027-03-01T12:00:31Z"))
             .await
             .unwrap()
             .season
@@ -153,21 +170,23 @@ async fn a_finished_season_counts_no_later_match_while_the_others_go_on() {
         "all"
     );
     assert_eq!(
-        desk.submit(ended("c", 3, "2027-03-01T11:00:00Z"))
+        local
+            .submit(ended("c", 3, "2027-03-01T11:00:00Z"))
             .await
             .unwrap()
             .status,
         Status::PendingReview
     );
     assert_eq!(
-        [desk.season("2027-03-01").await, desk.season("all").await],
+        [local.season("2027-03-01").await, local.season("all").await],
         ["final a", "live b a"]
     );
-    desk.rule(json!({ "action": "finish", "season": "all" }))
+    local
+        .rule(json!({ "action": "finish", "season": "all" }))
         .await
         .unwrap();
     assert!(matches!(
-        desk.submit(ended("d", 4, "2027-03-01T12:00:59Z")).await,
+        local.submit(ended("d", 4, "2027-03-01T12:00:59Z")).await,
         Err(Fault::Impossible(_))
     ));
 }
@@ -182,13 +201,13 @@ async fn rules_may_change_only_where_no_stored_result_would_be_misread() {
     };
     let stored = custom("10", "14");
     stores
-        .desk("g/m", "order = 'asc'", &clock)
+        .in_process("g/m", "order = 'asc'", &clock)
         .await
         .rule(json!({ "action": "ban", "player_id": "x" }))
         .await
         .unwrap();
     stores
-        .desk("g/m", &stored, &clock)
+        .in_process("g/m", &stored, &clock)
         .await
         .submit(ended("a", 1, "2027-03-01T12:00:00Z"))
         .await
@@ -220,9 +239,9 @@ async fn rules_may_change_only_where_no_stored_result_would_be_misread() {
         ),
     ] {
         let error = stores
-            .desk("g/m", &settings, &clock)
+            .in_process("g/m", &settings, &clock)
             .await
-            .book
+            .board
             .check()
             .await
             .err()
@@ -287,28 +306,32 @@ async fn viewers_see_a_rollover_the_grace_period_and_the_close(stores: Stores) {
 #[tokio::test]
 async fn undated_results_stay_in_their_season_and_in_their_order() {
     let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-02T00:00:00.005Z"));
-    let desk = stores
-        .desk(
+    let local = stores
+        .in_process(
             "g/m",
             "keep = 'latest'\nseasons = ['daily']\nreview = { score_limit = 10 }",
             &clock,
         )
         .await;
-    desk.submit_all(&[result("z", "a", 99), result("z", "b", 5)])
+    local
+        .submit_all(&[result("z", "a", 99), result("z", "b", 5)])
         .await;
     let crowd: Vec<_> = (0..20)
         .map(|number| result("y", if number == 0 { "a" } else { "c" }, 1))
         .collect();
     assert!(
-        desk.submit_all(&crowd)
-            .await
-            .iter()
-            .all(|answer| answer.as_ref().unwrap().season.as_str() == "2027-03-02")
+        local.submit_all(&crowd).await.iter().all(|answer| answer
+            .as_ref()
+            .unwrap()
+            .season
+            .as_str()
+            == "2027-03-02")
     );
-    desk.rule(json!({ "action": "approve", "player_id": "a", "match_id": "z" }))
+    local
+        .rule(json!({ "action": "approve", "player_id": "a", "match_id": "z" }))
         .await
         .unwrap();
-    assert!(desk.season("2027-03-02").await.starts_with("live b"));
+    assert!(local.season("2027-03-02").await.starts_with("live b"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -333,14 +356,17 @@ async fn a_ruling_on_an_old_season_does_not_reach_delayed_viewers_early() {
 
 async fn a_ranking_that_comes_back_from_before_the_archive_is_not_read(stores: Stores) {
     let clock = Clock::at("2027-03-01T12:00:00Z");
-    let (mut desk, id) = (
-        stores.desk("g/m", "seasons = ['daily']", &clock).await,
+    let (mut local, id) = (
+        stores
+            .in_process("g/m", "seasons = ['daily']", &clock)
+            .await,
         "2027-03-01".parse().unwrap(),
     );
-    desk.submit_all(&[result(1, "cheat", 9), result(1, "a", 1)])
+    local
+        .submit_all(&[result(1, "cheat", 9), result(1, "a", 1)])
         .await;
-    let (label, old) = desk
-        .index
+    let (cursor, old) = local
+        .rankings
         .ask(
             &id,
             Question::Range {
@@ -351,31 +377,36 @@ async fn a_ranking_that_comes_back_from_before_the_archive_is_not_read(stores: S
         .await
         .unwrap();
     clock.set(ms("2027-03-05T00:00:00Z"));
-    desk.keep().await;
-    desk.rule(json!({ "action": "ban", "player_id": "cheat" }))
+    local.run_jobs().await;
+    local
+        .rule(json!({ "action": "ban", "player_id": "cheat" }))
         .await
         .unwrap();
     let entries: Vec<_> = old
         .found
         .into_iter()
         .flatten()
-        .map(|(_, entry)| Change::Put(entry))
+        .map(|(_, entry)| RankingChange::Put(entry))
         .collect();
     assert_eq!(
-        desk.index.apply(&id, &[], &label, &entries).await.unwrap(),
-        label
+        local
+            .rankings
+            .apply(&id, &[], &cursor, &entries)
+            .await
+            .unwrap(),
+        cursor
     );
-    let gateway = Book::new(
-        desk.book.id.clone(),
-        desk.book.rules.clone(),
+    let gateway = Leaderboard::new(
+        local.board.id.clone(),
+        local.board.rules.clone(),
         stores.ledger().await,
-        desk.index.clone(),
+        local.rankings.clone(),
     );
-    desk.book = gateway
+    local.board = gateway
         .with_clock(std::sync::Arc::new(move || clock.now()))
         .read_only()
         .into();
-    assert_eq!(desk.season("2027-03-01").await, "final a");
+    assert_eq!(local.season("2027-03-01").await, "final a");
 }
 
 crate::on_both_back_ends!(

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use grandstand::{
-    ingest::{Thresholds, transfer},
+    leaderboard::{Thresholds, files},
     source::Source,
 };
 
@@ -41,17 +41,17 @@ async fn a_reveal_of_over_100_000_results_shows_them_all() {
 }
 
 /// Each season's state, total, top and certificate.
-async fn everything(desk: &mut Desk) -> Vec<String> {
+async fn everything(local: &mut InProcess) -> Vec<String> {
     // Few seasons are closed in one turn, and a turn that finds a ranking too far behind leaves its work to the next.
     for _ in 0..=DAYS.len() {
         let turn = async || {
-            desk.mend().await;
-            desk.book.close_seasons().await.is_ok()
+            local.mend().await;
+            close_seasons(&local.board).await.is_ok()
         };
         eventually("a turn is finished", turn).await;
     }
-    desk.mend().await;
-    let (source, mut seen) = (desk.book.source(), Vec::new());
+    local.mend().await;
+    let (source, mut seen) = (local.board.source(), Vec::new());
     for id in DAYS.into_iter().chain(["all"]) {
         let Source { rules, ranking, .. } = &source;
         let season = rules.find_season(&id.parse().unwrap()).unwrap();
@@ -82,8 +82,8 @@ async fn event(thresholds: Thresholds) -> Vec<Vec<String>> {
         },
         Clock::at("2027-03-01T12:00:00Z"),
     );
-    let (mut desk, mut random) = (
-        stores.desk("g/m", SETTINGS, &clock).await,
+    let (mut local, mut random) = (
+        stores.in_process("g/m", SETTINGS, &clock).await,
         Rng::with_seed(1),
     );
     let mut round = |match_id: &str, day: &str, count: usize| -> Vec<Value> {
@@ -98,50 +98,60 @@ async fn event(thresholds: Thresholds) -> Vec<Vec<String>> {
             .collect()
     };
     let mut seen = Vec::new();
-    let mut step = async |desk: &mut Desk, day: &str, ruling: Value| {
+    let mut step = async |local: &mut InProcess, day: &str, ruling: Value| {
         clock.set(ms(&format!("{day}T12:00:00Z")).max(clock.now() + 10_000));
-        desk.rule(ruling).await.unwrap();
-        seen.push(everything(desk).await);
+        local.rule(ruling).await.unwrap();
+        seen.push(everything(local).await);
     };
     let enter = |results: Vec<Value>| json!({ "action": "enter", "results": results });
     let [first, second, third] = DAYS;
-    step(&mut desk, first, enter(round("a", first, 160))).await;
-    step(&mut desk, first, json!({ "action": "delay", "seconds": 5 })).await;
-    step(&mut desk, first, enter(round("b", first, 40))).await;
-    step(&mut desk, first, json!({ "action": "delay", "seconds": 0 })).await;
-    step(&mut desk, second, enter(round("c", second, 140))).await;
-    step(&mut desk, second, json!({ "action": "freeze" })).await;
-    // These wait for the reveal, and then land in a season that has been archived.
-    step(&mut desk, second, enter(round("late", first, 170))).await;
-    step(&mut desk, second, enter(round("d", second, 30))).await;
-    step(&mut desk, second, json!({ "action": "reveal" })).await;
+    step(&mut local, first, enter(round("a", first, 160))).await;
     step(
-        &mut desk,
+        &mut local,
+        first,
+        json!({ "action": "delay", "seconds": 5 }),
+    )
+    .await;
+    step(&mut local, first, enter(round("b", first, 40))).await;
+    step(
+        &mut local,
+        first,
+        json!({ "action": "delay", "seconds": 0 }),
+    )
+    .await;
+    step(&mut local, second, enter(round("c", second, 140))).await;
+    step(&mut local, second, json!({ "action": "freeze" })).await;
+    // These wait for the reveal, and then land in a season that has been archived.
+    step(&mut local, second, enter(round("late", first, 170))).await;
+    step(&mut local, second, enter(round("d", second, 30))).await;
+    step(&mut local, second, json!({ "action": "reveal" })).await;
+    step(
+        &mut local,
         third,
         json!({ "action": "ban", "player_id": "3" }),
     )
     .await;
     step(
-        &mut desk,
+        &mut local,
         third,
         json!({ "action": "replace", "results": round("a", first, 20) }),
     )
     .await;
 
     let mut file = Vec::new();
-    transfer::export(&*stores.ledger().await, None, &mut file)
+    files::export(&stores.ledger().await, None, &mut file)
         .await
         .unwrap();
     let other_stores = Stores {
         thresholds,
         ..Stores::embedded()
     };
-    let mut imported = other_stores.desk("g/m", SETTINGS, &clock).await;
-    transfer::import(&file[..], &[imported.book.clone()], |_, _| {})
+    let mut imported = other_stores.in_process("g/m", SETTINGS, &clock).await;
+    files::import(&file[..], &[imported.board.clone()], |_, _| {})
         .await
         .unwrap();
     assert_eq!(Some(&everything(&mut imported).await), seen.last());
-    assert_eq!(desk.book.reconcile().await, Ok(0));
+    assert_eq!(reconcile(&local.board).await, Ok(0));
     seen
 }
 

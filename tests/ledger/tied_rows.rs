@@ -98,28 +98,30 @@ async fn the_order_holds_in_the_first_and_the_last_milliseconds_of_a_season() {
         .enumerate()
     {
         for action in ["send", "enter", "replace"] {
-            let desk = stores
-                .desk(
+            let local = stores
+                .in_process(
                     &format!("{action}/m{number}"),
                     "seasons = ['daily']",
                     &Clock::at(at),
                 )
                 .await;
             match action {
-                "send" => drop(desk.submit_all(&rows).await),
+                "send" => drop(local.submit_all(&rows).await),
                 "enter" => drop(
-                    desk.rule(json!({ "action": action, "results": rows }))
+                    local
+                        .rule(json!({ "action": action, "results": rows }))
                         .await
                         .unwrap(),
                 ),
                 _ => drop(
-                    desk.rule(json!({ "action": action, "season": "current", "results": rows }))
+                    local
+                        .rule(json!({ "action": action, "season": "current", "results": rows }))
                         .await
                         .unwrap(),
                 ),
             }
             assert_eq!(
-                desk.season("2027-03-01").await,
+                local.season("2027-03-01").await,
                 "live z y x w",
                 "{action} at {at}"
             );
@@ -130,27 +132,27 @@ async fn the_order_holds_in_the_first_and_the_last_milliseconds_of_a_season() {
 #[tokio::test]
 async fn the_order_of_a_replacing_sheet_moves_no_result_to_another_day() {
     let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
-    let mut desk = stores
-        .desk("g/m", "seasons = ['all', 'daily']", &clock)
+    let mut local = stores
+        .in_process("g/m", "seasons = ['all', 'daily']", &clock)
         .await;
     let sheet = |ids: &[&str]| {
         let rows: Vec<Value> = ids.iter().map(|id| result(1, id, 5)).collect();
         json!({ "action": "replace", "season": "current", "results": rows })
     };
-    desk.rule(sheet(&["y", "z"])).await.unwrap();
+    local.rule(sheet(&["y", "z"])).await.unwrap();
     clock.set(ms("2027-03-02T12:00:00Z"));
     for (ids, first_day, second_day) in [
         (["a", "y", "b", "z"], "y z", "a b"),
         (["b", "z", "a", "y"], "z y", "b a"),
     ] {
-        desk.rule(sheet(&ids)).await.unwrap();
-        desk.keep().await;
+        local.rule(sheet(&ids)).await.unwrap();
+        local.run_jobs().await;
         assert_eq!(
-            desk.season("2027-03-01").await,
+            local.season("2027-03-01").await,
             format!("final {first_day}")
         );
         assert_eq!(
-            desk.season("2027-03-02").await,
+            local.season("2027-03-02").await,
             format!("live {second_day}")
         );
     }
@@ -159,14 +161,15 @@ async fn the_order_of_a_replacing_sheet_moves_no_result_to_another_day() {
 #[tokio::test]
 async fn a_row_that_joins_a_tie_or_is_still_hidden_takes_its_place_and_corrects_no_other() {
     let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
-    let desk = stores.desk("g/m", "", &clock).await;
+    let local = stores.in_process("g/m", "", &clock).await;
     let replace = async |rows: &[(&str, u8)]| {
         clock.set(clock.now() + 60_000);
         let rows: Vec<Value> = rows
             .iter()
             .map(|(id, score)| result(1, id, *score))
             .collect();
-        desk.rule(json!({ "action": "replace", "season": "current", "results": rows }))
+        local
+            .rule(json!({ "action": "replace", "season": "current", "results": rows }))
             .await
             .unwrap()
             .changed
@@ -174,10 +177,10 @@ async fn a_row_that_joins_a_tie_or_is_still_hidden_takes_its_place_and_corrects_
     replace(&[("a", 5), ("b", 5), ("c", 4)]).await;
     assert_eq!(replace(&[("c", 5), ("a", 5), ("b", 5)]).await, 1);
 
-    desk.rule(json!({ "action": "freeze" })).await.unwrap();
+    local.rule(json!({ "action": "freeze" })).await.unwrap();
     replace(&[("c", 5), ("a", 5), ("b", 5), ("d", 4), ("e", 5)]).await;
     replace(&[("d", 5), ("c", 5), ("e", 5), ("a", 5), ("b", 5)]).await;
-    assert_eq!(desk.season("all").await, "frozen c a b");
-    desk.rule(json!({ "action": "reveal" })).await.unwrap();
-    assert_eq!(desk.season("all").await, "live d c e a b");
+    assert_eq!(local.season("all").await, "frozen c a b");
+    local.rule(json!({ "action": "reveal" })).await.unwrap();
+    assert_eq!(local.season("all").await, "live d c e a b");
 }

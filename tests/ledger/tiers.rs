@@ -12,7 +12,7 @@ const DAY: &str = "2027-03-01";
 /// Each player's negated score and time, so that they sort as the board does.
 type Truth = BTreeMap<String, (i64, i64)>;
 
-async fn play(desk: &Desk, clock: &Clock, truth: &mut Truth, scores: Vec<(usize, i64)>) {
+async fn play(local: &InProcess, clock: &Clock, truth: &mut Truth, scores: Vec<(usize, i64)>) {
     let result = |(player, score): (usize, i64)| {
         clock.set(clock.now() + 1);
         truth.insert(format!("p{player}"), (-score, clock.now()));
@@ -20,14 +20,18 @@ async fn play(desk: &Desk, clock: &Clock, truth: &mut Truth, scores: Vec<(usize,
     };
     let results: Vec<Value> = scores.into_iter().map(result).collect();
     for _sent_twice in 0..2 {
-        assert!(desk.submit_all(&results).await.iter().all(Result::is_ok));
+        assert!(local.submit_all(&results).await.iter().all(Result::is_ok));
     }
 }
 
-async fn assert_within_bounds(desk: &Desk, truth: &Truth, exact: usize) {
+async fn assert_within_bounds(local: &InProcess, truth: &Truth, exact: usize) {
     let (source, season) = (
-        desk.book.source(),
-        desk.book.rules.find_season(&DAY.parse().unwrap()).unwrap(),
+        local.board.source(),
+        local
+            .board
+            .rules
+            .find_season(&DAY.parse().unwrap())
+            .unwrap(),
     );
     source.ranking.prepare(&season).await.unwrap();
     let mut sorted: Vec<&str> = truth.keys().map(String::as_str).collect();
@@ -70,8 +74,9 @@ async fn assert_within_bounds(desk: &Desk, truth: &Truth, exact: usize) {
     }
 }
 
-async fn ranked(desk: &Desk) -> usize {
-    desk.index
+async fn ranked(local: &InProcess) -> usize {
+    local
+        .rankings
         .ask(&DAY.parse().unwrap(), Question::Total)
         .await
         .unwrap()
@@ -91,8 +96,8 @@ async fn the_bound_holds_and_the_ranking_stays_small_however_scores_fall(stores:
             Rng::with_seed(1),
             Truth::new(),
         );
-        let mut desk = stores
-            .desk(
+        let mut local = stores
+            .in_process(
                 &format!("g/m{number}"),
                 "keep = 'latest'\nseasons = ['daily']\nexact_top = 100",
                 &clock,
@@ -114,12 +119,12 @@ async fn the_bound_holds_and_the_ranking_stays_small_however_scores_fall(stores:
                 .step_by(if round < 6 { 1 } else { 5 })
                 .map(|player| (player, shape(random.f64())))
                 .collect();
-            play(&desk, &clock, &mut truth, scores).await;
+            play(&local, &clock, &mut truth, scores).await;
             let mut best: Vec<_> = truth.iter().map(|(id, key)| (*key, id.clone())).collect();
             best.sort();
             if round >= 5 {
                 play(
-                    &desk,
+                    &local,
                     &clock,
                     &mut truth,
                     best[5..300]
@@ -128,30 +133,32 @@ async fn the_bound_holds_and_the_ranking_stays_small_however_scores_fall(stores:
                         .collect(),
                 )
                 .await;
-                desk.rule(json!({ "action": "erase", "player_id": best[0].1 }))
+                local
+                    .rule(json!({ "action": "erase", "player_id": best[0].1 }))
                     .await
                     .unwrap();
                 truth.remove(&best[0].1);
             }
             if round == 7 {
                 let id = DAY.parse().unwrap();
-                desk.index
+                local
+                    .rankings
                     .apply(
                         &id,
-                        &desk.index.ask(&id, Question::Total).await.unwrap().0,
+                        &local.rankings.ask(&id, Question::Total).await.unwrap().0,
                         &[],
                         &[],
                     )
                     .await
                     .unwrap();
             }
-            assert_within_bounds(&desk, &truth, 100).await;
-            assert!(ranked(&desk).await <= 125);
+            assert_within_bounds(&local, &truth, 100).await;
+            assert!(ranked(&local).await <= 125);
         }
-        assert_eq!(desk.book.reconcile().await, Ok(0));
+        assert_eq!(reconcile(&local.board).await, Ok(0));
         clock.set(ms("2027-03-03T00:00:00Z"));
-        desk.keep().await;
-        assert_within_bounds(&desk, &truth, usize::MAX).await;
+        local.run_jobs().await;
+        assert_within_bounds(&local, &truth, usize::MAX).await;
     }
 }
 
@@ -167,16 +174,16 @@ async fn a_tier_can_be_set_changed_and_removed_over_stored_results(stores: Store
         } else {
             String::new()
         };
-        let mut desk = stores
-            .desk(
+        let mut local = stores
+            .in_process(
                 "g/m",
                 &format!("keep = 'latest'\nseasons = ['daily']\n{tier}"),
                 &clock,
             )
             .await;
-        let (mut keeper, exact) = (
+        let (mut jobs, exact) = (
             stores
-                .desk(
+                .in_process(
                     "g/m",
                     &format!("keep = 'latest'\nseasons = ['daily']\n{tier}"),
                     &clock,
@@ -184,11 +191,11 @@ async fn a_tier_can_be_set_changed_and_removed_over_stored_results(stores: Store
                 .await,
             if top > 0 { top } else { usize::MAX },
         );
-        keeper.book.lift_cuts().await.unwrap();
+        lift_cuts(&jobs.board).await.unwrap();
         let playing = async {
             for _ in 0..10 {
                 play(
-                    &desk,
+                    &local,
                     &clock,
                     &mut truth,
                     (0..players / 10)
@@ -198,15 +205,15 @@ async fn a_tier_can_be_set_changed_and_removed_over_stored_results(stores: Store
                 .await;
             }
         };
-        tokio::join!(playing, keeper.keep());
+        tokio::join!(playing, jobs.run_jobs());
         eventually("the ranking has its size", async || {
-            desk.keep().await;
-            desk.keep().await;
+            local.run_jobs().await;
+            local.run_jobs().await;
             (exact.min(truth.len())..=exact.saturating_add(exact / 4))
-                .contains(&ranked(&desk).await)
+                .contains(&ranked(&local).await)
         })
         .await;
-        assert_within_bounds(&desk, &truth, exact).await;
+        assert_within_bounds(&local, &truth, exact).await;
     }
 }
 

@@ -2,7 +2,7 @@
 
 use grandstand::{
     frame::State,
-    ingest::{Fault, Status},
+    leaderboard::{Fault, Status},
 };
 
 use crate::support::*;
@@ -178,25 +178,27 @@ async fn nothing_in_public_tells_of_a_frozen_result(stores: Stores) {
 
 async fn a_reveal_goes_from_the_bottom_up_and_the_season_is_final_only_after_it(stores: Stores) {
     let clock = Clock::at("2027-03-01T12:00:00Z");
-    let mut desk = stores
-        .desk("g/m", "keep = 'sum'\nseasons = ['daily']", &clock)
+    let mut local = stores
+        .in_process("g/m", "keep = 'sum'\nseasons = ['daily']", &clock)
         .await;
-    let play = async |desk: &Desk, match_id, player, score| {
+    let play = async |local: &InProcess, match_id, player, score| {
         clock.set(clock.now() + 1);
-        desk.submit(result(match_id, player, score))
+        local
+            .submit(result(match_id, player, score))
             .await
             .unwrap()
             .status
     };
-    desk.rule(json!({ "action": "freeze", "at": time(clock.now() + 4) }))
+    local
+        .rule(json!({ "action": "freeze", "at": time(clock.now() + 4) }))
         .await
         .unwrap();
     for (player, score) in [("a", 30), ("b", 20), ("c", 10)] {
-        assert_eq!(play(&desk, 1, player, score).await, Status::Ranked);
+        assert_eq!(play(&local, 1, player, score).await, Status::Ranked);
     }
     clock.set(clock.now() + 1);
     assert!(
-        matches!(desk.rule(just("step")).await, Err(Fault::Conflict(_))),
+        matches!(local.rule(just("step")).await, Err(Fault::Conflict(_))),
         "a step with nothing to show ends no freeze"
     );
     for (match_id, player, score) in [
@@ -207,21 +209,25 @@ async fn a_reveal_goes_from_the_bottom_up_and_the_season_is_final_only_after_it(
         (2, "d", 1),
         (2, "x", 99),
     ] {
-        assert_eq!(play(&desk, match_id, player, score).await, Status::Withheld);
+        assert_eq!(
+            play(&local, match_id, player, score).await,
+            Status::Withheld
+        );
     }
     assert!(matches!(
-        desk.rule(just("unschedule")).await,
+        local.rule(just("unschedule")).await,
         Err(Fault::Conflict(_))
     ));
-    desk.rule(json!({ "action": "ban", "player_id": "x" }))
+    local
+        .rule(json!({ "action": "ban", "player_id": "x" }))
         .await
         .unwrap();
     clock.set(ms("2027-03-02T01:00:00Z"));
-    desk.keep().await;
+    local.run_jobs().await;
     assert_eq!(
         [
-            desk.season("2027-03-01").await,
-            desk.season("2027-02-28").await
+            local.season("2027-03-01").await,
+            local.season("2027-02-28").await
         ],
         ["frozen a b c", "final"]
     );
@@ -232,14 +238,15 @@ async fn a_reveal_goes_from_the_bottom_up_and_the_season_is_final_only_after_it(
         "frozen c a b d",
         "final c a b d",
     ] {
-        desk.rule(just("step")).await.unwrap();
-        desk.keep().await;
-        assert_eq!(desk.season("2027-03-01").await, shown);
+        local.rule(just("step")).await.unwrap();
+        local.run_jobs().await;
+        assert_eq!(local.season("2027-03-01").await, shown);
     }
-    desk.rule(json!({ "action": "unban", "player_id": "x" }))
+    local
+        .rule(json!({ "action": "unban", "player_id": "x" }))
         .await
         .unwrap();
-    assert_eq!(desk.season("2027-03-01").await, "final x c a b d");
+    assert_eq!(local.season("2027-03-01").await, "final x c a b d");
 }
 
 crate::on_both_back_ends!(
@@ -250,31 +257,37 @@ crate::on_both_back_ends!(
 #[tokio::test]
 async fn a_delay_outlasts_an_approval_a_sheet_a_reveal_and_the_close() {
     let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
-    let (mut desk, start) = (
+    let (mut local, start) = (
         stores
-            .desk("g/m", "review = { score_limit = 50 }", &clock)
+            .in_process("g/m", "review = { score_limit = 50 }", &clock)
             .await,
         clock.now(),
     );
-    desk.submit(result(1, "a", 1)).await.unwrap();
-    desk.rule(json!({ "action": "delay", "seconds": 60 }))
+    local.submit(result(1, "a", 1)).await.unwrap();
+    local
+        .rule(json!({ "action": "delay", "seconds": 60 }))
         .await
         .unwrap();
-    desk.submit_all(&[result(1, "b", 2), result(1, "c", 99)])
+    local
+        .submit_all(&[result(1, "b", 2), result(1, "c", 99)])
         .await;
-    desk.rule(on("approve", "c", "1")).await.unwrap();
+    local.rule(on("approve", "c", "1")).await.unwrap();
     clock.set(start + 1000);
     let sheet = |score| json!({ "action": "replace", "results": [result(1, "a", score), result(1, "b", 2), result(1, "c", 99), result(1, "d", 3)] });
-    assert!(matches!(desk.rule(sheet(7)).await, Err(Fault::Conflict(_))));
-    assert_eq!(desk.rule(sheet(1)).await.unwrap().added, 1);
-    desk.rule(just("freeze")).await.unwrap();
     assert!(matches!(
-        desk.rule(just("step")).await,
+        local.rule(sheet(7)).await,
         Err(Fault::Conflict(_))
     ));
-    desk.rule(just("reveal")).await.unwrap();
+    assert_eq!(local.rule(sheet(1)).await.unwrap().added, 1);
+    local.rule(just("freeze")).await.unwrap();
+    assert!(matches!(
+        local.rule(just("step")).await,
+        Err(Fault::Conflict(_))
+    ));
+    local.rule(just("reveal")).await.unwrap();
     clock.set(start + 2000);
-    desk.rule(json!({ "action": "finish", "season": "all" }))
+    local
+        .rule(json!({ "action": "finish", "season": "all" }))
         .await
         .unwrap();
     for (after_ms, shown) in [
@@ -284,77 +297,83 @@ async fn a_delay_outlasts_an_approval_a_sheet_a_reveal_and_the_close() {
         (62_000, "final c d b a"),
     ] {
         clock.set(start + after_ms);
-        desk.keep().await;
-        assert_eq!(desk.season("all").await, shown);
+        local.run_jobs().await;
+        assert_eq!(local.season("all").await, shown);
     }
 }
 
 #[tokio::test]
 async fn newcomers_are_revealed_from_the_weakest_and_an_older_season_first() {
     let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
-    let desk = stores.desk("g/m", "seasons = ['daily']", &clock).await;
-    desk.rule(just("freeze")).await.unwrap();
-    desk.submit_all(&[result(1, "a", 990), result(1, "b", 500), result(1, "z", 10)])
+    let local = stores
+        .in_process("g/m", "seasons = ['daily']", &clock)
+        .await;
+    local.rule(just("freeze")).await.unwrap();
+    local
+        .submit_all(&[result(1, "a", 990), result(1, "b", 500), result(1, "z", 10)])
         .await;
     clock.set(ms("2027-03-02T00:01:00Z"));
-    desk.submit(result(2, "b", 1)).await.unwrap();
+    local.submit(result(2, "b", 1)).await.unwrap();
     for shown in ["frozen z", "frozen b z", "frozen a b z", "live a b z"] {
-        desk.rule(just("step")).await.unwrap();
-        assert_eq!(desk.season("2027-03-01").await, shown);
+        local.rule(just("step")).await.unwrap();
+        assert_eq!(local.season("2027-03-01").await, shown);
     }
 }
 
 #[tokio::test]
 async fn a_corrected_sheet_waits_like_any_result_and_a_shorter_delay_frees_what_waits() {
     let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
-    let mut desk = stores
-        .desk("g/m", "review = { score_limit = 50 }", &clock)
+    let mut local = stores
+        .in_process("g/m", "review = { score_limit = 50 }", &clock)
         .await;
-    desk.submit(result(1, "a", 99)).await.unwrap();
-    desk.rule(json!({ "action": "delay", "seconds": 3600 }))
+    local.submit(result(1, "a", 99)).await.unwrap();
+    local
+        .rule(json!({ "action": "delay", "seconds": 3600 }))
         .await
         .unwrap();
     let sheet = json!({ "action": "replace", "results": [result(1, "a", 7)] });
-    let expect = desk
+    let expect = local
         .rule(with(sheet.clone(), json!({ "dry_run": true })))
         .await
         .unwrap();
-    desk.submit(result(1, "b", 1)).await.unwrap();
+    local.submit(result(1, "b", 1)).await.unwrap();
     assert!(matches!(
-        desk.rule(with(sheet.clone(), json!({ "expect": expect })))
+        local
+            .rule(with(sheet.clone(), json!({ "expect": expect })))
             .await,
         Err(Fault::Conflict(_))
     ));
-    desk.rule(sheet).await.unwrap();
+    local.rule(sheet).await.unwrap();
     clock.set(clock.now() + 10_000);
     for (seconds, shown) in [(11, "live"), (10, "live a")] {
-        desk.rule(json!({ "action": "delay", "seconds": seconds }))
+        local
+            .rule(json!({ "action": "delay", "seconds": seconds }))
             .await
             .unwrap();
-        desk.keep().await;
-        assert_eq!(desk.season("all").await, shown);
+        local.run_jobs().await;
+        assert_eq!(local.season("all").await, shown);
     }
 }
 
 #[tokio::test]
 async fn during_a_freeze_a_lead_is_judged_by_the_truth_and_its_release_stays_frozen() {
     let (stores, clock) = (Stores::embedded(), Clock::at("2027-03-01T12:00:00Z"));
-    let mut desk = stores
-        .desk(
+    let mut local = stores
+        .in_process(
             "g/m",
             "review = { lead_limit_percent = 50, release_after = '1m' }",
             &clock,
         )
         .await;
-    desk.submit(result(1, "a", 100)).await.unwrap();
-    desk.rule(just("freeze")).await.unwrap();
+    local.submit(result(1, "a", 100)).await.unwrap();
+    local.rule(just("freeze")).await.unwrap();
     for (player, score) in [("b", 140), ("c", 200), ("d", 400)] {
         assert_eq!(
-            desk.submit(result(1, player, score)).await.unwrap().status,
+            local.submit(result(1, player, score)).await.unwrap().status,
             Status::Withheld
         );
     }
-    let held = desk.book.held(None, 10).await.unwrap().items;
+    let held = review_queue(&local.board, None, 10).await.unwrap().items;
     assert_eq!(
         held.iter()
             .map(|listed| &listed.result.player_id)
@@ -362,10 +381,10 @@ async fn during_a_freeze_a_lead_is_judged_by_the_truth_and_its_release_stays_fro
         ["d"]
     );
     clock.set(clock.now() + 60_000);
-    desk.keep().await;
-    assert_eq!(desk.season("all").await, "frozen a");
-    desk.rule(just("reveal")).await.unwrap();
-    assert_eq!(desk.season("all").await, "live d c b a");
+    local.run_jobs().await;
+    assert_eq!(local.season("all").await, "frozen a");
+    local.rule(just("reveal")).await.unwrap();
+    assert_eq!(local.season("all").await, "live d c b a");
 }
 
 #[tokio::test(flavor = "multi_thread")]

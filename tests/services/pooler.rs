@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use grandstand::store::ledger::{Ledger, PostgresLedger, PostgresUrl, Writes};
+use grandstand::store::ledger::{PostgresUrl, open_postgres, tables::players};
 
 use crate::{leaderboard, support::*};
 
@@ -105,8 +105,9 @@ async fn an_abandoned_wait_for_a_lock_is_cancelled_through_the_pooler() {
 }
 
 async fn assert_an_abandoned_wait_ends(postgres: &Postgres, url: &str) {
-    let ledger = PostgresLedger::new(&PostgresUrl::parse(url).unwrap()).unwrap();
-    ledger.migrate().await.unwrap();
+    let ledger = open_postgres(&PostgresUrl::parse(url).unwrap())
+        .await
+        .unwrap();
     let board = "g1/m03".parse().unwrap();
     let count = |condition: &str| {
         psql(
@@ -114,11 +115,11 @@ async fn assert_an_abandoned_wait_ends(postgres: &Postgres, url: &str) {
             &format!("SELECT count(*) FROM pg_stat_activity WHERE {condition}"),
         )
     };
-    let mut holder = ledger.write(&board).await.unwrap();
+    let (mut holder, _) = ledger.write(&board).await.unwrap();
     // The holder has to stay busy, or the server would end its transaction and so the other's wait.
     let hold = async {
         loop {
-            holder.get(Vec::new()).await.unwrap();
+            players::get(&mut holder, "a").await.unwrap();
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };
@@ -140,5 +141,5 @@ async fn assert_an_abandoned_wait_ends(postgres: &Postgres, url: &str) {
         () = hold => {}
         () = abandon => {}
     }
-    holder.commit(Writes::default()).await.unwrap();
+    holder.commit().await.unwrap();
 }

@@ -1,6 +1,6 @@
 use std::{net::SocketAddr, process::Command};
 
-use grandstand::ingest::SigningKey;
+use grandstand::leaderboard::submit::SigningKey;
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
 

@@ -14,7 +14,7 @@ use std::{
 use anyhow::ensure;
 use audit::Audit;
 use futures_util::future::OptionFuture;
-use grandstand::{board::stream_url, ingest::MAX_BATCH};
+use grandstand::{board::stream_url, leaderboard::MAX_BATCH};
 use serde::Serialize;
 use tokio::{
     task::JoinSet,

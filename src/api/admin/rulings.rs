@@ -17,14 +17,15 @@ use crate::{
     api::{
         openapi::{Operation, Routes},
         problem::Problem,
-        public::players::Player,
+        public::{players::Player, scores::open_board},
         query::{LIMIT, Parameter, Query, Values},
     },
     board::BoardId,
-    ingest::{
-        Book, Controlled, Fault, Listed, Overview, Page, PlayerFile, Recorded, Ruled, Ruling,
-        Submission, parse_json,
-        sheet::{Mark, Reading},
+    leaderboard::{
+        Fault, Leaderboard, ListedResult, LoggedRuling, Ruling, RulingAnswer, Submission,
+        files::sheet::{Mark, Reading},
+        moderation::{self, OverriddenBoard, Overview, Page, PlayerFile},
+        parse_json,
     },
 };
 
@@ -72,21 +73,21 @@ const ZONE: Parameter = Parameter {
     values: Values::Text,
 };
 
-enum Judge {
-    Ledger(Arc<Book>),
-    Attached(Arc<Controlled>),
+enum RuledBoard {
+    Ledger(Arc<Leaderboard>),
+    Attached(Arc<OverriddenBoard>),
 }
 
 impl Admin {
-    fn judge(&self, board: &BoardId) -> Result<Judge, Problem> {
+    fn ruled_board(&self, board: &BoardId) -> Result<RuledBoard, Problem> {
         self.boards.attached(board).map_or_else(
-            || self.book(board).map(Judge::Ledger),
-            |board| Ok(Judge::Attached(board)),
+            || self.leaderboard(board).map(RuledBoard::Ledger),
+            |board| Ok(RuledBoard::Attached(board)),
         )
     }
 
-    fn book(&self, board: &BoardId) -> Result<Arc<Book>, Problem> {
-        Ok(self.desk.board(board)?.0.book.clone())
+    fn leaderboard(&self, board: &BoardId) -> Result<Arc<Leaderboard>, Problem> {
+        Ok(open_board(&self.results, board)?.queue.board.clone())
     }
 }
 
@@ -123,7 +124,7 @@ pub fn routes(routes: Routes<Arc<Admin>>) -> Routes<Arc<Admin>> {
     routes
         .add(truth.query(&[SEASON]).answers::<Overview>(), overview)
         .add(
-            list("review", "review", "The results that are held").answers::<Page<Listed>>(),
+            list("review", "review", "The results that are held").answers::<Page<ListedResult>>(),
             review,
         )
         .add(
@@ -137,13 +138,13 @@ pub fn routes(routes: Routes<Arc<Admin>>) -> Routes<Arc<Admin>> {
         )
         .add(
             list("rulings", "rulings", "The log of rulings, the newest first")
-                .answers::<Page<Recorded>>(),
+                .answers::<Page<LoggedRuling>>(),
             log,
         )
         .add(
             operation(Method::POST, "rulings", "rule", "Make a ruling")
                 .takes::<Ruling>()
-                .answers::<Ruled>(),
+                .answers::<RulingAnswer>(),
             rule,
         )
         .add(
@@ -171,10 +172,10 @@ async fn overview(
     board: BoardId,
     uri: Uri,
 ) -> Result<Json<Overview>, Problem> {
-    let (judge, query) = (admin.judge(&board)?, Query::parse(&uri, &[SEASON])?);
-    let (rules, now_ms) = match &judge {
-        Judge::Ledger(book) => (&book.rules, book.now_ms()),
-        Judge::Attached(attached) => (
+    let (ruled_board, query) = (admin.ruled_board(&board)?, Query::parse(&uri, &[SEASON])?);
+    let (rules, now_ms) = match &ruled_board {
+        RuledBoard::Ledger(leaderboard) => (&*leaderboard.rules, leaderboard.now_ms()),
+        RuledBoard::Attached(attached) => (
             &attached.plain.rules,
             attached.now_ms().await.map_err(Problem::unavailable)?,
         ),
@@ -185,9 +186,9 @@ async fn overview(
         })?,
         None => rules.calendar.current(now_ms.cast_unsigned()),
     };
-    answer(match &judge {
-        Judge::Ledger(book) => book.overview(&season).await,
-        Judge::Attached(attached) => attached.overview(&season).await,
+    answer(match &ruled_board {
+        RuledBoard::Ledger(leaderboard) => moderation::overview(leaderboard, &season).await,
+        RuledBoard::Attached(attached) => attached.overview(&season).await,
     })
 }
 
@@ -195,13 +196,15 @@ async fn review(
     State(admin): State<Arc<Admin>>,
     board: BoardId,
     uri: Uri,
-) -> Result<Json<Page<Listed>>, Problem> {
+) -> Result<Json<Page<ListedResult>>, Problem> {
     let query = Query::parse(&uri, QUERY)?;
     answer(
-        admin
-            .book(&board)?
-            .held(query.text(&AFTER), query.number(&LIMIT))
-            .await,
+        moderation::review_queue(
+            &*admin.leaderboard(&board)?,
+            query.text(&AFTER),
+            query.number(&LIMIT),
+        )
+        .await,
     )
 }
 
@@ -213,10 +216,13 @@ async fn player(
 ) -> Result<Json<PlayerFile>, Problem> {
     let query = Query::parse(&uri, QUERY)?;
     answer(
-        admin
-            .book(&board)?
-            .player_file(&path?.player, query.text(&AFTER), query.number(&LIMIT))
-            .await,
+        moderation::player_file(
+            &*admin.leaderboard(&board)?,
+            &path?.player,
+            query.text(&AFTER),
+            query.number(&LIMIT),
+        )
+        .await,
     )
 }
 
@@ -224,12 +230,14 @@ async fn log(
     State(admin): State<Arc<Admin>>,
     board: BoardId,
     uri: Uri,
-) -> Result<Json<Page<Recorded>>, Problem> {
+) -> Result<Json<Page<LoggedRuling>>, Problem> {
     let query = Query::parse(&uri, QUERY)?;
-    answer(match admin.judge(&board)? {
-        Judge::Ledger(book) => book.rulings(query.text(&AFTER), query.number(&LIMIT)).await,
-        Judge::Attached(attached) => attached
-            .rulings()
+    answer(match admin.ruled_board(&board)? {
+        RuledBoard::Ledger(leaderboard) => {
+            moderation::ruling_log(&leaderboard, query.text(&AFTER), query.number(&LIMIT)).await
+        }
+        RuledBoard::Attached(attached) => attached
+            .ruling_log()
             .await
             .map(|items| Page { items, next: None }),
     })
@@ -271,17 +279,17 @@ async fn rule(
     board: BoardId,
     uri: Uri,
     body: Bytes,
-) -> Result<Json<Ruled>, Problem> {
+) -> Result<Json<RulingAnswer>, Problem> {
     // `?dry_run=true` must not be taken for a ruling in earnest.
     Query::parse(&uri, &[])?;
-    let judge = admin.judge(&board)?;
+    let ruled_board = admin.ruled_board(&board)?;
     check_count("JSON objects", count_bytes(&body, b"{"), MOST_JSON_OBJECTS)?;
     check_count("values", count_bytes(&body, b","), MOST_VALUES)?;
     let ruling = parse_json(&body)?;
     drop(body);
-    answer(match judge {
-        Judge::Ledger(book) => book.rule(ruling).await,
-        Judge::Attached(attached) => attached.rule(ruling).await.map(Ruled::from),
+    answer(match ruled_board {
+        RuledBoard::Ledger(leaderboard) => moderation::rule(&leaderboard, ruling).await,
+        RuledBoard::Attached(attached) => attached.rule(ruling).await.map(RulingAnswer::from),
     })
 }
 
@@ -291,8 +299,8 @@ async fn read_sheet(
     uri: Uri,
     body: Bytes,
 ) -> Result<Json<Sheet>, Problem> {
-    let (book, query) = (
-        admin.book(&board)?,
+    let (leaderboard, query) = (
+        admin.leaderboard(&board)?,
         Query::parse(&uri, &[MARK, ZONE, ROUND])?,
     );
     let mark = query
@@ -309,7 +317,7 @@ async fn read_sheet(
     check_sheet_size(&body)?;
     let read = tokio::task::spawn_blocking(move || {
         Reading {
-            rules: &book.rules,
+            rules: &leaderboard.rules,
             mark,
             zone,
             round,

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    api::public::scores::Desk,
     fleet::directory::Directory,
     gateway::Gateway,
+    leaderboard::submit::ResultService,
     store::{control::ControlStore, frame_log::FrameLog},
 };
 
@@ -15,7 +15,7 @@ pub struct Admin {
     pub log: Arc<dyn FrameLog>,
     pub control: Arc<dyn ControlStore>,
     pub gateway: Option<Arc<Gateway>>,
-    pub desk: Arc<Desk>,
+    pub results: Arc<ResultService>,
     pub boards: Arc<Directory>,
     /// The address at which viewers are served, if this process knows it.
     pub site: Option<String>,

@@ -10,7 +10,7 @@ use super::state::Admin;
 use crate::{
     api::problem::Problem,
     gateway::clock,
-    ingest::parse_json,
+    leaderboard::parse_json,
     token::{Holder, issue},
 };
 

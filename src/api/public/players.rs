@@ -22,7 +22,7 @@ use crate::{
     },
     frame::{MAX_RADIUS, Standing},
     gateway::{Caller, Excerpt, PlayerPosition, Target},
-    ingest::parse_json,
+    leaderboard::parse_json,
     net::Peer,
     source::{Placed, positions_among},
 };

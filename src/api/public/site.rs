@@ -16,7 +16,7 @@ use tower_http::cors::{Any, CorsLayer};
 use super::{
     polls,
     routes::spectator_routes,
-    scores::{self, Desk},
+    scores,
     state::{PublicState, Shared},
 };
 use crate::{
@@ -27,6 +27,7 @@ use crate::{
         problem::{Problem, with_problems},
     },
     gateway::Gateway,
+    leaderboard::submit::ResultService,
     net::{FastPath, Handlers, Site},
 };
 
@@ -39,8 +40,13 @@ fn security_schemes() -> serde_json::Value {
 }
 
 /// Returns the public site of a process that takes results but is not a gateway.
-pub fn results_site(desk: &Arc<Desk>, readiness: Readiness, max_connections: usize) -> Arc<Site> {
-    let router = scores::routes(probes(readiness), desk).finish("Grandstand", security_schemes());
+pub fn results_site(
+    results: &Arc<ResultService>,
+    readiness: Readiness,
+    max_connections: usize,
+) -> Arc<Site> {
+    let router =
+        scores::routes(probes(readiness), results).finish("Grandstand", security_schemes());
     Site::new(with_problems(router).into(), max_connections)
 }
 
@@ -48,7 +54,7 @@ pub fn results_site(desk: &Arc<Desk>, readiness: Readiness, max_connections: usi
 /// pages of other origins cannot use them.
 pub fn public_site(
     gateway: Arc<Gateway>,
-    desk: &Arc<Desk>,
+    results: &Arc<ResultService>,
     policy: Policy,
     readiness: Readiness,
     same_origin_routes: Router,
@@ -67,7 +73,7 @@ pub fn public_site(
         polls: Default::default(),
         board_list: Default::default(),
     });
-    let routes = scores::routes(spectator_routes(probes(readiness)), desk)
+    let routes = scores::routes(spectator_routes(probes(readiness)), results)
         .finish("Grandstand", security_schemes())
         .merge(pages::routes());
     let router = match shared.policy.allowed_origins.clone() {

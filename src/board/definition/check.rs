@@ -16,7 +16,8 @@ use super::{
 };
 use crate::board::{
     calendar::Calendar,
-    rules::{Format, Order, Rules},
+    order::Order,
+    rules::{Format, Rules},
 };
 
 const DEFAULT_GRACE: Duration = Duration::from_mins(15);

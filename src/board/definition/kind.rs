@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use super::{key_pattern::KeyPattern, regions::Region, scoring::Scoring};
-use crate::board::{
-    review::Review,
-    rules::{Keep, Order},
-};
+use crate::board::{order::Order, review::Review, rules::Keep};
 
 /// Where a board's rows come from.
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
 use super::duration::parse_duration;
-use crate::board::{review::Review, rules::Order, units};
+use crate::board::{order::Order, review::Review, units};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::board::rules::Order;
+use crate::board::order::Order;
 
 /// A double stores this many digits exactly. Any more are rounding error, as in 30.299999999999997.
 const EXACT_DIGITS: usize = 15;

@@ -11,7 +11,8 @@ use super::{
 };
 use crate::board::{
     id::BoardId,
-    rules::{Format, Keep, Order, Ties},
+    order::Order,
+    rules::{Format, Keep, Ties},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

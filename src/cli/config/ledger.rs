@@ -11,7 +11,7 @@ use super::{
     file::File,
     secret::{self, Secret},
 };
-use crate::{board::SeasonId, ingest::SigningKey, store::ledger::PostgresUrl};
+use crate::{board::SeasonId, leaderboard::submit::SigningKey, store::ledger::PostgresUrl};
 
 pub const DEFAULT_DATA: &str = "grandstand-data";
 

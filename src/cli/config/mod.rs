@@ -35,7 +35,7 @@ use crate::{
     board::{BoardId, BoardSettings, Definition, Kind, parse_duration},
     certificate,
     fleet::canary,
-    ingest::SigningKey,
+    leaderboard::submit::SigningKey,
     store::redis::RedisUrl,
 };
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{file::File, ledger, secret};
-use crate::ingest::SigningKey;
+use crate::leaderboard::submit::SigningKey;
 
 pub const DEFAULT_FILE: &str = "grandstand.toml";
 

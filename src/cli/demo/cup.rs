@@ -8,11 +8,13 @@ use tokio::time::sleep;
 
 use super::roster::roster;
 use crate::{
-    api::Desk,
     board::{BoardId, Definition, Review, Rules, Standing},
     certificate::Key,
-    ingest::{Book, Intake, Keeper, SigningKey, SigningKeys, Submission, parse_json},
-    store::{ledger::SqliteLedger, ranking::MemoryIndex},
+    leaderboard::{
+        BackgroundJobs, Leaderboard, Submission, parse_json,
+        submit::{ResultService, SigningKey, SigningKeys},
+    },
+    store::{ledger::open_sqlite_in_memory, ranking::MemoryRankings},
 };
 
 const PLAYERS: usize = 16;
@@ -22,7 +24,7 @@ const SETTLING: Duration = Duration::from_mins(1);
 const LIMIT: i64 = 1_000_000;
 
 /// `secret` is the secret of the signing key `demo`.
-pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
+pub async fn start(secret: &str) -> anyhow::Result<(Arc<Leaderboard>, Arc<ResultService>)> {
     let id: BoardId = "demo/open".parse()?;
     let review = Review {
         score_limit: Some(LIMIT),
@@ -34,29 +36,29 @@ pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
         settling: SETTLING,
         ..Definition::with_defaults(id.clone()).rules()
     };
-    let book = Arc::new(
-        Book::new(
+    let leaderboard = Arc::new(
+        Leaderboard::new(
             id.clone(),
             rules,
-            Arc::new(SqliteLedger::in_memory()?),
-            Arc::new(MemoryIndex::default()),
+            open_sqlite_in_memory().await?,
+            Arc::new(MemoryRankings::default()),
         )
         .signing_with(Some(Key::parse(&Key::generate()?)?.into())),
     );
     tokio::spawn(
-        Keeper::new(book.clone()).run(Duration::from_millis(250), Duration::from_mins(10)),
+        BackgroundJobs::new(leaderboard.clone())
+            .run(Duration::from_millis(250), Duration::from_mins(10)),
     );
     let keys = SigningKeys::new([SigningKey::new("demo", secret)], RESULT_RATE);
-    let desk = Arc::new(Desk {
-        keys,
-        boards: [(id.clone(), (Intake::start(book.clone()), None))].into(),
-    });
+    let mut results = ResultService::new(keys);
+    results.add_board(leaderboard.clone(), None);
+    let results = Arc::new(results);
 
     let mut random = Rng::new();
-    let intakes = desk.clone();
+    let service = results.clone();
     let players: Vec<Standing> = roster(&mut random).take(PLAYERS).collect();
     let mut play = async move |round: usize| {
-        let intake = &intakes.boards[&id].0;
+        let queue = &service.boards[&id].queue;
         let Standing {
             player_id,
             name,
@@ -74,13 +76,8 @@ pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
         };
         let result = serde_json::json!({ "match_id": format!("round-{round}"), "player_id": player_id, "name": name, "meta": meta, "score": score });
         let result: Submission = parse_json(result.to_string().as_bytes())?;
-        intake
-            .submit(vec![result.check(
-                &intake.book.rules,
-                intake.book.now_ms(),
-                0,
-            )?])
-            .await
+        let checked = result.check(&queue.board.rules, queue.board.now_ms(), 0)?;
+        queue.submit(vec![checked], None).await
     };
     for round in 0..=PLAYERS {
         play(round).await?;
@@ -92,5 +89,5 @@ pub async fn start(secret: &str) -> anyhow::Result<(Arc<Book>, Arc<Desk>)> {
             play(round).await.ok();
         }
     });
-    Ok((book, desk))
+    Ok((leaderboard, results))
 }

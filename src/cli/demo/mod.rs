@@ -28,7 +28,7 @@ use crate::{
     board::Rules,
     fleet::directory::Directory,
     gateway::{Limits, clock, platform::Listener},
-    ingest,
+    leaderboard::moderation::OverrideStore,
     source::{MemoryRanking, Source},
     store::{
         control::MemoryControl,
@@ -89,16 +89,13 @@ pub async fn run(
     let secret = random_text()?;
     let admin_token = random_text()?;
     let token_secret = random_text()?;
-    let (book, desk) = cup::start(&secret).await?;
+    let (leaderboard, results) = cup::start(&secret).await?;
     let log: Arc<dyn FrameLog> = Arc::new(MemoryLog::default());
     let control = Arc::new(MemoryControl::default());
-    let boards = Directory::new(ingest::Controls::without_backup(
-        log.clone(),
-        control.clone(),
-    ));
+    let boards = Directory::new(OverrideStore::without_backup(log.clone(), control.clone()));
     let mut policy = Policy::default();
     policy.token_keys.add_secret(&token_secret)?;
-    let sources = [finals, time_trial, book.source()].map(|source| boards.add(source));
+    let sources = [finals, time_trial, leaderboard.source()].map(|source| boards.add(source));
 
     let (switches, routes) = Switches::new();
     let limits = Limits::for_descriptors(raise_descriptor_limit()?);
@@ -107,7 +104,7 @@ pub async fn run(
         routes,
         policy,
         log: log.clone(),
-        desk: desk.clone(),
+        results: results.clone(),
         ..Setup::new(sources, tick, limits)
     })?;
     let listener = bind(admin_listen, &[], "--admin-listen")?;
@@ -121,7 +118,7 @@ pub async fn run(
         log,
         control: control.clone(),
         gateway: None,
-        desk,
+        results,
         boards,
         site,
         token_secret: Some(token_secret),

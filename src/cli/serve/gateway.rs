@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use super::stores::{Stores, link_to_sets};
 use crate::{
     board::Kind,
-    cli::{books::Books, config::Config, listeners::raise_descriptor_limit},
+    cli::{config::Config, leaderboards::Leaderboards, listeners::raise_descriptor_limit},
     fleet::{
         catalog::{Catalog, OpenSource},
         directory::Directory,
@@ -22,11 +22,11 @@ use crate::{
 pub async fn start_gateway(
     config: &Config,
     stores: &Stores,
-    books: &Books,
+    leaderboards: &Leaderboards,
     directory: &Arc<Directory>,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<Arc<Gateway>> {
-    let open_source = source_opener(config, stores, books).await?;
+    let open_source = source_opener(config, stores, leaderboards).await?;
     let limits = config
         .limits
         .limits(raise_descriptor_limit()?, config.has_redis())?;
@@ -53,7 +53,7 @@ pub async fn start_gateway(
 async fn source_opener(
     config: &Config,
     stores: &Stores,
-    books: &Books,
+    leaderboards: &Leaderboards,
 ) -> anyhow::Result<OpenSource> {
     let mut to_sets = Vec::new();
     if config.has_redis() {
@@ -71,7 +71,7 @@ async fn source_opener(
         }
         to_sets.insert(0, replica);
     }
-    let books = books.clone();
+    let leaderboards = leaderboards.clone();
     let log = stores.log.clone();
     Ok(Box::new(move |board, read_refusal| match board.kind() {
         Kind::Attached(attachment) => {
@@ -86,7 +86,7 @@ async fn source_opener(
         }
         // This kind needs no refusal: a ledger rejects rules that would misread it, and its
         // rankings expire with their publishers.
-        Kind::Results(_) => books.reader(board, to_rankings.as_ref()),
+        Kind::Results(_) => Ok(leaderboards.reader(board, to_rankings.as_ref())),
         Kind::Merged(_) => Ok(Source::new(
             board,
             PublishedRanking::new(board.id.clone(), log.clone()),

@@ -2,14 +2,14 @@
 //! starts each role.
 
 mod gateway;
-mod orders;
+mod overrides;
 mod publishers;
 mod stores;
 
 use std::{sync::Arc, time::Duration};
 
 use gateway::start_gateway;
-use orders::start_controls;
+use overrides::start_overrides;
 use publishers::{own_sources, start_publishers};
 use stores::Stores;
 use tokio::{
@@ -18,17 +18,17 @@ use tokio::{
 };
 
 use super::{
-    books::Books,
     config::Config,
+    leaderboards::Leaderboards,
     listeners::{Listeners, raise_descriptor_limit},
     shutdown::{Signals, Stop},
 };
 use crate::{
-    api::{self, Admin, Desk, Readiness},
+    api::{self, Admin, Readiness},
     board::Kind,
     fleet::{Report, directory::Directory},
     gateway::Limits,
-    ingest::{Intake, SigningKeys},
+    leaderboard::submit::{ResultService, SigningKeys},
     metrics::METRICS,
 };
 
@@ -42,9 +42,9 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     let listeners = Listeners::bind(&config)?;
     let stores = Stores::open(&config).await?;
-    let books = Books::open(&config).await?;
+    let leaderboards = Leaderboards::open(&config).await?;
     let descriptors = raise_descriptor_limit()?;
-    let directory = Directory::new(start_controls(&config, &stores, &books).await?);
+    let directory = Directory::new(start_overrides(&config, &stores, &leaderboards).await?);
     let mut tasks = JoinSet::new();
     let mut report = Report {
         name: listeners.process_name(),
@@ -52,33 +52,34 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         ..Report::default()
     };
     let sources = if config.is_publisher || config.is_api {
-        own_sources(&config, &stores, &books, &directory, &mut tasks).await?
+        own_sources(&config, &stores, &leaderboards, &directory, &mut tasks).await?
     } else {
         Vec::new()
     };
     if config.is_publisher {
         report.publishes = sources.len();
-        report.publishers = start_publishers(&config, &stores, &books, sources, &mut tasks).await?;
+        report.publishers =
+            start_publishers(&config, &stores, &leaderboards, sources, &mut tasks).await?;
     }
     let gateway = if config.is_gateway {
-        Some(start_gateway(&config, &stores, &books, &directory, &mut tasks).await?)
+        Some(start_gateway(&config, &stores, &leaderboards, &directory, &mut tasks).await?)
     } else {
         None
     };
 
     let Stores { log, control } = stores;
     let readiness = Readiness::default();
-    let desk = Arc::new(desk(&config, &books));
+    let results = Arc::new(result_service(&config, &leaderboards));
     let public = match &gateway {
         Some(gateway) => api::public_site(
             gateway.clone(),
-            &desk,
+            &results,
             config.policy.clone(),
             readiness.clone(),
             axum::Router::new(),
         ),
         None => api::results_site(
-            &desk,
+            &results,
             readiness.clone(),
             Limits::for_descriptors(descriptors).viewers,
         ),
@@ -88,7 +89,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         log,
         control: control.clone(),
         gateway: gateway.clone(),
-        desk,
+        results,
         boards: directory,
         site: viewer_address(&config, &listeners),
         token_secret: config.token_secret.clone(),
@@ -155,9 +156,9 @@ async fn keep_returning_memory() {
     }
 }
 
-fn desk(config: &Config, books: &Books) -> Desk {
+fn result_service(config: &Config, leaderboards: &Leaderboards) -> ResultService {
     if !config.is_api {
-        return Desk::default();
+        return ResultService::default();
     }
     if config.signing_keys.is_empty() {
         tracing::warn!("no result will be accepted, since signing_keys is empty");
@@ -165,15 +166,15 @@ fn desk(config: &Config, books: &Books) -> Desk {
     // The counter starts at zero, because one that first appears with a burst has no rate and would
     // raise no alert.
     METRICS.count_results("failed", 0);
-    let boards = config.boards.iter().filter_map(|board| {
-        let Kind::Results(results) = board.kind() else {
-            return None;
-        };
-        let intake = Intake::start(books.own[&board.id].clone());
-        Some((board.id.clone(), (intake, results.signing_keys.clone())))
-    });
-    Desk {
-        keys: SigningKeys::new(config.signing_keys.clone(), config.limits.result_rate()),
-        boards: boards.collect(),
+    let keys = SigningKeys::new(config.signing_keys.clone(), config.limits.result_rate());
+    let mut service = ResultService::new(keys);
+    for board in &config.boards {
+        if let Kind::Results(results) = board.kind() {
+            service.add_board(
+                leaderboards.own[&board.id].clone(),
+                results.signing_keys.clone(),
+            );
+        }
     }
+    service
 }

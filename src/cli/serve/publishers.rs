@@ -9,14 +9,14 @@ use tokio::task::JoinSet;
 use super::stores::{Stores, link_to_sets, sets_url};
 use crate::{
     board::{Definition, Kind},
-    cli::{books::Books, config::Config, listeners::count_boards},
+    cli::{config::Config, leaderboards::Leaderboards, listeners::count_boards},
     fleet::{
         announcement::{Announcement, find_contested_board, keep_announcing},
         canary,
         directory::Directory,
     },
     gateway::clock,
-    ingest::Keeper,
+    leaderboard::{BackgroundJobs, ranking::lift_cuts},
     metrics::METRICS,
     publisher::publish,
     source::{AttachedRanking, PublishedRanking, Source, follow_regions},
@@ -31,7 +31,7 @@ const PROBES_AT_ONCE: usize = 64;
 pub async fn own_sources(
     config: &Config,
     stores: &Stores,
-    books: &Books,
+    leaderboards: &Leaderboards,
     directory: &Directory,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<Vec<Source>> {
@@ -55,7 +55,7 @@ pub async fn own_sources(
                 board,
                 AttachedRanking::new(attachment.clone(), Ok(links.clone())),
             ),
-            Kind::Results(_) => books.own[&board.id].source(),
+            Kind::Results(_) => leaderboards.own[&board.id].source(),
             Kind::Merged(merge) if config.is_publisher => {
                 follow_regions(board, merge, config.pseudonym_secret.as_deref(), log, tasks)?
             }
@@ -70,26 +70,27 @@ pub async fn own_sources(
 pub async fn start_publishers(
     config: &Config,
     stores: &Stores,
-    books: &Books,
+    leaderboards: &Leaderboards,
     mut sources: Vec<Source>,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<usize> {
     probe_all(&config.boards, &sources).await?;
-    if !books.own.is_empty() {
-        let is_own = |id: &_| books.own.contains_key(id);
-        let contested = find_contested_board(&*stores.control, books.identity, is_own).await;
+    if !leaderboards.own.is_empty() {
+        let is_own = |id: &_| leaderboards.own.contains_key(id);
+        let contested = find_contested_board(&*stores.control, leaderboards.identity, is_own).await;
         if let Some(id) = contested.context("redis")? {
             bail!(
                 "board {id} is being published from another ledger; give all its processes the same postgres, or this one another key_prefix"
             );
         }
     }
-    for book in books.own.values() {
-        book.lift_cuts()
+    for leaderboard in leaderboards.own.values() {
+        lift_cuts(leaderboard)
             .await
-            .with_context(|| format!("board {}", book.id))?;
+            .with_context(|| format!("board {}", leaderboard.id))?;
         tasks.spawn(
-            Keeper::new(book.clone()).run(config.tick.min(KEEP_EVERY), config.reconcile_every),
+            BackgroundJobs::new(leaderboard.clone())
+                .run(config.tick.min(KEEP_EVERY), config.reconcile_every),
         );
     }
 
@@ -100,7 +101,7 @@ pub async fn start_publishers(
             .iter()
             .map(|board| board.settings().clone())
             .collect(),
-        ledger: books.identity,
+        ledger: leaderboards.identity,
         certificate_key: config
             .certificate_key
             .as_ref()

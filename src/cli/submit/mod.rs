@@ -14,7 +14,7 @@ use sender::Sender;
 use super::config::Settings;
 use crate::{
     board::{Definition, Kind},
-    ingest::{SigningKey, sheet::Reading},
+    leaderboard::{files::sheet::Reading, submit::SigningKey},
 };
 
 pub async fn run(options: Options) -> anyhow::Result<()> {

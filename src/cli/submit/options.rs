@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::tz::TimeZone;
 use url::Url;
 
-use crate::{board::BoardId, ingest::sheet::Mark};
+use crate::{board::BoardId, leaderboard::files::sheet::Mark};
 
 #[derive(clap::Args)]
 pub struct Options {

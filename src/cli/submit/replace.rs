@@ -7,7 +7,7 @@ use super::{options::Options, sender::Sender};
 use crate::{
     cli::config::Settings,
     frame::printable,
-    ingest::{Action, Ruling, sheet::Row},
+    leaderboard::{Action, Ruling, files::sheet::Row},
 };
 
 #[derive(Deserialize)]

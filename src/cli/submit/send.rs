@@ -12,7 +12,11 @@ use super::sender::{self, Sender};
 use crate::{
     board::BoardId,
     frame::printable,
-    ingest::{MAX_BATCH, MAX_BATCH_BYTES, SIGNATURE_HEADER, SigningKey, Submission, sheet::Row},
+    leaderboard::{
+        MAX_BATCH, MAX_BATCH_BYTES, Submission,
+        files::sheet::Row,
+        submit::{SIGNATURE_HEADER, SigningKey},
+    },
 };
 
 const REFUSALS_SHOWN: usize = 20;

@@ -13,7 +13,7 @@ use crate::store::StoreError;
 pub struct MemoryControl {
     announcements: Mutex<Vec<Bytes>>,
     admin_level: Mutex<Option<u8>>,
-    orders: Mutex<(u64, Bytes)>,
+    overrides: Mutex<(u64, Bytes)>,
     reports: DashMap<String, (Instant, Bytes)>,
 }
 
@@ -40,22 +40,22 @@ impl ControlStore for MemoryControl {
         Ok(())
     }
 
-    async fn orders(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError> {
-        let (revision, text) = self.orders.lock().clone();
+    async fn overrides(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError> {
+        let (revision, text) = self.overrides.lock().clone();
         Ok((revision, (revision > known).then_some(text)))
     }
 
-    async fn set_orders(
+    async fn set_overrides(
         &self,
         expected: u64,
         revision: u64,
         text: Bytes,
     ) -> Result<bool, StoreError> {
-        let mut orders = self.orders.lock();
-        if orders.0 != expected {
+        let mut overrides = self.overrides.lock();
+        if overrides.0 != expected {
             return Ok(false);
         }
-        *orders = (revision, text);
+        *overrides = (revision, text);
         Ok(true)
     }
 

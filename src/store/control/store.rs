@@ -23,13 +23,13 @@ pub trait ControlStore: Send + Sync {
 
     async fn set_admin_level(&self, level: Option<u8>) -> Result<(), StoreError>;
 
-    /// Returns the revision of the orders, which are the bans and freezes of attached boards. Their
+    /// Returns the revision of the overrides, which are the bans and freezes of attached boards. Their
     /// text is included only if the revision is above `known`.
-    async fn orders(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError>;
+    async fn overrides(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError>;
 
-    /// Replaces the orders if the stored revision is `expected`. Returns true if they were
+    /// Replaces the overrides if the stored revision is `expected`. Returns true if they were
     /// replaced.
-    async fn set_orders(
+    async fn set_overrides(
         &self,
         expected: u64,
         revision: u64,

@@ -9,9 +9,9 @@ use async_trait::async_trait;
 use hashbrown::HashTable;
 use parking_lot::RwLock;
 
-use super::{Change, Index, Label, Question, Reply};
+use super::store::{Cursor, Question, RankingStore, Reply};
 use crate::{
-    board::{Entry, SeasonId},
+    board::{Entry, RankingChange, SeasonId},
     store::StoreError,
 };
 
@@ -63,7 +63,7 @@ impl Tree {
         ((hash >> 40) as usize % TABLES, hash)
     }
 
-    pub fn apply(&mut self, changes: &[Change]) {
+    pub fn apply(&mut self, changes: &[RankingChange]) {
         changes.iter().for_each(|change| self.stage(change));
         for slot in std::mem::take(&mut self.staged) {
             self.in_order.insert(slot);
@@ -71,10 +71,10 @@ impl Tree {
     }
 
     /// Answers lack the change until the next `apply`.
-    fn stage(&mut self, change: &Change) {
+    fn stage(&mut self, change: &RankingChange) {
         let player_id = match change {
-            Change::Put(entry) => entry.player_id(),
-            Change::Remove(player_id) => player_id.as_bytes(),
+            RankingChange::Put(entry) => entry.player_id(),
+            RankingChange::Remove(player_id) => player_id.as_bytes(),
         };
         let (table, hash) = self.place(player_id);
         if let Ok(old) =
@@ -85,7 +85,7 @@ impl Tree {
                 self.staged.remove(&old);
             }
         }
-        if let Change::Put(entry) = change {
+        if let RankingChange::Put(entry) = change {
             self.by_player[table].insert_unique(hash, entry.clone(), |entry| {
                 self.hasher.hash_one(entry.player_id())
             });
@@ -148,28 +148,28 @@ impl Tree {
 }
 
 #[derive(Default)]
-pub struct MemoryIndex(RwLock<HashMap<SeasonId, (Label, Tree)>>);
+pub struct MemoryRankings(RwLock<HashMap<SeasonId, (Cursor, Tree)>>);
 
-impl MemoryIndex {
+impl MemoryRankings {
     fn update(
         &self,
         season: &SeasonId,
         expected: &[u8],
         next: &[u8],
         change: impl FnOnce(&mut Tree),
-    ) -> Label {
+    ) -> Cursor {
         let mut seasons = self.0.write();
-        let label = seasons.get(season).map_or(&[][..], |(label, _)| label);
-        if label != expected {
-            return label.to_vec();
+        let cursor = seasons.get(season).map_or(&[][..], |(cursor, _)| cursor);
+        if cursor != expected {
+            return cursor.to_vec();
         }
         if next.is_empty() {
             let dropped = seasons.remove(season);
             // Freeing millions of entries takes longer than a tick.
             tokio::task::spawn_blocking(|| drop(dropped));
         } else {
-            let (label, tree) = seasons.entry(season.clone()).or_default();
-            *label = next.to_vec();
+            let (cursor, tree) = seasons.entry(season.clone()).or_default();
+            *cursor = next.to_vec();
             change(tree);
         }
         next.to_vec()
@@ -177,17 +177,17 @@ impl MemoryIndex {
 }
 
 #[async_trait]
-impl Index for MemoryIndex {
+impl RankingStore for MemoryRankings {
     async fn ask(
         &self,
         season: &SeasonId,
         question: Question<'_>,
-    ) -> Result<(Label, Reply), StoreError> {
+    ) -> Result<(Cursor, Reply), StoreError> {
         Ok(self
             .0
             .read()
             .get(season)
-            .map(|(label, tree)| (label.clone(), tree.answer(question)))
+            .map(|(cursor, tree)| (cursor.clone(), tree.answer(question)))
             .unwrap_or_default())
     }
 
@@ -196,8 +196,8 @@ impl Index for MemoryIndex {
         season: &SeasonId,
         expected: &[u8],
         next: &[u8],
-        changes: &[Change],
-    ) -> Result<Label, StoreError> {
+        changes: &[RankingChange],
+    ) -> Result<Cursor, StoreError> {
         Ok(self.update(season, expected, next, |tree| tree.apply(changes)))
     }
 
@@ -206,8 +206,8 @@ impl Index for MemoryIndex {
         season: &SeasonId,
         expected: &[u8],
         next: &[u8],
-        changes: &[Change],
-    ) -> Result<Label, StoreError> {
+        changes: &[RankingChange],
+    ) -> Result<Cursor, StoreError> {
         Ok(self.update(season, expected, next, |tree| {
             match tree.staged.len() < MOST_STAGED {
                 true => changes.iter().for_each(|change| tree.stage(change)),
@@ -237,7 +237,7 @@ mod tests {
                 let standing = |score| Standing { player_id: player_id.clone(), score, ..Standing::default() };
                 let entry = score.map(|score| Entry::new(&Rules::default(), &standing(score)));
                 model.insert(player, entry.clone());
-                let change = entry.map_or(Change::Remove(player_id), Change::Put);
+                let change = entry.map_or(RankingChange::Remove(player_id), RankingChange::Put);
                 if is_staged { tree.stage(&change) } else { tree.apply(&[change]) }
             }
             tree.apply(&[]);

@@ -6,13 +6,22 @@ use std::sync::{
     atomic::{AtomicI64, Ordering},
 };
 
+#[allow(unused_imports, reason = "tests/services uses only some")]
+pub use grandstand::leaderboard::{
+    moderation::{overview, review_queue},
+    ranking::{lift_cuts, reconcile},
+    seasons::close_seasons,
+};
 use grandstand::{
     certificate::Key,
     cli::config::File,
-    ingest::{Book, Fault, Intake, Keeper, Receipt, Submission, Thresholds, Verdict, parse_json},
+    leaderboard::{
+        BackgroundJobs, Fault, Leaderboard, Receipt, Submission, Thresholds, Verdict,
+        moderation::rule, parse_json, submit::ResultQueue,
+    },
     store::{
-        ledger::{Ledger, PostgresLedger, PostgresUrl, SqliteLedger},
-        ranking::{Index, MemoryIndex, RedisIndex},
+        ledger::{Ledger, PostgresUrl, open_postgres, open_sqlite},
+        ranking::{MemoryRankings, RankingStore, RedisRankings},
         redis::{Link, RedisUrl, Wanted},
     },
 };
@@ -33,6 +42,7 @@ macro_rules! on_both_back_ends {
                 super::$name($crate::support::Stores::embedded()).await;
             }
 
+            #[cfg_attr(not(feature = "redis-tests"), ignore = "needs servers that tests/run installs")]
             #[tokio::test(flavor = "multi_thread")]
             async fn scaled_out() {
                 super::$name($crate::support::Stores::scaled_out()).await;
@@ -44,7 +54,7 @@ macro_rules! on_both_back_ends {
 pub struct Stores {
     pub servers: Option<(Postgres, Redis)>,
     pub folder: TempDir,
-    /// For the boards of `desk`.
+    /// For the boards of `in_process`.
     pub thresholds: Thresholds,
 }
 
@@ -64,23 +74,57 @@ impl Stores {
         }
     }
 
-    pub async fn ledger(&self) -> Arc<dyn Ledger> {
-        let Some((postgres, _)) = &self.servers else {
-            return Arc::new(SqliteLedger::open(&self.folder.path().join("ledger")).unwrap());
+    pub async fn ledger(&self) -> Ledger {
+        match &self.servers {
+            Some((postgres, _)) => open_postgres(&PostgresUrl::parse(&postgres.url()).unwrap())
+                .await
+                .unwrap(),
+            None => open_sqlite(&self.folder.path().join("ledger"))
+                .await
+                .unwrap(),
+        }
+    }
+
+    /// Returns the rows of a query as `psql` prints them. `file` is that of SQLite, within the folder.
+    pub fn select(&self, file: &str, sql: &str) -> String {
+        use rusqlite::types::Value::{Integer, Real, Text};
+        if let Some((postgres, _)) = &self.servers {
+            return postgres.select(sql);
+        }
+        let connection = rusqlite::Connection::open(self.folder.path().join(file)).unwrap();
+        let mut statement = connection.prepare(sql).unwrap();
+        let columns = statement.column_count();
+        let line = |row: &rusqlite::Row| {
+            let cell = |column| match row.get_unwrap(column) {
+                Integer(number) => number.to_string(),
+                Real(number) => number.to_string(),
+                Text(text) => text,
+                _ => String::new(),
+            };
+            Ok((0..columns).map(cell).collect::<Vec<_>>().join("|"))
         };
-        let ledger = PostgresLedger::new(&PostgresUrl::parse(&postgres.url()).unwrap()).unwrap();
-        ledger.migrate().await.unwrap();
-        Arc::new(ledger)
+        let lines = statement.query_map([], line).unwrap().map(Result::unwrap);
+        lines.collect::<Vec<_>>().join("\n")
     }
 
     /// A board with these settings, in this process and on a clock that the test sets.
-    pub async fn desk(&self, id: &str, settings: &str, clock: &Clock) -> Desk {
+    pub async fn in_process(&self, id: &str, settings: &str, clock: &Clock) -> InProcess {
+        self.in_process_on(self.ledger().await, id, settings, clock)
+    }
+
+    pub fn in_process_on(
+        &self,
+        ledger: Ledger,
+        id: &str,
+        settings: &str,
+        clock: &Clock,
+    ) -> InProcess {
         let board = File::parse(&format!("[[board]]\nid = '{id}'\n{settings}"))
             .unwrap()
             .board
             .remove(0);
-        let index: Arc<dyn Index> = match &self.servers {
-            Some((_, redis)) => Arc::new(RedisIndex::new(
+        let rankings: Arc<dyn RankingStore> = match &self.servers {
+            Some((_, redis)) => Arc::new(RedisRankings::new(
                 Link::open(
                     "test",
                     &RedisUrl::parse(&redis.url()).unwrap(),
@@ -89,31 +133,38 @@ impl Stores {
                 "",
                 &board.id,
             )),
-            None => Arc::new(MemoryIndex::default()),
+            None => Arc::new(MemoryRankings::default()),
         };
-        let time = clock.0.clone();
-        let book = Book::new(
+        let clock = clock.clone();
+        let leaderboard = Leaderboard::new(
             board.id.clone(),
             grandstand::board::Definition::new(board).unwrap().rules(),
-            self.ledger().await,
-            index.clone(),
+            ledger,
+            rankings.clone(),
         );
-        let book = Arc::new(
-            book.signing_with(Some(Key::parse(&Key::generate().unwrap()).unwrap().into()))
+        let leaderboard = Arc::new(
+            leaderboard
+                .signing_with(Some(Key::parse(&Key::generate().unwrap()).unwrap().into()))
                 .with_thresholds(self.thresholds)
-                .with_clock(Arc::new(move || time.load(Ordering::Relaxed))),
+                .with_clock(Arc::new(move || {
+                    clock.now() + clock.error_ms.load(Ordering::Relaxed)
+                })),
         );
-        Desk {
-            intake: Intake::start(book.clone()),
-            keeper: Keeper::new(book.clone()),
-            book,
-            index,
+        InProcess {
+            queue: ResultQueue::start(leaderboard.clone()),
+            jobs: BackgroundJobs::new(leaderboard.clone()),
+            board: leaderboard,
+            rankings,
         }
     }
 }
 
 #[derive(Clone)]
-pub struct Clock(Arc<AtomicI64>);
+pub struct Clock {
+    now_ms: Arc<AtomicI64>,
+    /// How far ahead of that the boards see it.
+    error_ms: Arc<AtomicI64>,
+}
 
 pub fn ms(time: &str) -> i64 {
     time.parse::<jiff::Timestamp>().unwrap().as_millisecond()
@@ -125,40 +176,48 @@ pub fn time(ms: i64) -> String {
 
 impl Clock {
     pub fn at(time: &str) -> Self {
-        Self(Arc::new(ms(time).into()))
+        Self {
+            now_ms: Arc::new(ms(time).into()),
+            error_ms: Arc::default(),
+        }
     }
 
     pub fn now(&self) -> i64 {
-        self.0.load(Ordering::Relaxed)
+        self.now_ms.load(Ordering::Relaxed)
     }
 
     pub fn set(&self, ms: i64) {
-        self.0.store(ms, Ordering::Relaxed);
+        self.now_ms.store(ms, Ordering::Relaxed);
+    }
+
+    pub fn skew(&self, error_ms: i64) {
+        self.error_ms.store(error_ms, Ordering::Relaxed);
     }
 }
 
-pub struct Desk {
-    pub book: Arc<Book>,
-    pub index: Arc<dyn Index>,
-    intake: Intake,
-    keeper: Keeper,
+pub struct InProcess {
+    pub board: Arc<Leaderboard>,
+    pub rankings: Arc<dyn RankingStore>,
+    queue: ResultQueue,
+    jobs: BackgroundJobs,
 }
 
-impl Desk {
+impl InProcess {
     pub async fn submit_all(&self, results: &[Value]) -> Vec<Result<Receipt, Fault>> {
         let check = |(result, followers): (&Value, usize)| {
             parse_json::<Submission>(result.to_string().as_bytes())
                 .unwrap()
-                .check(&self.book.rules, self.book.now_ms(), followers)
+                .check(&self.board.rules, self.board.now_ms(), followers)
                 .unwrap()
         };
-        self.intake
+        self.queue
             .submit(
                 results
                     .iter()
                     .zip((0..results.len()).rev())
                     .map(check)
                     .collect(),
+                None,
             )
             .await
             .unwrap()
@@ -169,28 +228,27 @@ impl Desk {
     }
 
     pub async fn rule(&self, ruling: Value) -> Result<Verdict, Fault> {
-        self.book
-            .rule(parse_json(ruling.to_string().as_bytes())?)
+        rule(&self.board, parse_json(ruling.to_string().as_bytes())?)
             .await
             .map(|ruled| ruled.verdict)
     }
 
     /// Brings the rankings up to the ledger.
     pub async fn mend(&mut self) {
-        self.keeper.mend().await.unwrap();
+        self.jobs.mend().await.unwrap();
     }
 
     /// What publishers do each second.
-    pub async fn keep(&mut self) {
+    pub async fn run_jobs(&mut self) {
         self.mend().await;
-        self.book.close_seasons().await.unwrap();
+        close_seasons(&self.board).await.unwrap();
     }
 
     /// Its state, and its players in order.
     pub async fn season(&self, id: &str) -> String {
         let (source, season) = (
-            self.book.source(),
-            self.book.rules.find_season(&id.parse().unwrap()).unwrap(),
+            self.board.source(),
+            self.board.rules.find_season(&id.parse().unwrap()).unwrap(),
         );
         let state = source.ranking.prepare(&season).await.unwrap();
         source

@@ -119,6 +119,15 @@ impl Postgres {
         );
     }
 
+    /// Returns the rows of a query, one to a line and with `|` between their columns.
+    pub fn select(&self, sql: &str) -> String {
+        let output = Command::new("psql")
+            .args(["-XAt", &self.url(), "-c", sql])
+            .env("PGTZ", "UTC")
+            .output();
+        super::said(output.unwrap()).unwrap().trim().to_owned()
+    }
+
     /// With no checkpoint, as in a crash.
     pub fn crash(&mut self) {
         self.process.signal("QUIT");

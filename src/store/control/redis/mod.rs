@@ -26,7 +26,7 @@ const OUTLIVED_AFTER_S: f64 = 3.0;
 
 static ANNOUNCE: LazyLock<TimedScript> =
     LazyLock::new(|| TimedScript::new(include_str!("announce.lua")));
-static ORDERS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("orders.lua")));
+static OVERRIDES: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("overrides.lua")));
 static REPORT: LazyLock<TimedScript> =
     LazyLock::new(|| TimedScript::new(include_str!("report.lua")));
 
@@ -125,14 +125,14 @@ impl ControlStore for RedisControl {
             .await
     }
 
-    async fn orders(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError> {
+    async fn overrides(&self, known: u64) -> Result<(u64, Option<Bytes>), StoreError> {
         self.slot
             .link
-            .run(&ORDERS, &[&self.slot.key("orders")], known)
+            .run(&OVERRIDES, &[&self.slot.key("orders")], known)
             .await
     }
 
-    async fn set_orders(
+    async fn set_overrides(
         &self,
         expected: u64,
         revision: u64,
@@ -141,7 +141,7 @@ impl ControlStore for RedisControl {
         self.slot
             .link
             .run(
-                &ORDERS,
+                &OVERRIDES,
                 &[&self.slot.key("orders")],
                 (expected, revision, &text[..]),
             )

@@ -10,8 +10,10 @@ use tokio_postgres::{
     config::{Host, SslMode, SslNegotiation, TargetSessionAttrs},
 };
 
-use super::CONNECT_WAIT;
 use crate::tls;
+
+/// This is the default wait for each host of the URL.
+pub const CONNECT_WAIT: Duration = Duration::from_secs(2);
 
 const SHAPE: &str = "expected postgres://USER:PASSWORD@HOST:5432/DATABASE, with any @, /, ?, & or # in the password percent-encoded";
 /// A connection that is silent for this long is probed, and given up if the probe gets no answer.

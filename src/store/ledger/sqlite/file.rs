@@ -7,13 +7,12 @@ use std::{fs, io, path::Path};
 
 use rusqlite::Connection;
 
-use super::tables::Tables;
 use crate::store::StoreError;
 
 const WAY_OUT: &str =
     "restore it from a backup, or delete it and its -wal file to start with no results";
 
-pub fn create_or_check(path: &Path) -> Result<(), StoreError> {
+pub fn create_or_check(path: &Path, migrations: &[&str]) -> Result<(), StoreError> {
     let refused = |error: io::Error| StoreError::Refused(error.to_string());
     let length = |path: &Path| fs::metadata(path).map(|metadata| metadata.len());
     let mut write_ahead_log = path.as_os_str().to_owned();
@@ -41,12 +40,17 @@ pub fn create_or_check(path: &Path) -> Result<(), StoreError> {
         ))),
         Err(_) => {
             let draft = path.with_extension(format!("{:08x}.new", fastrand::u32(..)));
-            let created = Tables::new(Connection::open(&draft)?).map(drop);
+            let created = create(&draft, migrations);
             let named = created.and_then(|()| name_unless_taken(&draft, path).map_err(refused));
             fs::remove_file(&draft).ok();
             named
         }
     }
+}
+
+fn create(path: &Path, migrations: &[&str]) -> Result<(), StoreError> {
+    let script = format!("BEGIN; {} COMMIT;", migrations.concat());
+    Ok(Connection::open(path)?.execute_batch(&script)?)
 }
 
 /// Unlike a rename, a link never replaces a ledger that another process has just created.

@@ -1,17 +1,17 @@
 -- The list in ARGV[4] has each player once, followed by the new entry, or by '' for none.
-local expected, next_label, ttl_ms = ARGV[1], ARGV[2], ARGV[3]
-if label ~= expected then
-  return label
+local expected, next_cursor, ttl_ms = ARGV[1], ARGV[2], ARGV[3]
+if cursor ~= expected then
+  return cursor
 end
-if expected == '' or next_label == '' then
+if expected == '' or next_cursor == '' then
   redis.call('UNLINK', order, players)
 end
-if next_label == '' then
+if next_cursor == '' then
   return ''
 end
 local changes = items_of(ARGV[4])
 -- The first write, so that a Redis without memory refuses all or nothing.
-redis.call('HSET', players, '', next_label)
+redis.call('HSET', players, '', next_cursor)
 -- Each slice has 500 players, because `unpack` and some services take only a few thousand arguments.
 for first = 1, #changes, 1000 do
   local ids, gone, old, scored, fields = {}, {}, {}, {}, {}
@@ -37,4 +37,4 @@ for first = 1, #changes, 1000 do
 end
 redis.call('PEXPIRE', order, ttl_ms)
 redis.call('PEXPIRE', players, ttl_ms)
-return next_label
+return next_cursor

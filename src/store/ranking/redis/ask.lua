@@ -1,4 +1,4 @@
--- Answers with the label, a count, and entries with their ranks. A player who is not there has an empty entry.
+-- Answers with the cursor, a count, and entries with their ranks. A player who is not there has an empty entry.
 local entries, ranks = {}, {}
 if ARGV[1] == 'range' then
   entries = redis.call('ZRANGE', order, ARGV[2], ARGV[3])
@@ -11,4 +11,4 @@ elseif ARGV[1] == 'players' then
     entries[at], ranks[at] = rank and entry or '', rank or 0
   end
 end
-return { label, total, entries, ranks }
+return { cursor, total, entries, ranks }

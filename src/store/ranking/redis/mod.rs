@@ -5,9 +5,9 @@ use std::{collections::HashMap, sync::LazyLock, time::Duration};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Change, Index, Label, Question, Reply};
+use super::store::{Cursor, Question, RankingStore, Reply};
 use crate::{
-    board::{BoardId, Entry, SeasonId},
+    board::{BoardId, Entry, RankingChange, SeasonId},
     store::{
         StoreError,
         redis::{Link, Script},
@@ -20,24 +20,24 @@ const TTL_MS: u64 = Duration::from_mins(15).as_millis() as u64;
 static ASK: LazyLock<Script> = LazyLock::new(|| {
     Script::new(concat!(
         include_str!("list.lua"),
-        include_str!("label.lua"),
+        include_str!("cursor.lua"),
         include_str!("ask.lua")
     ))
 });
 static APPLY: LazyLock<Script> = LazyLock::new(|| {
     Script::new(concat!(
         include_str!("list.lua"),
-        include_str!("label.lua"),
+        include_str!("cursor.lua"),
         include_str!("apply.lua")
     ))
 });
 
-pub struct RedisIndex {
+pub struct RedisRankings {
     link: Link,
     prefix: String,
 }
 
-impl RedisIndex {
+impl RedisRankings {
     pub fn new(link: Link, key_prefix: &str, board: &BoardId) -> Self {
         Self {
             link,
@@ -61,15 +61,15 @@ fn packed<'a>(items: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
 }
 
 #[async_trait]
-impl Index for RedisIndex {
+impl RankingStore for RedisRankings {
     async fn ask(
         &self,
         season: &SeasonId,
         question: Question<'_>,
-    ) -> Result<(Label, Reply), StoreError> {
+    ) -> Result<(Cursor, Reply), StoreError> {
         let [order, players] = self.keys(season);
         let keys = [&*order, &*players];
-        let (label, count, entries, mut ranks): (Bytes, usize, Vec<Bytes>, Vec<usize>) =
+        let (cursor, count, entries, mut ranks): (Bytes, usize, Vec<Bytes>, Vec<usize>) =
             match question {
                 Question::Range { offset, count } => {
                     self.link
@@ -91,7 +91,7 @@ impl Index for RedisIndex {
             .zip(ranks)
             .map(|(bytes, rank)| Some((rank, Entry::from_bytes(bytes)?)));
         Ok((
-            label.into(),
+            cursor.into(),
             Reply {
                 count,
                 found: found.collect(),
@@ -104,12 +104,12 @@ impl Index for RedisIndex {
         season: &SeasonId,
         expected: &[u8],
         next: &[u8],
-        changes: &[Change],
-    ) -> Result<Label, StoreError> {
+        changes: &[RankingChange],
+    ) -> Result<Cursor, StoreError> {
         let [order, players] = self.keys(season);
         let pairs = changes.iter().map(|change| match change {
-            Change::Put(entry) => (entry.player_id(), entry.as_bytes()),
-            Change::Remove(player_id) => (player_id.as_bytes(), &[][..]),
+            RankingChange::Put(entry) => (entry.player_id(), entry.as_bytes()),
+            RankingChange::Remove(player_id) => (player_id.as_bytes(), &[][..]),
         });
         let last_of_each: HashMap<_, _> = pairs.collect();
         let list = packed(
@@ -117,10 +117,10 @@ impl Index for RedisIndex {
                 .into_iter()
                 .flat_map(|(player_id, entry)| [player_id, entry]),
         );
-        let label: Bytes = self
+        let cursor: Bytes = self
             .link
             .run(&APPLY, &[&order, &players], (expected, next, TTL_MS, list))
             .await?;
-        Ok(label.into())
+        Ok(cursor.into())
     }
 }

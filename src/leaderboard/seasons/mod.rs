@@ -1,0 +1,8 @@
+//! What happens to a season after it has closed: it is counted again, archived, and signed.
+
+mod archive;
+pub(super) mod certify;
+pub(super) mod close;
+mod recount;
+
+pub use close::close_seasons;
