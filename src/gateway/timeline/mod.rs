@@ -105,8 +105,13 @@ impl Timeline {
             .back()
             .map_or(since, |last| since.max(last.since));
         self.redact(&head.redactions.new);
+        let board = match self.points.back() {
+            // The log was rolled back. Viewers keep the newer board until a publisher has looked at the ranking again.
+            Some(last) if head.tick.now_ms < last.head.tick.now_ms => last.board.clone(),
+            _ => PastBoard::new(head.snapshot.clone()),
+        };
         self.points.push_back(Point {
-            board: PastBoard::new(head.snapshot.clone()),
+            board,
             head,
             since,
         });
@@ -302,11 +307,14 @@ mod tests {
     }
 
     #[test]
-    fn a_log_that_went_back_replaces_the_head() {
+    fn a_log_that_went_back_replaces_the_head_and_the_board_follows_with_the_next_entry() {
         let mut timeline = Timeline::default();
         timeline.push(head(55_000, "a9"), 0);
         timeline.merge(vec![head(52_000, "a1"), head(53_000, "a2")], 55_500, 500);
-        assert_eq!(seen(&timeline, 500).0, 53_000);
+        assert_eq!(timeline.head().unwrap().position.ms, 53_000);
+        assert_eq!(seen(&timeline, 500).0, 55_000);
+        timeline.push(head(54_000, "a3"), 600);
+        assert_eq!(seen(&timeline, 600).0, 54_000);
     }
 
     #[test]

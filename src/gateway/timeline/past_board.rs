@@ -7,6 +7,7 @@ use crate::{
     frame::{RedactionKind, Row, Snapshot, mark_ties},
 };
 
+#[derive(Clone)]
 pub struct PastBoard {
     /// This board still has the banned players, since a ban can be lifted.
     whole: Arc<Snapshot>,
