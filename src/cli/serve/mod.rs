@@ -96,7 +96,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     };
     let admin = api::admin_site(admin, readiness.clone());
     listeners.print_links(gateway.as_deref(), config.is_api)?;
-    let accepting = listeners.serve(&public, &admin, &mut tasks)?;
+    let mut accepting = listeners.serve(&public, &admin, &mut tasks)?;
 
     tasks.spawn(keep_returning_memory());
     let reporting = async {
@@ -125,7 +125,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         // A load balancer goes on sending new viewers until it has seen the probe fail.
         sleep(config.drain_delay).await;
         // Once the port is closed, a proxy tries another gateway at once.
-        drop(accepting);
+        accepting.shutdown().await;
         match &gateway {
             Some(gateway) => gateway.drain(config.drain_window).await,
             None => sleep(LAST_ANSWERS_WAIT).await,
