@@ -19,6 +19,12 @@ fn graph_of(files: &[(&str, &str)]) -> ImportGraph {
 }
 
 #[test]
+fn no_files_import_each_other_in_a_circle() {
+    let cycles = project().cycles();
+    assert!(cycles.is_empty(), "{cycles:#?}");
+}
+
+#[test]
 fn no_folder_imports_a_later_one() {
     let imports = project().wrong_way_imports();
     assert!(imports.is_empty(), "{imports:#?}");
