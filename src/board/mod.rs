@@ -37,7 +37,7 @@ pub use lookup::{FoundRows, StandingId, WantedRows};
 pub use match_result::{MatchResult, Player, ResultId, ResultState, StoredResult};
 pub use order::Order;
 pub use review::{Hold, Review};
-pub use rules::{Format, Keep, Rules, Ties};
+pub use rules::{Format, Keep, Origin, Rules, Ties};
 pub use season_state::{Certification, Cut, PendingCertificate, Phase, SeasonState, Sorting, Tier};
 pub use sort_key::SortKey;
 pub use standing::{Meta, Standing, storable_text};

@@ -42,8 +42,29 @@ pub enum Ties {
     Shared,
 }
 
+/// Where a board's rows come from, with what only that kind of board has.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    /// They are read from a game's own sorted sets.
+    #[default]
+    Attached,
+    /// They are counted from the results in the ledger.
+    Results {
+        /// How long after its end a season takes results.
+        grace: Duration,
+        /// How long after its close a season's standings stay provisional.
+        settling: Duration,
+    },
+    /// They are the best of other boards.
+    Merged {
+        /// The names of the regions, in the order that breaks ties.
+        regions: Vec<String>,
+    },
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rules {
+    pub origin: Origin,
     pub title: String,
     pub order: Order,
     /// The direction of each further sort key.
@@ -53,22 +74,16 @@ pub struct Rules {
     pub ties: Ties,
     /// The keys that a row's `meta` may have.
     pub labels: Vec<String>,
-    /// Left out of the list of boards, yet open to anyone who knows its id.
+    /// An unlisted board is left out of the list of boards, yet is open to anyone who knows its id.
     pub is_unlisted: bool,
     /// It says which season is `current`.
     pub calendar: Calendar,
     /// Seasons that run beside those, such as days beside all time.
     pub other_calendars: Vec<Calendar>,
-    /// How long after its end a season takes results. Only a board with a ledger has this and the next four.
-    pub grace: Option<Duration>,
     pub keep: Keep,
     pub review: Review,
-    /// How many of the best have an exact rank, unless all do.
+    /// How many of the best players have an exact rank. With `None`, all do.
     pub exact_top: Option<usize>,
-    /// How long after its close a season's standings stay provisional.
-    pub settling: Duration,
-    /// The names of a merged board's regions, in the order that breaks ties.
-    pub regions: Vec<String>,
     /// A season that ended longer than this before the current one began cannot be read. `None` keeps all.
     pub history: Option<SignedDuration>,
 }
@@ -78,8 +93,34 @@ impl Rules {
         std::iter::once(&self.calendar).chain(&self.other_calendars)
     }
 
+    pub fn has_ledger(&self) -> bool {
+        matches!(self.origin, Origin::Results { .. })
+    }
+
+    pub fn is_merged(&self) -> bool {
+        matches!(self.origin, Origin::Merged { .. })
+    }
+
+    pub fn regions(&self) -> &[String] {
+        match &self.origin {
+            Origin::Merged { regions } => regions,
+            Origin::Attached | Origin::Results { .. } => &[],
+        }
+    }
+
+    /// The seasons of a board without a ledger close when they end.
     pub fn grace_ms(&self) -> i64 {
-        self.grace.unwrap_or_default().as_millis() as i64
+        match self.origin {
+            Origin::Results { grace, .. } => grace.as_millis() as i64,
+            Origin::Attached | Origin::Merged { .. } => 0,
+        }
+    }
+
+    pub fn settling_ms(&self) -> i64 {
+        match self.origin {
+            Origin::Results { settling, .. } => settling.as_millis() as i64,
+            Origin::Attached | Origin::Merged { .. } => 0,
+        }
     }
 
     pub fn find_season(&self, id: &SeasonId) -> Option<Season> {

@@ -35,16 +35,13 @@ impl Directory {
         if source.id == canary::board_id() {
             return source;
         }
-        let attached = source
-            .rules
-            .grace
-            .is_none()
+        let attached = (!source.rules.has_ledger())
             .then(|| OverriddenBoard::new(source.clone(), &self.overrides));
         let source = attached.as_ref().map_or(source, OverriddenBoard::source);
         let mut boards = self.boards.write();
         // A publisher adds its own merged board first. That one follows the regions, so the
         // published copy must not replace it.
-        if source.rules.regions.is_empty() || !boards.contains_key(&source.id) {
+        if !source.rules.is_merged() || !boards.contains_key(&source.id) {
             boards.insert(source.id.clone(), (source.clone(), attached));
         }
         source

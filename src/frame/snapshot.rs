@@ -73,7 +73,7 @@ impl Header {
             decimals,
             ties,
             state: State::Live,
-            regions: rules.regions.clone(),
+            regions: rules.regions().to_vec(),
             stale_regions: Vec::new(),
         }
     }

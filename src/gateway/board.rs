@@ -18,7 +18,7 @@ use super::{
     wire::{FrameKind, SharedFrames},
 };
 use crate::{
-    board::{BoardId, Calendar, Rules, Season, SeasonId},
+    board::{BoardId, Calendar, Origin, Rules, Season, SeasonId},
     frame::{Header, MAX_DELAY, Snapshot, State, TOP, Version},
     source::Source,
     store::{StoreError, frame_log::FrameLog},
@@ -200,7 +200,10 @@ impl Board {
     /// Returns the feed of a season that has a log of its own. It has one for as long as even a delayed viewer can see
     /// it change.
     fn season_log(&self, rules: &Rules, season: &Season, live: &Moment) -> Option<Feed> {
-        let until_ms = season.end.as_millisecond() + clock::millis(rules.grace? + MAX_DELAY);
+        let Origin::Results { grace, .. } = rules.origin else {
+            return None;
+        };
+        let until_ms = season.end.as_millisecond() + clock::millis(grace + MAX_DELAY);
         let now_ms = live.as_of.cast_signed();
         let mut season_logs = self.season_logs.lock();
         season_logs.retain(|_, (until_ms, _)| now_ms < *until_ms);
@@ -223,7 +226,7 @@ impl Board {
         let header = &moment.snapshot.header;
         header.regions.is_empty()
             && [moment.state, header.state].contains(&State::Frozen)
-            && self.source.read().rules.grace.is_none()
+            && !self.source.read().rules.has_ledger()
     }
 
     /// Returns sample boards from the minutes before `newest`, which is the moment of `delay` ago, and then the board
@@ -252,8 +255,7 @@ impl Board {
     ) -> Result<Moment, Refusal> {
         let mut past_seasons = self.past_seasons.lock().await;
         // A ledger's ban must show in a past season as soon as in the current one.
-        let has_ledger = source.rules.grace.is_some();
-        let max_age = if has_ledger {
+        let max_age = if source.rules.has_ledger() {
             live.tick_ms.cast_signed() / 2
         } else {
             PAST_SEASON_MAX_AGE
@@ -262,7 +264,7 @@ impl Board {
         if !past_seasons.contains_key(&season.id) {
             let read = async {
                 let state = source.ranking.prepare(season).await?;
-                let state = if has_ledger || state == State::Frozen {
+                let state = if source.rules.has_ledger() || state == State::Frozen {
                     state
                 } else {
                     State::Final

@@ -275,7 +275,7 @@ impl Gateway {
         query: &Query,
     ) -> Result<Answer, Busy> {
         let source = board.source();
-        let source = if source.rules.regions.is_empty() {
+        let source = if !source.rules.is_merged() {
             source
         } else {
             top_only(&source, moment).into()

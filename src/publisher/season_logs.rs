@@ -7,7 +7,7 @@ use tokio::{task::JoinSet, time::sleep};
 
 use super::tick::Publisher;
 use crate::{
-    board::{Rules, Season},
+    board::{Origin, Rules, Season},
     frame::MAX_DELAY,
     source::Source,
     store::frame_log::FrameLog,
@@ -21,7 +21,7 @@ pub async fn publish(source: Source, log: Arc<dyn FrameLog>, tick: Duration) {
     let main = Publisher::new(source.clone(), log.clone(), tick);
     let mut store_time = main.store_time.subscribe();
     let main = main.run();
-    let Some(grace) = source.rules.grace else {
+    let Origin::Results { grace, .. } = source.rules.origin else {
         return main.await;
     };
     let season_logs = async {

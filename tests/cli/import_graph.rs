@@ -31,7 +31,7 @@ const LAYERS: &[&str] = &[
 ];
 
 /// The folders and files of `src` that are not checked.
-const SKIPPED: &[&str] = &["ingest", "lib", "main", "testing"];
+const SKIPPED: &[&str] = &["lib", "main", "testing"];
 
 /// A module's path from the crate's root, such as `["store", "redis"]`.
 type Module = Vec<String>;

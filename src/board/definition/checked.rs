@@ -8,7 +8,11 @@ use super::{
     kind::{Attachment, Kind},
     settings::BoardSettings,
 };
-use crate::board::{calendar::Calendar, id::BoardId, rules::Rules};
+use crate::board::{
+    calendar::Calendar,
+    id::BoardId,
+    rules::{Origin, Rules},
+};
 
 /// How far back the dated keys of an attached board can be read.
 const ATTACHED_HISTORY: SignedDuration = SignedDuration::from_hours(400 * 24);
@@ -80,19 +84,23 @@ impl Definition {
             Kind::Results(results) => Rules {
                 subscores: results.subscores.clone(),
                 keep: results.keep,
-                grace: Some(results.grace),
-                settling: results.settling,
+                origin: Origin::Results {
+                    grace: results.grace,
+                    settling: results.settling,
+                },
                 review: results.review.clone(),
                 exact_top: results.exact_top,
                 ..common
             },
             Kind::Merged(merge) => Rules {
                 subscores: merge.subscores.clone(),
-                regions: merge
-                    .regions
-                    .iter()
-                    .map(|region| region.name.clone())
-                    .collect(),
+                origin: Origin::Merged {
+                    regions: merge
+                        .regions
+                        .iter()
+                        .map(|region| region.name.clone())
+                        .collect(),
+                },
                 history: Some(CURRENT_SEASON_ONLY),
                 ..common
             },

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::roster::roster;
 use crate::{
-    board::{BoardId, Definition, Review, Rules, Standing},
+    board::{BoardId, Definition, Origin, Review, Rules, Standing},
     certificate::Key,
     leaderboard::{
         BackgroundJobs, Leaderboard, Submission, parse_json,
@@ -33,7 +33,10 @@ pub async fn start(secret: &str) -> anyhow::Result<(Arc<Leaderboard>, Arc<Result
     let rules = Rules {
         title: "Open Cup".to_owned(),
         review,
-        settling: SETTLING,
+        origin: Origin::Results {
+            grace: Duration::ZERO,
+            settling: SETTLING,
+        },
         ..Definition::with_defaults(id.clone()).rules()
     };
     let leaderboard = Arc::new(

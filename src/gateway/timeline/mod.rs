@@ -110,11 +110,7 @@ impl Timeline {
             Some(last) if head.tick.now_ms < last.head.tick.now_ms => last.board.clone(),
             _ => PastBoard::new(head.snapshot.clone()),
         };
-        self.points.push_back(Point {
-            board,
-            head,
-            since,
-        });
+        self.points.push_back(Point { board, head, since });
         while self
             .points
             .get(1)

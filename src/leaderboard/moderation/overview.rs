@@ -64,7 +64,7 @@ impl Overview {
     pub(super) fn new(rules: &Rules, season: &Season, state: State, now_ms: i64) -> Self {
         Self {
             title: rules.title.clone(),
-            is_attached: rules.grace.is_none(),
+            is_attached: !rules.has_ledger(),
             format: rules.format,
             decimals: rules.decimals,
             subscores: rules.subscores.len(),

@@ -19,7 +19,7 @@ pub fn has_settled(
 }
 
 pub fn settles_at_ms(state: &BoardState, rules: &Rules, season: &Season) -> i64 {
-    state.seasons.closes_at_ms(season, rules) + rules.settling.as_millis() as i64
+    state.seasons.closes_at_ms(season, rules) + rules.settling_ms()
 }
 
 /// Returns true if a process without a key should stop waiting to sign this season. It would otherwise stay active,

@@ -101,7 +101,7 @@ impl MergedRanking {
         };
         let pseudonyms = secret.map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
         Self {
-            regions: Mutex::new(rules.regions.iter().map(new_region).collect()),
+            regions: Mutex::new(rules.regions().iter().map(new_region).collect()),
             rules,
             published,
             pseudonyms,
@@ -180,7 +180,7 @@ impl MergedRanking {
         };
         let meta = Arc::make_mut(&mut row.meta);
         meta.retain(|label, _| self.rules.labels.contains(label));
-        meta.insert(REGION.to_owned(), self.rules.regions[number].clone());
+        meta.insert(REGION.to_owned(), self.rules.regions()[number].clone());
         row.player_id = self.public_id(row.player_id);
         Arc::new(row)
     }
@@ -204,7 +204,7 @@ impl MergedRanking {
 
     /// Replaces what is known of a region's history. The list has the region's own ids.
     pub fn set_list(&self, number: usize, list: Option<RegionList>) {
-        let name = &self.rules.regions[number];
+        let name = &self.rules.regions()[number];
         match list {
             // A stale region may have restarted with nothing, which is no reason to empty the past.
             Some(mut list) if list.recent.state != State::Stale => {
@@ -282,7 +282,7 @@ impl MergedRanking {
             .regions
             .lock()
             .iter_mut()
-            .zip(&self.rules.regions)
+            .zip(self.rules.regions())
             .filter(|(region, _)| region.is_lost())
         {
             let mut rows = slice_without_ties(&shown.rows, 0, TOP);
@@ -353,7 +353,7 @@ impl Ranking for MergedRanking {
 
     fn stale_regions(&self, season: &Season) -> Vec<String> {
         let mut names = Vec::new();
-        for (region, name) in self.regions.lock().iter().zip(&self.rules.regions) {
+        for (region, name) in self.regions.lock().iter().zip(self.rules.regions()) {
             let is_stale = region.is_lost() || !self.shows_season(region, season);
             names.extend(if is_stale {
                 vec![name.clone()]
