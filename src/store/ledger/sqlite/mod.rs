@@ -78,7 +78,7 @@ pub async fn open_sqlite(path: &Path) -> Result<Ledger, StoreError> {
             path,
             1,
             BUSY_WAIT,
-            "PRAGMA cache_size = -65536; PRAGMA mmap_size = 1099511627776",
+            "PRAGMA cache_size = -32768; PRAGMA mmap_size = 1099511627776",
         ),
         readers: pool(path, READERS, BUSY_WAIT, "PRAGMA query_only = ON"),
         checkpointer: Mutex::new(Some(pool(path, 1, CHECKPOINT_BUSY_WAIT, ""))),
