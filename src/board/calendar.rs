@@ -81,7 +81,7 @@ impl Calendar {
         (season.id == *id).then_some(season)
     }
 
-    /// The current season, and then each one before it.
+    /// Returns the current season, and then each one before it.
     pub fn backwards(&self, now_ms: u64) -> impl Iterator<Item = Season> {
         std::iter::successors(Some(self.current(now_ms)), |season| {
             let just_before = u64::try_from(season.start.as_millisecond() - 1).ok()?;

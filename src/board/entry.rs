@@ -31,7 +31,7 @@ impl Entry {
         Self(bytes.into())
     }
 
-    /// `None` for bytes that are no entry's.
+    /// Returns `None` if the bytes are not an entry.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (start, end) = bounds(bytes)?;
         (start > 16 && end + BOUNDS < bytes.len() && str::from_utf8(bytes.get(start..end)?).is_ok())
@@ -51,7 +51,8 @@ impl Entry {
         &self.0[start..end]
     }
 
-    /// Without the time and the match, which only break ties. `None` if it was made under other rules.
+    /// Returns the standing without its time and match, which only break ties, or `None` if the
+    /// entry was made under other rules.
     pub fn standing(&self, rules: &Rules) -> Option<Standing> {
         let (_, end) = bounds(&self.0)?;
         let (name, meta): (Option<String>, Meta) = postcard::from_bytes(&self.0[end + 1..]).ok()?;

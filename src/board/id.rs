@@ -51,7 +51,7 @@ impl BoardId {
         })
     }
 
-    /// The name of the frame log that one season has to itself. No board can have it.
+    /// Returns the name of the frame log that one season has to itself. No board can have it.
     pub fn season_log(&self, season: &SeasonId) -> Self {
         Self {
             game: self.game.clone(),

@@ -10,7 +10,7 @@ pub enum Inexact {
     TooLarge(u8),
 }
 
-/// The most that JavaScript reads right: 2^53 - 1, or 15 digits if some are decimals.
+/// Returns the most that JavaScript reads right: 2^53 - 1, or 15 digits if some are decimals.
 pub fn largest(decimals: u8) -> i64 {
     if decimals == 0 {
         (1 << 53) - 1
@@ -50,7 +50,7 @@ pub fn parse(text: &str, decimals: u8) -> Result<i64, Inexact> {
         .ok_or(Inexact::TooLarge(decimals))
 }
 
-/// The shortest text that gives these units.
+/// Returns the shortest text that gives these units.
 pub fn text(units: i64, decimals: u8) -> String {
     let digits = format!(
         "{:0width$}",

@@ -22,14 +22,14 @@ pub struct Key {
 }
 
 impl Key {
-    /// As `parse` takes it.
+    /// Returns a new key in the form that `parse` takes.
     pub fn generate() -> anyhow::Result<String> {
         let der =
             EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, &SystemRandom::new())?;
         Ok(BASE64.encode(der.as_ref()))
     }
 
-    /// A P-256 private key, as DER in base64.
+    /// Reads a P-256 private key, as DER in base64.
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         let pair = BASE64.decode(text.trim().as_bytes()).ok().and_then(|der| {
             EcdsaKeyPair::from_private_key_der(&ECDSA_P256_SHA256_ASN1_SIGNING, &der).ok()

@@ -189,7 +189,7 @@ pub struct Standings {
     pub status: Status,
     /// From 1, or 0 while it is provisional.
     pub revision: u32,
-    /// That of the revision before.
+    /// The SHA-256 of the revision before.
     pub previous_sha256: Option<String>,
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub issued_at: Timestamp,
@@ -217,7 +217,7 @@ pub struct Scored {
     pub subscores: Vec<i64>,
 }
 
-/// What is said of a file.
+/// What the API says about a file of standings.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "CertificateSummary")]
 pub struct Summary {
@@ -228,12 +228,12 @@ pub struct Summary {
     pub cutoff: Timestamp,
     pub tie_rule: String,
     pub sha256: String,
-    /// Of the whole file: DER, in base64. Null while it is provisional, like the next two.
+    /// The signature of the whole file: DER, in base64. Null while it is provisional, like the next two.
     pub signature: Option<String>,
     pub key_id: Option<String>,
-    /// In PEM.
+    /// The public key, in PEM.
     pub public_key: Option<String>,
-    /// The first 100.
+    /// The first 100 ranks at which the live board differed.
     pub differences: Vec<Difference>,
 }
 
@@ -246,7 +246,7 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    /// Signed if there is a key.
+    /// Writes the file, and signs it if there is a key.
     pub fn new(standings: Standings, key: Option<&Key>, differences: Vec<Difference>) -> Self {
         let standings = Standings {
             key_id: key.map(|key| key.id.clone()),
@@ -293,7 +293,7 @@ impl Certificate {
     }
 }
 
-/// Gives the standings only if the key's holder wrote exactly these bytes.
+/// Returns the standings only if the key's holder wrote exactly these bytes.
 pub fn verify(file: &[u8], public_pem: &[u8]) -> anyhow::Result<Standings> {
     let public = SubjectPublicKeyInfoDer::from_pem_slice(public_pem)
         .ok()

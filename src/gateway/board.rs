@@ -180,8 +180,8 @@ impl Board {
             let is_newer = |age_ms: i64| !delay.is_zero() && age_ms < clock::millis(delay);
             if source
                 .ranking
-                .records()
-                .and_then(|records| records.amended_ms_ago(&season))
+                .ledger_reads()
+                .and_then(|ledger| ledger.amended_ms_ago(&season))
                 .is_some_and(is_newer)
             {
                 Err(Busy::ChangedWithinDelay.into())

@@ -320,8 +320,8 @@ async fn answer(source: &Source, season: &Season, query: &Query) -> Result<Answe
         }
         Query::Total => answer.total_players = source.ranking.total(season).await?,
         Query::Certificate(revision) => {
-            if let Some(records) = source.ranking.records() {
-                answer.certificate = records.certified(season, *revision).await?;
+            if let Some(ledger) = source.ranking.ledger_reads() {
+                answer.certificate = ledger.certified(season, *revision).await?;
             }
         }
     }

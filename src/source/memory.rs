@@ -4,7 +4,7 @@
 use async_trait::async_trait;
 use parking_lot::RwLock;
 
-use super::answering::Answering;
+use super::entry_ranking::EntryRanking;
 use crate::{
     board::{Entry, RankingChange, Rules, Season, Standing},
     store::{
@@ -42,7 +42,7 @@ impl MemoryRanking {
 }
 
 #[async_trait]
-impl Answering for MemoryRanking {
+impl EntryRanking for MemoryRanking {
     fn rules(&self) -> &Rules {
         &self.rules
     }

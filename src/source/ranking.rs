@@ -74,25 +74,25 @@ impl From<&Placed> for Standing {
 
 /// What only a board with a ledger can tell.
 #[async_trait]
-pub trait Records: Send + Sync {
-    /// How long ago a season that has ended last changed, if that is in the last minutes. As of the
-    /// last `prepare`. It is an age and not a time, because the ledger's clock need not agree with
+pub trait LedgerReads: Send + Sync {
+    /// Returns how long ago a season that has ended last changed, if the last `prepare` found that
+    /// to be in the last minutes. It is an age and not a time, because the ledger's clock need not agree with
     /// the caller's.
     fn amended_ms_ago(&self, season: &Season) -> Option<i64>;
 
-    /// As [`Ranking::redactions`].
+    /// Does what [`Ranking::redactions`] does.
     async fn redactions(&self, after: u64) -> Result<Redactions, StoreError>;
 
-    /// One revision, or else the certificate that stands now.
+    /// Returns one revision, or else the certificate that stands now.
     async fn certified(
         &self,
         season: &Season,
         revision: Option<u32>,
     ) -> Result<Option<Arc<Certificate>>, StoreError>;
 
-    /// Those of the players who are on the board, in or below its exact tier, each with how many
+    /// Returns those of the players who are on the board, in or below its exact tier, each with how many
     /// are ahead.
-    async fn placings(
+    async fn ranks_of(
         &self,
         season: &Season,
         players: &[&str],
@@ -114,15 +114,15 @@ pub trait Ranking: Send + Sync {
         Ok(State::Live)
     }
 
-    fn records(&self) -> Option<&dyn Records> {
+    fn ledger_reads(&self) -> Option<&dyn LedgerReads> {
         None
     }
 
     /// Returns the bans, renames and erasures after the one with this number, as of the last
     /// `prepare`.
     async fn redactions(&self, after: u64) -> Result<Redactions, StoreError> {
-        match self.records() {
-            Some(records) => records.redactions(after).await,
+        match self.ledger_reads() {
+            Some(ledger) => ledger.redactions(after).await,
             None => Ok(Redactions::none_after(after)),
         }
     }

@@ -14,7 +14,7 @@ async fn certificate(local: &InProcess, revision: Option<u32>) -> Option<Certifi
     let (source, season) = (local.board.source(), local.board.rules.calendar.current(0));
     source
         .ranking
-        .records()
+        .ledger_reads()
         .unwrap()
         .certified(&season, revision)
         .await

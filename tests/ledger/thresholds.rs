@@ -61,7 +61,7 @@ async fn everything(local: &mut InProcess) -> Vec<String> {
         );
         let rows = source.page(&season, 0, 1000).await.unwrap().rows;
         let certificate = ranking
-            .records()
+            .ledger_reads()
             .unwrap()
             .certified(&season, None)
             .await

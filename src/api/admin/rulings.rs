@@ -23,7 +23,7 @@ use crate::{
     board::BoardId,
     leaderboard::{
         Fault, Leaderboard, ListedResult, LoggedRuling, Ruling, RulingAnswer, Submission,
-        files::sheet::{Mark, Reading},
+        files::sheet::{DecimalMark, SheetReader},
         moderation::{self, OverriddenBoard, Overview, Page, PlayerFile},
         parse_json,
     },
@@ -305,7 +305,7 @@ async fn read_sheet(
     );
     let mark = query
         .text(&MARK)
-        .map(str::parse::<Mark>)
+        .map(str::parse::<DecimalMark>)
         .transpose()
         .map_err(Problem::bad_request)?;
     let zone = query
@@ -316,7 +316,7 @@ async fn read_sheet(
     let round = query.text(&ROUND).map(str::to_owned);
     check_sheet_size(&body)?;
     let read = tokio::task::spawn_blocking(move || {
-        Reading {
+        SheetReader {
             rules: &leaderboard.rules,
             mark,
             zone,

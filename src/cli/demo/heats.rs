@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::roster::{labels, roster};
 use crate::{
     board::{Calendar, CustomSeason, Format, Order, Rules, Season, SeasonId, Standing, Ties},
-    source::{Answering, MemoryRanking},
+    source::{EntryRanking, MemoryRanking},
     store::{
         StoreError,
         ranking::{Question, Reply},
@@ -108,7 +108,7 @@ impl Heats {
 }
 
 #[async_trait]
-impl Answering for Heats {
+impl EntryRanking for Heats {
     fn rules(&self) -> &Rules {
         &self.rules
     }

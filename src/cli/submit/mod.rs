@@ -14,7 +14,7 @@ use sender::Sender;
 use super::config::Settings;
 use crate::{
     board::{Definition, Kind},
-    leaderboard::{files::sheet::Reading, submit::SigningKey},
+    leaderboard::{files::sheet::SheetReader, submit::SigningKey},
 };
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -35,7 +35,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         "--speed must be 0.01 or more"
     );
 
-    let reading = Reading {
+    let reading = SheetReader {
         rules: &board.rules(),
         mark: options.decimal_mark,
         zone: options.timezone.clone(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::tz::TimeZone;
 use url::Url;
 
-use crate::{board::BoardId, leaderboard::files::sheet::Mark};
+use crate::{board::BoardId, leaderboard::files::sheet::DecimalMark};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -40,7 +40,7 @@ pub struct Options {
     pub(super) dry_run: bool,
     /// What comes before a score's decimals, point or comma, where the file leaves it open
     #[arg(long, value_name = "MARK")]
-    pub(super) decimal_mark: Option<Mark>,
+    pub(super) decimal_mark: Option<DecimalMark>,
     /// The zone of times that have no offset, such as UTC or Asia/Seoul
     #[arg(long, value_name = "ZONE", value_parser = TimeZone::get)]
     pub(super) timezone: Option<TimeZone>,

@@ -15,7 +15,7 @@ use crate::{
         board::Leaderboard,
         rules::{fault::Fault, true_standings::MOST_WITHHELD},
     },
-    source::{Answering, Ranking},
+    source::{EntryRanking, Ranking},
     store::{
         ledger::{
             damaged,

@@ -17,7 +17,7 @@ use crate::{
     certificate::Certificate,
     frame::{Redactions, State},
     leaderboard::{board::Leaderboard, moderation::redactions},
-    source::{Answering, Estimate, Records, Source},
+    source::{EntryRanking, Estimate, LedgerReads, Source},
     store::{
         StoreError,
         ledger::tables::certificates,
@@ -117,7 +117,7 @@ impl Leaderboard {
 }
 
 #[async_trait]
-impl Records for Leaderboard {
+impl LedgerReads for Leaderboard {
     fn amended_ms_ago(&self, season: &Season) -> Option<i64> {
         Some(
             self.now_ms()
@@ -152,7 +152,7 @@ impl Records for Leaderboard {
         .await
     }
 
-    async fn placings(
+    async fn ranks_of(
         &self,
         season: &Season,
         players: &[&str],
@@ -208,12 +208,12 @@ impl Records for Leaderboard {
 }
 
 #[async_trait]
-impl Answering for Leaderboard {
+impl EntryRanking for Leaderboard {
     fn rules(&self) -> &Rules {
         &self.rules
     }
 
-    fn records(&self) -> Option<&dyn Records> {
+    fn ledger_reads(&self) -> Option<&dyn LedgerReads> {
         Some(self)
     }
 
@@ -239,7 +239,7 @@ impl Answering for Leaderboard {
         Ok(reply)
     }
 
-    async fn settle(&self, season: &Season) -> Result<State, StoreError> {
+    async fn prepare_entries(&self, season: &Season) -> Result<State, StoreError> {
         let is_followed = self.seen_cursors.position(&season.id).is_some();
         let state = match within(
             if is_followed { TICK_WAIT } else { READ_WAIT },

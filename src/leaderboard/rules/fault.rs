@@ -10,7 +10,7 @@ pub enum Fault {
         "signed_at must be within 5 minutes of the server's clock, which reads {0}; sign it again"
     )]
     Expired(jiff::Timestamp),
-    /// Well formed, but no result that this board can have.
+    /// The request is well formed, but asks for something that this board cannot have.
     #[error("{0}")]
     Impossible(String),
     #[error("{0}")]

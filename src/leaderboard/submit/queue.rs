@@ -27,7 +27,7 @@ use crate::{
         transaction::WriteTransaction,
     },
     metrics::METRICS,
-    source::Answering,
+    source::EntryRanking,
     store::{StoreError, ranking::Question},
 };
 

@@ -50,7 +50,7 @@ impl SigningKey {
         context.sign()
     }
 
-    /// The header's value.
+    /// Returns the value of the header.
     pub fn sign(&self, path: &str, body: &[u8]) -> String {
         format!(
             "kid={};hmac-sha256={}",
@@ -63,7 +63,7 @@ impl SigningKey {
 /// The keys of a server, each with a quota of its own.
 pub struct SigningKeys(HashMap<String, (SigningKey, DefaultDirectRateLimiter)>);
 
-/// A header that names a known key, and has yet to be held against a body.
+/// A header that names a known key, and has yet to be checked against a body.
 pub struct Claim<'a> {
     pub key: &'a SigningKey,
     quota: &'a DefaultDirectRateLimiter,
@@ -107,7 +107,7 @@ impl Claim<'_> {
             .map_err(|_| SignatureError::Mismatch(path.to_owned()))
     }
 
-    /// Only for a verified request, or a stranger could use a key's quota up.
+    /// Counts results against the key's quota. The request must be verified first, or a stranger could use it up.
     pub fn spend(&self, results: usize) -> Result<(), SignatureError> {
         let Some(count) = NonZeroU32::new(results as u32) else {
             return Ok(());

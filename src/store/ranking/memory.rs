@@ -15,9 +15,11 @@ use crate::{
     store::StoreError,
 };
 
-/// One table for millions would stop every reader for a second when it grows.
+/// Players are spread over this many hash tables, because one table for millions would
+/// stop every reader for a second when it grows.
 const TABLES: usize = 64;
-/// Into millions, this many in order go four times as fast as one by one, and take well under a tick.
+/// While a ranking is built, entries are gathered and then inserted in order, which in a ranking of
+/// millions is four times as fast. This many take well under a tick.
 const MOST_STAGED: usize = 100_000;
 
 /// The entry's first bytes come before it, so that most comparisons follow no pointer.
@@ -37,7 +39,7 @@ impl Slot {
     }
 }
 
-/// One season. Each entry is in `by_player`, and in one of the sets.
+/// One season's ranking. Each entry is in `by_player`, and in one of the sets.
 pub struct Tree {
     in_order: indexset::BTreeSet<Slot>,
     staged: BTreeSet<Slot>,
@@ -57,7 +59,8 @@ impl Default for Tree {
 }
 
 impl Tree {
-    /// A table uses the lowest and the highest bits of a hash.
+    /// Returns the player's table and hash. The middle bits pick the table, since a table uses the
+    /// lowest and the highest itself.
     fn place(&self, player_id: &[u8]) -> (usize, u64) {
         let hash = self.hasher.hash_one(player_id);
         ((hash >> 40) as usize % TABLES, hash)

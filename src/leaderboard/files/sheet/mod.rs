@@ -15,7 +15,7 @@ use crate::{
     frame::printable,
     leaderboard::rules::submission::{Number, Submission, parse_json},
 };
-pub use numbers::Mark;
+pub use numbers::DecimalMark;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const LINES_ABOVE_HEADER: usize = 100;
@@ -31,22 +31,22 @@ const COLUMNS: [&str; 7] = [
 ];
 
 pub struct Row {
-    /// Such as "line 7".
+    /// Where the row is in its file, such as "line 7".
     pub place: String,
     pub result: Submission,
     /// It has neither a match nor a time, so another sheet may have the same row by chance.
     pub is_bare: bool,
 }
 
-pub struct Reading<'a> {
+pub struct SheetReader<'a> {
     pub rules: &'a Rules,
-    pub mark: Option<Mark>,
+    pub mark: Option<DecimalMark>,
     pub zone: Option<TimeZone>,
     /// Derived match ids start with it and a slash, which tells the rows from equal ones in other sheets.
     pub round: Option<String>,
 }
 
-/// `Player ID` is `player_id`.
+/// Returns a header as a field's name: `Player ID` becomes `player_id`.
 fn plain(name: &str) -> String {
     name.chars()
         .filter(|c| c.is_alphanumeric())
@@ -64,8 +64,8 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<String
     builder.from_reader(text.as_bytes()).into_records()
 }
 
-impl Reading<'_> {
-    /// The rows, and the columns that are not used.
+impl SheetReader<'_> {
+    /// Returns the rows, and the columns that are not used.
     pub fn read(&self, bytes: &[u8]) -> anyhow::Result<(Vec<Row>, Vec<String>)> {
         let text = str::from_utf8(bytes).map_err(|error| {
             let line = bytes[..error.valid_up_to()]
@@ -119,7 +119,7 @@ impl Reading<'_> {
             .skip(above)
             .collect::<Result<_, _>>()?;
         let header = records.remove(0);
-        // Sheets that were pasted together repeat it.
+        // Sheets that were pasted together repeat the header.
         records.retain(|record| {
             record.iter().any(|cell| !cell.is_empty()) && !record.iter().eq(&header)
         });
@@ -159,7 +159,7 @@ impl Reading<'_> {
         let mut marks = self
             .mark
             .map_or_else(|| numbers::possible_marks(cells), |mark| vec![mark]);
-        // Spreadsheets that write decimal commas separate their cells otherwise.
+        // A spreadsheet that writes decimal commas does not separate its cells with commas.
         if delimiter == b',' {
             marks.truncate(1);
         }
@@ -229,7 +229,7 @@ impl Reading<'_> {
         &self,
         cell: impl Fn(&str) -> Option<&'c str>,
         subscores: &[String],
-        marks: &[Mark],
+        marks: &[DecimalMark],
     ) -> anyhow::Result<Submission> {
         let required = |name: &str| cell(name).with_context(|| format!("it has no {name}"));
         let id = |name: &str, id: &str| {
@@ -356,7 +356,7 @@ fn json_lines(text: &str) -> anyhow::Result<Vec<Row>> {
                 .or_insert(RawValue::from_string("\"\"".into())?);
             anyhow::Ok(parse_json(&serde_json::to_vec(&fields)?)?)
         };
-        // Its own "at line 1" would mislead.
+        // The parser sees one line at a time, so its own "at line 1" would mislead.
         let cause = |error: anyhow::Error| {
             printable(
                 error
@@ -385,7 +385,7 @@ mod tests {
     use crate::board::Order;
 
     fn read_as(rules: &Rules, text: &str) -> Result<String, String> {
-        let (rows, _) = Reading {
+        let (rows, _) = SheetReader {
             rules,
             mark: None,
             zone: None,

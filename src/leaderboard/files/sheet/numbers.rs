@@ -3,14 +3,14 @@
 use anyhow::{Context, bail, ensure};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
-/// What comes before the decimals. The other one then groups thousands.
+/// The character that comes before the decimals. The other one then groups thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark {
+pub enum DecimalMark {
     Point,
     Comma,
 }
 
-impl std::str::FromStr for Mark {
+impl std::str::FromStr for DecimalMark {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -22,8 +22,8 @@ impl std::str::FromStr for Mark {
     }
 }
 
-impl Mark {
-    /// The number in plain digits, if it is well formed with this mark.
+impl DecimalMark {
+    /// Returns the number in plain digits, if it is well formed with this mark.
     pub fn read(self, cell: &str) -> Option<String> {
         let (decimal, grouping) = if self == Self::Point {
             ('.', ',')
@@ -59,23 +59,27 @@ impl Mark {
     }
 }
 
-/// The marks under which all of a file's numbers are well formed. If there is none, each cell is judged alone.
-pub fn possible_marks<'a>(cells: impl Iterator<Item = &'a str>) -> Vec<Mark> {
-    let mut marks = vec![Mark::Point, Mark::Comma];
+/// Returns the marks under which all of a file's numbers are well formed. If there is none, each cell is judged alone.
+pub fn possible_marks<'a>(cells: impl Iterator<Item = &'a str>) -> Vec<DecimalMark> {
+    let mut marks = vec![DecimalMark::Point, DecimalMark::Comma];
     for cell in cells.filter(|cell| {
-        cell.contains(['.', ',']) && Mark::Point.read(cell).or(Mark::Comma.read(cell)).is_some()
+        cell.contains(['.', ','])
+            && DecimalMark::Point
+                .read(cell)
+                .or(DecimalMark::Comma.read(cell))
+                .is_some()
     }) {
         marks.retain(|mark| mark.read(cell).is_some());
     }
     if marks.is_empty() {
-        vec![Mark::Point, Mark::Comma]
+        vec![DecimalMark::Point, DecimalMark::Comma]
     } else {
         marks
     }
 }
 
-/// In plain digits.
-pub fn number(cell: &str, marks: &[Mark]) -> anyhow::Result<String> {
+/// Returns the number in plain digits.
+pub fn number(cell: &str, marks: &[DecimalMark]) -> anyhow::Result<String> {
     ensure!(
         !is_scientific(cell),
         "{cell:?} may have been rounded by a spreadsheet; format its column as a number and save again"
@@ -91,19 +95,19 @@ pub fn number(cell: &str, marks: &[Mark]) -> anyhow::Result<String> {
         .with_context(|| format!("{cell:?} is not a number"))
 }
 
-/// Whether it could be a score of any kind.
+/// Returns true if the text could be a score of any kind.
 pub fn is_numeric(cell: &str) -> bool {
     cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
 }
 
-/// As in `7.65612E+16`.
+/// Returns true for a number that a spreadsheet has shortened, such as `7.65612E+16`.
 pub fn is_scientific(cell: &str) -> bool {
     cell.split_once("E+").is_some_and(|(digits, power)| {
         digits.replace(',', ".").parse::<f64>().is_ok() && power.parse::<u8>().is_ok()
     })
 }
 
-/// `1:23.456` or `1:02:03` in milliseconds, as a number with an exponent.
+/// Returns `1:23.456` or `1:02:03` in milliseconds, as a number with an exponent.
 pub fn clock_time(cell: &str) -> anyhow::Result<String> {
     let (clock, fraction) = cell.split_once(['.', ',']).unwrap_or((cell, "0"));
     let parts: Option<Vec<u32>> = clock.split(':').map(|part| part.parse().ok()).collect();

@@ -1,4 +1,4 @@
-//! Every ranking that is made of entries, whether in memory, in Redis or in an archive.
+//! Turns a ranking of entries, whether in memory, in Redis or in an archive, into a source of rows.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{
     lazy_rows::{LazyRows, decode_all, fingerprint},
-    ranking::{Located, Placed, Ranking, Records},
+    ranking::{LedgerReads, Located, Placed, Ranking},
 };
 use crate::{
     board::{Entry, Rules, Season, SortKey},
@@ -18,17 +18,17 @@ use crate::{
 };
 
 #[async_trait]
-pub trait Answering: Send + Sync {
+pub trait EntryRanking: Send + Sync {
     fn rules(&self) -> &Rules;
 
     async fn ask(&self, season: &Season, question: Question<'_>) -> Result<Reply, StoreError>;
 
-    /// As [`Ranking::prepare`].
-    async fn settle(&self, _: &Season) -> Result<State, StoreError> {
+    /// Does what [`Ranking::prepare`] does.
+    async fn prepare_entries(&self, _: &Season) -> Result<State, StoreError> {
         Ok(State::Live)
     }
 
-    fn records(&self) -> Option<&dyn Records> {
+    fn ledger_reads(&self) -> Option<&dyn LedgerReads> {
         None
     }
 }
@@ -67,13 +67,13 @@ impl LazyRows for Entries<'_> {
 }
 
 #[async_trait]
-impl<T: Answering> Ranking for T {
+impl<T: EntryRanking> Ranking for T {
     async fn prepare(&self, season: &Season) -> Result<State, StoreError> {
-        self.settle(season).await
+        self.prepare_entries(season).await
     }
 
-    fn records(&self) -> Option<&dyn Records> {
-        Answering::records(self)
+    fn ledger_reads(&self) -> Option<&dyn LedgerReads> {
+        EntryRanking::ledger_reads(self)
     }
 
     async fn rows(&self, season: &Season, offset: usize, count: usize) -> Result<Rows, StoreError> {
@@ -104,8 +104,8 @@ impl<T: Answering> Ranking for T {
         season: &Season,
         player_ids: &[&str],
     ) -> Result<Vec<Placed>, StoreError> {
-        let mut found = match Answering::records(self) {
-            Some(records) => records.placings(season, player_ids).await?,
+        let mut found = match EntryRanking::ledger_reads(self) {
+            Some(ledger) => ledger.ranks_of(season, player_ids).await?,
             None => self
                 .ask(season, Question::Players(player_ids))
                 .await?
