@@ -72,6 +72,15 @@ impl Calendar {
         }
     }
 
+    /// Returns when the next custom season starts, which after a gap is not when the current one ends.
+    pub fn next_custom_start_ms(&self, now_ms: i64) -> Option<i64> {
+        let Self::Custom(seasons) = self else {
+            return None;
+        };
+        let mut starts_ms = seasons.iter().map(|season| season.start.as_millisecond());
+        starts_ms.find(|&start_ms| start_ms > now_ms)
+    }
+
     pub fn find(&self, id: &SeasonId) -> Option<Season> {
         let season = match self {
             Self::AllTime => self.current(0),

@@ -47,7 +47,7 @@ pub struct Player {
     pub is_banned: bool,
     /// A name that an admin gave, which replaces those in the player's results.
     pub name: Option<String>,
-    /// The time that was given to the last result that came without one and was not counted at once.
+    /// The time that was given to the last result that came without one, if that was held or dated ahead.
     pub last_undated_ms: Option<i64>,
 }
 

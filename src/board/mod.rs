@@ -40,6 +40,6 @@ pub use review::{Hold, Review};
 pub use rules::{Format, Keep, Origin, Rules, Ties};
 pub use season_state::{Certification, Cut, PendingCertificate, Phase, SeasonState, Sorting, Tier};
 pub use sort_key::SortKey;
-pub use standing::{Meta, Standing, storable_text};
+pub use standing::{Meta, Standing, storable_meta, storable_text};
 pub use state::{BoardState, Queues, Seasons};
 pub use tally::{Outcome, Tally};

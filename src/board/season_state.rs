@@ -65,18 +65,26 @@ pub enum Certification {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PendingCertificate {
     /// The position of the commit that last changed a score.
-    pub changed_at: u64,
-    /// The value that `changed_at` had when the season was last counted again.
-    pub counted_at: Option<u64>,
+    pub changed_in_commit: u64,
+    /// The value that `changed_in_commit` had when the season was last counted again.
+    pub counted_up_to_commit: Option<u64>,
     /// An admin has cut the settling period short.
     pub is_settled: bool,
     /// Some process has the key, so one without it leaves the season waiting.
     pub has_signer: bool,
 }
 
+impl Cut {
+    /// Returns true if the cut is below this player, who is then in the ranking.
+    pub fn is_below(&self, sort_key: &[u8]) -> bool {
+        sort_key < &self.sort_key[..]
+    }
+}
+
 impl PendingCertificate {
-    pub fn is_counted(self) -> bool {
-        self.counted_at == Some(self.changed_at)
+    /// Returns true if the provisional certificate has every change.
+    pub fn is_up_to_date(self) -> bool {
+        self.counted_up_to_commit == Some(self.changed_in_commit)
     }
 }
 

@@ -25,3 +25,9 @@ pub fn storable_text(text: String) -> String {
         text
     }
 }
+
+/// Does the same for labels, since PostgreSQL cannot read any part of a JSON text that has a zero byte in a string.
+pub fn storable_meta(meta: Meta) -> Meta {
+    let storable = |(label, value)| (storable_text(label), storable_text(value));
+    meta.into_iter().map(storable).collect()
+}

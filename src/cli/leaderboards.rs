@@ -10,7 +10,10 @@ use crate::{
     leaderboard::Leaderboard,
     source::Source,
     store::{
-        ledger::{Ledger, connect_postgres, open_postgres, open_sqlite},
+        ledger::{
+            Ledger, connect_postgres, copy_postgres_if_outdated, copy_sqlite_if_outdated,
+            open_postgres, open_sqlite,
+        },
         ranking::{MemoryRankings, RankingStore, RedisRankings},
         redis::{Link, Wanted},
     },
@@ -18,17 +21,44 @@ use crate::{
 
 pub const LEDGER_FILE: &str = "ledger.sqlite";
 
+fn unusable(path: &Path) -> String {
+    format!("data: cannot use {}", path.display())
+}
+
 /// Creates the ledger if need be, and brings it up to this release's version.
 pub async fn open_ledger(place: &LedgerPlace) -> anyhow::Result<Ledger> {
     match place {
         LedgerPlace::Folder(folder) => {
-            let unusable = |path: &Path| format!("data: cannot use {}", path.display());
             let file = folder.join(LEDGER_FILE);
             crate::store::create_folder(folder).with_context(|| unusable(folder))?;
             open_sqlite(&file).await.with_context(|| unusable(&file))
         }
         LedgerPlace::Postgres(url) => open_postgres(url).await.context("postgres"),
     }
+}
+
+/// Opens the ledger without migrating it, since a server of an earlier release may still be using it. If it needs a
+/// migration, a copy in `scratch` is migrated and opened instead.
+pub async fn open_ledger_to_read(place: &LedgerPlace, scratch: &Path) -> anyhow::Result<Ledger> {
+    let private = scratch.join("copy");
+    crate::store::create_folder(&private).with_context(|| unusable(&private))?;
+    let copy = private.join(LEDGER_FILE);
+    let is_copied = match place {
+        LedgerPlace::Folder(folder) => {
+            let file = folder.join(LEDGER_FILE);
+            copy_sqlite_if_outdated(&file, &copy).with_context(|| unusable(&file))?
+        }
+        LedgerPlace::Postgres(url) => copy_postgres_if_outdated(url, &copy)
+            .await
+            .context("postgres")?,
+    };
+    if !is_copied {
+        return open_ledger(place).await;
+    }
+    tracing::info!(
+        "the ledger is of an earlier release and stays as it is, so a copy of it is migrated"
+    );
+    open_sqlite(&copy).await.with_context(|| unusable(&copy))
 }
 
 #[derive(Clone)]

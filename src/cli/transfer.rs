@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io::{BufReader, BufWriter},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -12,7 +12,7 @@ use anyhow::{Context, ensure};
 use super::{
     config::{LedgerFlags, LedgerPlace, Settings},
     init::create_private,
-    leaderboards::{LEDGER_FILE, open_ledger},
+    leaderboards::{LEDGER_FILE, open_ledger, open_ledger_to_read},
 };
 use crate::{
     board::Definition,
@@ -94,7 +94,14 @@ pub async fn export(
             folder.display()
         );
     }
-    let (ledger, out) = (open_ledger(&place).await?, create_private(&file)?);
+    // The system's own temporary folder may be too small for a copy of the ledger.
+    let beside_the_file = file.parent().unwrap_or(Path::new("."));
+    let scratch = tempfile::Builder::new()
+        .prefix(".grandstand-export")
+        .tempdir_in(beside_the_file);
+    let scratch = scratch.with_context(|| format!("cannot write {}", file.display()))?;
+    let ledger = open_ledger_to_read(&place, scratch.path()).await?;
+    let out = create_private(&file)?;
     let written = async {
         let counts = files::export(&ledger, only.as_ref(), BufWriter::new(&out)).await?;
         ensure!(

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::{
     moderation::true_rows::TrueRowsCache,
     ranking::{cursor::SeenCursors, histograms::BoundsCache, standing_batches::StandingBatches},
-    rules::{clock::board_time, thresholds::Thresholds},
+    rules::{clock::board_time, closing::SeasonAt, thresholds::Thresholds},
 };
 use crate::{
     board::{BoardId, BoardState, CountingRules, Rules, Season},
@@ -153,6 +153,19 @@ impl Leaderboard {
             .open()
             .filter_map(|(id, _)| self.rules.find_season(id))
             .collect()
+    }
+
+    pub(super) fn season_at<'a>(
+        &'a self,
+        state: &'a BoardState,
+        season: &'a Season,
+    ) -> SeasonAt<'a> {
+        SeasonAt {
+            season,
+            rules: &self.rules,
+            state,
+            now_ms: self.now_ms(),
+        }
     }
 
     pub(super) fn is_closed(&self, state: &BoardState, season: &Season) -> bool {

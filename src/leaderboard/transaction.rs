@@ -1,19 +1,16 @@
 //! Joins the rules to the ledger: it loads the rows that they ask for, and stores their effects in one transaction.
 
-use tokio::{sync::MutexGuard, task::spawn_blocking};
+use tokio::{
+    sync::{MutexGuard, SemaphorePermit},
+    task::spawn_blocking,
+};
 
 use super::{
     board::Leaderboard,
     ranking::{catch_up::apply_to_rankings, sort_key_writer::SortKeyWriter},
     rules::{
-        admit,
-        clock::board_time,
-        effects::Effects,
-        fault::Fault,
-        recount::{Recount, ResultsToRead},
-        ruling::LoggedRuling,
-        submission::CheckedResult,
-        update::BoardUpdate,
+        admit, clock::board_time, effects::Effects, fault::Fault, recount::Recount,
+        ruling::LoggedRuling, submission::CheckedResult, update::BoardUpdate,
     },
 };
 use crate::{
@@ -41,8 +38,17 @@ pub struct WriteTransaction<'a> {
     pub ledger: Transaction,
     pub update: BoardUpdate,
     sort_keys: SortKeyWriter,
-    /// A dry run has no turn. It reads a snapshot, so that nobody waits for it.
-    turn: Option<MutexGuard<'a, ()>>,
+    mode: Mode<'a>,
+}
+
+enum Mode<'a> {
+    Write {
+        _turn: MutexGuard<'a, ()>,
+    },
+    /// A dry run reads a snapshot, so that nobody waits for it.
+    DryRun {
+        _turn: SemaphorePermit<'a>,
+    },
 }
 
 pub fn ruling_row(logged: &LoggedRuling) -> RulingRow {
@@ -57,22 +63,23 @@ pub fn ruling_row(logged: &LoggedRuling) -> RulingRow {
 impl<'a> WriteTransaction<'a> {
     /// Waits until nobody else is writing to the board.
     pub async fn begin(board: &'a Leaderboard) -> Result<Self, StoreError> {
-        let turn = board.write_turn.lock().await;
+        let _turn = board.write_turn.lock().await;
         let (ledger, state) = board.ledger.write(&board.id).await?;
-        Ok(Self::new(board, ledger, board.adopt(state)?, Some(turn)))
+        Ok(Self::new(
+            board,
+            ledger,
+            board.adopt(state)?,
+            Mode::Write { _turn },
+        ))
     }
 
     pub async fn begin_dry_run(board: &'a Leaderboard) -> Result<Self, StoreError> {
+        let _turn = board.ledger.long_read_turn().await;
         let (ledger, state) = board.snapshot().await?;
-        Ok(Self::new(board, ledger, state, None))
+        Ok(Self::new(board, ledger, state, Mode::DryRun { _turn }))
     }
 
-    fn new(
-        board: &'a Leaderboard,
-        ledger: Transaction,
-        state: BoardState,
-        turn: Option<MutexGuard<'a, ()>>,
-    ) -> Self {
+    fn new(board: &'a Leaderboard, ledger: Transaction, state: BoardState, mode: Mode<'a>) -> Self {
         let now_ms = board_time(board.ledger_clock_ms(), state.committed_at_ms);
         let update = BoardUpdate::new(board.rules.clone(), board.thresholds, state, now_ms);
         Self {
@@ -80,7 +87,7 @@ impl<'a> WriteTransaction<'a> {
             ledger,
             update,
             sort_keys: SortKeyWriter::default(),
-            turn,
+            mode,
         }
     }
 
@@ -91,7 +98,7 @@ impl<'a> WriteTransaction<'a> {
     ) -> Result<(), StoreError> {
         let Self {
             mut ledger,
-            turn: _turn,
+            mode: _turn,
             ..
         } = Self::begin(board).await?;
         delete(&mut ledger);
@@ -184,7 +191,7 @@ impl<'a> WriteTransaction<'a> {
             for id in self.load_to_count(scanned).await? {
                 count += usize::from(rule(&mut self.update, &id));
             }
-            self.make_room().await?;
+            self.flush_if_large().await?;
         }
         Ok(count)
     }
@@ -197,30 +204,34 @@ impl<'a> WriteTransaction<'a> {
             update.rows.want_standing(&id.season, &id.player_id, wanted);
         })
         .await?;
-        match recount.results_to_read(&self.update) {
-            ResultsToRead::During(spans) => {
-                for span in spans {
-                    let mut scan = TimeScan::new(span, None, self.rows_per_scan());
-                    while let Some(results) = scan.next(&mut self.ledger).await? {
-                        recount.add_stored(&mut self.update, &results);
-                    }
-                }
-            }
-            ResultsToRead::OfPlayers(players) => {
-                let mut scan = PlayerScan::new(players, self.rows_per_scan());
+        // Seasons with few results are read through, so that correcting a day costs nothing for its players' other days.
+        let players = recount.players();
+        let spans_ms = recount.spans_ms(&self.update);
+        let thresholds = self.board.thresholds;
+        let few = thresholds
+            .results_read_by_time
+            .max(players.len() * thresholds.results_per_recounted_player);
+        if results::are_at_most(&mut self.ledger, &spans_ms, few).await? {
+            for span_ms in spans_ms {
+                let mut scan = TimeScan::new(span_ms, None, self.rows_per_scan());
                 while let Some(results) = scan.next(&mut self.ledger).await? {
                     recount.add_stored(&mut self.update, &results);
                 }
+            }
+        } else {
+            let mut scan = PlayerScan::new(players, self.rows_per_scan());
+            while let Some(results) = scan.next(&mut self.ledger).await? {
+                recount.add_stored(&mut self.update, &results);
             }
         }
         self.run_long(|update| recount.finish(update)).await?
     }
 
     /// Stores the changed rows and forgets all loaded ones, if they are many.
-    pub async fn make_room(&mut self) -> Result<(), StoreError> {
+    pub async fn flush_if_large(&mut self) -> Result<(), StoreError> {
         let most = self.board.thresholds.rows_in_memory;
         let count = self.update.rows.count();
-        if self.turn.is_some() && count > most {
+        if matches!(self.mode, Mode::Write { .. }) && count > most {
             self.store_effects().await?;
             self.ledger.send_writes().await?;
         } else if count > most * DRY_RUN_ROOM {
@@ -231,7 +242,10 @@ impl<'a> WriteTransaction<'a> {
 
     /// Hands the effects so far to the ledger, whose later reads see them. The rules must load their rows again.
     pub async fn store_effects(&mut self) -> Result<(), StoreError> {
-        assert!(self.turn.is_some(), "a dry run stores nothing");
+        assert!(
+            matches!(self.mode, Mode::Write { .. }),
+            "a dry run stores nothing"
+        );
         let Effects {
             clears_board,
             players,
@@ -271,7 +285,7 @@ impl<'a> WriteTransaction<'a> {
             mut ledger,
             mut update,
             sort_keys,
-            turn: _turn,
+            mode: _turn,
         } = self;
         sort_keys
             .finish(&mut ledger, &board.bounds, &mut update)

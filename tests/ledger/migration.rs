@@ -103,20 +103,34 @@ async fn kills_during_the_migration_lose_and_double_nothing(stores: Stores) {
         }
     };
     let old_rows = || stores.select(FILE, &format!("SELECT count(*) FROM {old_table}"));
-    let export = |file: &str| {
-        let mut command = grandstand(&["export", file, &place[0], &place[1]]);
+    let command = |name: &str, file: &str| {
+        let mut command = grandstand(&[name, file, &place[0], &place[1]]);
         command
             .current_dir(&stores.folder)
             .env("GRANDSTAND_LOG", "info");
         command
     };
 
+    let export = |file: &str| {
+        said(command("export", file).output().unwrap()).unwrap();
+        std::fs::read_to_string(stores.folder.path().join(file)).unwrap()
+    };
+    // A server of the first release may be running, so an export must leave its ledger as it is.
+    let exported_before = export("before.jsonl");
+    assert_eq!(stores.select(FILE, version), "1");
+
+    // An import of nothing opens the ledger as a server does, and then ends.
+    std::fs::write(
+        stores.folder.path().join("empty.jsonl"),
+        "{\"grandstand_ledger\":1}\n{\"end\":1}",
+    )
+    .unwrap();
     let rows_before = old_rows();
     let mut kills = 0;
     // Each process lives longer than the one before, until one has finished the migration.
     while stores.select(FILE, version) == "1" {
         assert_eq!(old_rows(), rows_before);
-        let mut process = export(&format!("{kills}.jsonl"))
+        let mut process = command("import", "empty.jsonl")
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .spawn()
@@ -134,8 +148,8 @@ async fn kills_during_the_migration_lose_and_double_nothing(stores: Stores) {
     }
     assert!(kills > 1, "no kill met the migration");
 
-    said(export("all.jsonl").output().unwrap()).unwrap();
-    let exported = std::fs::read_to_string(stores.folder.path().join("all.jsonl")).unwrap();
+    let exported = export("after.jsonl");
+    assert!(exported == exported_before);
     // The first release exported these from the same ledgers.
     let old_export = fixture(if stores.servers.is_some() {
         "postgres-export.jsonl"

@@ -354,6 +354,38 @@ async fn a_ruling_on_an_old_season_does_not_reach_delayed_viewers_early() {
     .await;
 }
 
+#[tokio::test]
+async fn an_undated_result_stays_out_of_a_season_to_come_and_stays_the_latest_through_a_ban() {
+    let clock = Clock::at("2027-03-01T12:00:00Z");
+    let settings = "keep = 'latest'\nseasons = ['all', { id = 's1', start = 2027-01-01T00:00:00Z, end = 2027-02-01T00:00:00Z }, \
+                    { id = 's2', start = 2027-03-01T12:00:30Z, end = 2027-04-01T00:00:00Z }]";
+    let stores = Stores::embedded();
+    let local = stores.in_process("g/m", settings, &clock).await;
+    local
+        .submit(ended("a", 1, "2027-03-01T12:00:40Z"))
+        .await
+        .unwrap();
+    local.submit(result("x", "a", 9)).await.unwrap();
+    local
+        .submit(ended("b", 1, "2027-03-01T12:00:20Z"))
+        .await
+        .unwrap();
+    local.submit(result("x", "b", -1)).await.unwrap();
+    local
+        .rule(json!({ "action": "ban", "player_id": "b" }))
+        .await
+        .unwrap();
+    local.submit(result("y", "b", 3)).await.unwrap();
+    local
+        .rule(json!({ "action": "unban", "player_id": "b" }))
+        .await
+        .unwrap();
+    assert_eq!(
+        [local.season("all").await, local.season("s2").await],
+        ["live b a", "live a"]
+    );
+}
+
 async fn a_ranking_that_comes_back_from_before_the_archive_is_not_read(stores: Stores) {
     let clock = Clock::at("2027-03-01T12:00:00Z");
     let (mut local, id) = (

@@ -1,5 +1,7 @@
 //! The two views that operators may query.
 
+use grandstand::leaderboard::Fault;
+
 use crate::support::*;
 
 async fn the_views_show_every_result_with_its_state_and_every_standing(stores: Stores) {
@@ -47,7 +49,7 @@ async fn the_views_show_every_result_with_its_state_and_every_standing(stores: S
 }
 
 /// PostgreSQL's text has no zero byte, and one such result would fail the commit of all that came with it.
-async fn a_zero_byte_in_a_name_or_a_label_is_stored(stores: Stores) {
+async fn a_zero_byte_in_any_text_fails_nobody_else(stores: Stores) {
     let local = stores
         .in_process("g/m", "meta = ['team']", &Clock::at(&now()))
         .await;
@@ -62,10 +64,20 @@ async fn a_zero_byte_in_a_name_or_a_label_is_stored(stores: Stores) {
         .await
         .unwrap();
     let row = stores.select("ledger", "SELECT name, meta FROM grandstand_standings");
-    assert_eq!(row, "e\u{FFFD}|{\"team\":\"c\\u0000d\"}");
+    assert_eq!(row, "e\u{FFFD}|{\"team\":\"c\u{FFFD}d\"}");
+    let round = json!({ "action": "replace", "round": "\0", "results": [result(1, "a", 1)] });
+    assert!(matches!(local.rule(round).await, Err(Fault::Malformed(_))));
+
+    let tier = stores
+        .in_process("g/tier", "exact_top = 100", &Clock::at(&now()))
+        .await;
+    tier.submit(result(1, "a", 1)).await.unwrap();
+    let season = tier.board.rules.calendar.current(0);
+    let found = tier.board.source().players(&season, &["a\0", "a"]).await;
+    assert_eq!(found.unwrap().len(), 1);
 }
 
 crate::on_both_back_ends!(
     the_views_show_every_result_with_its_state_and_every_standing,
-    a_zero_byte_in_a_name_or_a_label_is_stored
+    a_zero_byte_in_any_text_fails_nobody_else
 );

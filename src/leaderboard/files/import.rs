@@ -234,7 +234,7 @@ impl<'a> Import<'a> {
             }
             update.store_result(&id, result);
         }
-        Ok(transaction.make_room().await?)
+        Ok(transaction.flush_if_large().await?)
     }
 
     async fn finish(mut self) -> anyhow::Result<Imported> {

@@ -6,12 +6,7 @@ use crate::{
     board::{BoardState, ResultId, ResultState, Rules, SeasonId},
     leaderboard::{
         board::Leaderboard,
-        rules::{
-            fault::Fault,
-            holds,
-            ruling::Verdict,
-            true_standings::{MOST_WITHHELD, TrueStandings},
-        },
+        rules::{fault::Fault, holds, ruling::Verdict, true_standings::TrueStandings},
         transaction::WriteTransaction,
     },
     store::{
@@ -81,14 +76,7 @@ pub async fn reveal_all(transaction: &mut WriteTransaction<'_>) -> Result<Verdic
 /// Shows the next result of the oldest season that has any withheld, and returns its id.
 pub async fn reveal_next(transaction: &mut WriteTransaction<'_>) -> Result<ResultId, Fault> {
     let WriteTransaction { ledger, update, .. } = transaction;
-    if !update.state.freeze.has_begun() {
-        return Err(Fault::Conflict("the board is not frozen".into()));
-    }
-    if update.state.queues.withheld > MOST_WITHHELD {
-        return Err(Fault::Impossible(format!(
-            "over {MOST_WITHHELD} results are kept back; reveal them all at once"
-        )));
-    }
+    holds::check_can_reveal_one(update)?;
     let none_left =
         || Fault::Conflict("no result is kept back; to end the freeze, reveal all".into());
     let oldest = QueueScan::all(ResultState::Withheld, 1)

@@ -28,7 +28,9 @@ use crate::{
 
 pub async fn rule(board: &Leaderboard, mut ruling: Ruling) -> Result<RulingAnswer, Fault> {
     let command = ruling.take_command()?;
-    if let Some(player_id) = &ruling.player_id {
+    if let Command::OnResult(ResultId { player_id, .. }, _) | Command::OnPlayer(player_id, _) =
+        &command
+    {
         check_id("player_id", player_id)?;
     }
     let mut transaction = if ruling.dry_run {
@@ -64,16 +66,7 @@ async fn carry_out(
 ) -> Result<RulingAnswer, Fault> {
     let verdict = match command {
         Command::OnResult(id, ruling) => on_result(transaction, &id, &ruling).await?,
-        Command::OnPlayer(player_id, ruling) => {
-            if matches!(ruling, PlayerRuling::Erase) {
-                *logged = Ruling {
-                    player_id: None,
-                    note: None,
-                    ..logged.clone()
-                };
-            }
-            on_player(transaction, &player_id, &ruling).await?
-        }
+        Command::OnPlayer(player_id, ruling) => on_player(transaction, &player_id, &ruling).await?,
         Command::OnSeason(name, ruling) => {
             let season = season_rulings::begun_season(&transaction.update, &name)?;
             logged.season = Some(season.id.to_string());
@@ -144,7 +137,7 @@ async fn on_player(
     let mut recount = Recount::default();
     let mut scan = PlayerScan::new(vec![player_id.to_owned()], transaction.rows_per_scan());
     while let Some(results) = scan.next(&mut transaction.ledger).await? {
-        transaction.make_room().await?;
+        transaction.flush_if_large().await?;
         transaction
             .load(|update, wanted| update.rows.want_player(player_id, wanted))
             .await?;

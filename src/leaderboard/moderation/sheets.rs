@@ -62,7 +62,7 @@ pub async fn replace(
             if lacking.is_empty() {
                 continue;
             }
-            transaction.make_room().await?;
+            transaction.flush_if_large().await?;
             transaction
                 .load_for_each(&lacking, |update, stored, wanted| {
                     update.rows.want_player(&stored.id.player_id, wanted)

@@ -3,6 +3,7 @@
 pub(super) mod archive_reads;
 pub(super) mod catch_up;
 pub(super) mod cursor;
+mod deadline;
 pub(super) mod entries;
 pub(super) mod histograms;
 mod reads;

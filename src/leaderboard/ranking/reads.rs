@@ -4,16 +4,16 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use tokio::time::timeout;
 
 use super::{
     archive_reads,
     catch_up::{Reached, catch_up_briefly},
     cursor::RankingCursor,
+    deadline::{READ_WAIT, within},
     standing_batches::BelowTier,
 };
 use crate::{
-    board::{BoardState, Entry, Rules, Season},
+    board::{Entry, Rules, Season},
     certificate::Certificate,
     frame::{Redactions, State},
     leaderboard::{board::Leaderboard, moderation::redactions},
@@ -27,19 +27,9 @@ use crate::{
 
 /// A tick does not wait longer than this for the ledger.
 const TICK_WAIT: Duration = Duration::from_millis(250);
-const READ_WAIT: Duration = Duration::from_secs(2);
 
 fn not_whole() -> StoreError {
     StoreError::Unreachable("its ranking is being built from the ledger".into())
-}
-
-async fn within<T>(
-    wait: Duration,
-    read: impl Future<Output = Result<T, StoreError>>,
-) -> Result<T, StoreError> {
-    timeout(wait, read)
-        .await
-        .unwrap_or_else(|_| Err(StoreError::Refused("the ledger does not answer".into())))
 }
 
 /// Reads the ledger for a viewer, in turn with the others.
@@ -93,17 +83,6 @@ async fn count_players(board: &Leaderboard, season: &Season) -> Result<Option<us
         Err(error) => board.seen_state.lock().clone().ok_or(error)?,
     };
     Ok(state.seasons.if_open(&season.id).map(|open| open.players))
-}
-
-fn public_state(board: &Leaderboard, state: &BoardState, season: &Season) -> State {
-    let now_ms = board.now_ms();
-    if board.is_archived(state, season) && !state.may_withhold(season, &board.rules, now_ms) {
-        State::Final
-    } else if state.is_frozen(now_ms) {
-        State::Frozen
-    } else {
-        State::Live
-    }
 }
 
 impl Leaderboard {
@@ -262,6 +241,6 @@ impl EntryRanking for Leaderboard {
         {
             return Err(not_whole());
         }
-        Ok(public_state(self, &state, season))
+        Ok(self.season_at(&state, season).public_state())
     }
 }

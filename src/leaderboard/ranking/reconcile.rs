@@ -98,10 +98,7 @@ async fn check_under_lock(
         return Ok(0);
     }
 
-    let is_ranked = |entry: &Entry| {
-        open.cut()
-            .is_none_or(|cut| entry.sort_key() < &cut.sort_key[..])
-    };
+    let is_ranked = |entry: &Entry| open.cut().is_none_or(|cut| cut.is_below(entry.sort_key()));
     let expected = entries::of_players(ledger, &board.rules, &season.id, &ids)
         .await?
         .into_iter();

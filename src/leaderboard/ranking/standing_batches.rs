@@ -1,18 +1,21 @@
 //! Reads the standings of players below an exact tier. All who ask while one read is under way share the next.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::{sync::oneshot, time::timeout};
+use tokio::sync::oneshot;
 
-use super::{entries, histograms::BoundsCache};
+use super::{
+    deadline::{READ_WAIT, too_slow, within},
+    entries,
+    histograms::BoundsCache,
+};
 use crate::{
     board::{BoardId, Entry, Histogram, Rules, SeasonId, Sorting},
     store::{StoreError, ledger::Ledger},
 };
 
 const PLAYERS_PER_READ: usize = 2000;
-const READ_WAIT: Duration = Duration::from_secs(2);
 
 /// Each player's entry, if they have a standing, with the season's histogram of the same instant.
 pub struct BelowTier {
@@ -34,10 +37,6 @@ pub struct StandingBatches {
     bounds: Arc<BoundsCache>,
     /// A season is listed while a task is reading for it.
     waiting: Mutex<HashMap<SeasonId, Vec<Request>>>,
-}
-
-fn too_slow() -> StoreError {
-    StoreError::Refused("the ledger does not answer".into())
 }
 
 impl StandingBatches {
@@ -73,11 +72,7 @@ impl StandingBatches {
             .entry(season.clone())
             .or_insert_with(start_reading)
             .push(request);
-        timeout(READ_WAIT, answer)
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .unwrap_or_else(|| Err(too_slow()))
+        within(READ_WAIT, async { answer.await.map_err(|_| too_slow())? }).await
     }
 
     async fn keep_reading(self: Arc<Self>, rules: Arc<Rules>, season: SeasonId) {
@@ -86,9 +81,7 @@ impl StandingBatches {
                 .iter()
                 .flat_map(|request| &request.players)
                 .collect();
-            let mut all = timeout(READ_WAIT, self.read(&rules, &season, &players))
-                .await
-                .unwrap_or_else(|_| Err(too_slow()));
+            let mut all = within(READ_WAIT, self.read(&rules, &season, &players)).await;
             // Each request takes its entries off the end.
             for Request { players, reply } in requests.into_iter().rev() {
                 let own = |all: &mut BelowTier| BelowTier {

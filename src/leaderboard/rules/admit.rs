@@ -123,7 +123,9 @@ pub fn admit(
         first.season.clone(),
     );
 
-    if checked.is_undated && !is_counted && update.rules.keep == Keep::Latest {
+    // The next undated result must come after this one, even if this one is in no standing by then.
+    let may_be_overtaken = !is_counted || result.outcome.ended_at_ms > update.now_ms;
+    if checked.is_undated && may_be_overtaken && update.rules.keep == Keep::Latest {
         let last_undated_ms = Some(result.outcome.ended_at_ms);
         update.rows.set_player(
             &id.player_id,
@@ -301,7 +303,7 @@ fn receipt(
     result: &MatchResult,
     state: ResultState,
 ) -> Receipt {
-    // Whether a score is far ahead depends on the results that are kept back, so the answer must not tell.
+    // Whether a score is far ahead depends on the results that are withheld, so the answer must not tell.
     let review_holds = result.holds.iter().filter(|hold| hold.needs_review());
     let would_leak_freeze = update.withholds_new_results() && review_holds.eq([&Hold::Lead]);
     let status = match state {

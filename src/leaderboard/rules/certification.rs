@@ -1,35 +1,13 @@
-//! When a closed season is counted again and signed, and what its certificate says.
+//! What a closed season's certificate says.
 
 use super::update::BoardUpdate;
 use crate::{
-    board::{
-        BoardId, BoardState, Certification, PendingCertificate, Rules, Season, SeasonId, timestamp,
-    },
+    board::{BoardId, Certification, PendingCertificate, SeasonId, timestamp},
     certificate::{Certificate, Difference, FORMAT, Key, Line, Standings, Status, Terms},
 };
 
-pub fn has_settled(
-    state: &BoardState,
-    rules: &Rules,
-    season: &Season,
-    pending: PendingCertificate,
-    now_ms: i64,
-) -> bool {
-    pending.is_settled || settles_at_ms(state, rules, season) <= now_ms
-}
-
-pub fn settles_at_ms(state: &BoardState, rules: &Rules, season: &Season) -> i64 {
-    state.seasons.closes_at_ms(season, rules) + rules.settling_ms()
-}
-
-/// Returns true if a process without a key should stop waiting to sign this season. It would otherwise stay active,
-/// and be read with every commit, for ever.
-pub fn is_to_stay_unsigned(state: &BoardState, id: &SeasonId, pending: PendingCertificate) -> bool {
-    !pending.has_signer && !pending.is_settled && state.seasons.if_open(id).is_none()
-}
-
 /// A season as it was counted again from its results.
-pub struct Counted {
+pub struct CountedSeason {
     pub board: BoardId,
     pub season: SeasonId,
     pub terms: Terms,
@@ -47,7 +25,7 @@ pub struct Earlier {
 
 /// Returns the certificate that stands from now on. `is_due` says that the season has settled and has nothing held.
 pub fn certificate(
-    counted: Counted,
+    counted: CountedSeason,
     earlier: Earlier,
     key: Option<&Key>,
     is_due: bool,
@@ -107,17 +85,17 @@ pub fn note_certified(
     update: &mut BoardUpdate,
     certificate: &Certificate,
     pending: PendingCertificate,
-    has_key: bool,
+    stays_unsigned: bool,
 ) {
     let id = &certificate.season;
     let certification = if certificate.summary.status == Status::Final {
         update.effects.withdrawn_certificates.push(id.clone());
         Certification::UpToDate
-    } else if !has_key && is_to_stay_unsigned(&update.state, id, pending) {
+    } else if stays_unsigned {
         Certification::Unsigned
     } else {
         Certification::Pending(PendingCertificate {
-            counted_at: Some(pending.changed_at),
+            counted_up_to_commit: Some(pending.changed_in_commit),
             ..pending
         })
     };

@@ -6,6 +6,7 @@ use super::{
     fault::Fault,
     ruling::{Action, Ruling, Verdict},
     standings,
+    true_standings::MOST_WITHHELD,
     update::BoardUpdate,
 };
 use crate::board::{Freeze, Hold, MatchResult, ResultId};
@@ -118,6 +119,18 @@ pub fn reveal(update: &mut BoardUpdate, id: &ResultId) -> bool {
         store_lifted(update, id, result);
     }
     is_frozen
+}
+
+pub fn check_can_reveal_one(update: &BoardUpdate) -> Result<(), Fault> {
+    if !update.state.freeze.has_begun() {
+        return Err(Fault::Conflict("the board is not frozen".into()));
+    }
+    if update.state.queues.withheld > MOST_WITHHELD {
+        return Err(Fault::Impossible(format!(
+            "over {MOST_WITHHELD} results are kept back; reveal them all at once"
+        )));
+    }
+    Ok(())
 }
 
 /// Shows one result of a frozen board. The freeze ends with the last.

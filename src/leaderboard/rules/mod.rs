@@ -6,6 +6,7 @@
 pub mod admit;
 pub mod certification;
 pub mod clock;
+pub mod closing;
 pub mod effects;
 pub mod fault;
 pub mod holds;

@@ -26,13 +26,6 @@ struct SeasonRecount {
 #[derive(Default)]
 pub struct Recount(BTreeMap<SeasonId, SeasonRecount>);
 
-/// The cheaper way to come across all the results of a recount.
-pub enum ResultsToRead {
-    /// These spans do not overlap.
-    During(Vec<Range<i64>>),
-    OfPlayers(Vec<String>),
-}
-
 impl Recount {
     /// Includes the player's standings in the seasons of this time.
     pub fn include(&mut self, update: &mut BoardUpdate, player_id: &str, ended_at_ms: i64) {
@@ -63,22 +56,18 @@ impl Recount {
         self.0.iter().flat_map(of_season).collect()
     }
 
-    /// Small seasons are read by time, so that correcting one day costs nothing for its players' earlier days.
-    pub fn results_to_read(&self, update: &BoardUpdate) -> ResultsToRead {
-        let seasons = &update.state.seasons;
+    pub fn players(&self) -> Vec<String> {
         let players: BTreeSet<&String> = self
             .0
             .values()
             .flat_map(|recount| recount.tallies.keys())
             .collect();
-        let is_small = |(id, recount): (&SeasonId, &SeasonRecount)| {
-            let standings = seasons.by_id.get(id).map_or(0, |state| state.players);
-            standings <= recount.tallies.len() * update.thresholds.players_per_recounted_player
-        };
-        // A ruling on one player may reach many seasons, and must not read the results of everyone in them.
-        if self.0.len() > players.len() || !self.0.iter().all(is_small) {
-            return ResultsToRead::OfPlayers(players.into_iter().cloned().collect());
-        }
+        players.into_iter().cloned().collect()
+    }
+
+    /// Returns spans that have all the results of the recount's seasons, and do not overlap.
+    pub fn spans_ms(&self, update: &BoardUpdate) -> Vec<Range<i64>> {
+        let seasons = &update.state.seasons;
         let mut spans: Vec<_> = self
             .0
             .values()
@@ -92,7 +81,7 @@ impl Recount {
             }
             overlaps
         });
-        ResultsToRead::During(spans)
+        spans
     }
 
     /// Takes results as the ledger has them. Those that the update has changed are added by [`Self::finish`].

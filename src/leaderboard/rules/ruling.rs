@@ -251,7 +251,8 @@ impl Ruling {
         }
     }
 
-    /// Checks the ruling and returns what it asks for. Its results move into the command, since the log leaves them out.
+    /// Checks the ruling and returns what it asks for. What remains is fit for the log: it has no
+    /// results, and an erasure names nobody.
     pub fn take_command(&mut self) -> Result<Command, Fault> {
         if self
             .note
@@ -262,6 +263,9 @@ impl Ruling {
             return Err(Fault::Malformed(format!(
                 "note and name are limited to {MAX_NOTE_BYTES} bytes"
             )));
+        }
+        if let Some(round) = &self.round {
+            check_id("round", round)?;
         }
         // Each field that the action takes is taken out of this copy.
         let results = self.results.take();
@@ -329,6 +333,10 @@ impl Ruling {
                 ));
             }
         };
+        if self.action == Action::Erase {
+            self.player_id = None;
+            self.note = None;
+        }
         rest.check_nothing_is_left().map(|()| command)
     }
 

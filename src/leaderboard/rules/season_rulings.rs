@@ -83,7 +83,7 @@ pub fn reopen(update: &mut BoardUpdate, season: &Season, ids: &[SeasonId]) -> Op
         state.certificate_revision = None;
         state.certification = Certification::UpToDate;
         if state.phase == Phase::Open || state.players > 0 {
-            state.change_pending_certificate(|pending| pending.changed_at = position);
+            state.change_pending_certificate(|pending| pending.changed_in_commit = position);
             if std::mem::replace(&mut state.phase, Phase::Open) == Phase::Archived {
                 update.rebuild_ranking(id);
             }

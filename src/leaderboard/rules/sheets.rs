@@ -196,7 +196,8 @@ impl Replacement {
             ..
         } = row;
         let mut old = stored.clone();
-        // Such a row only makes room for a new one, which is no correction and which a freeze need not keep back.
+        // If this row's time differs, it has only shifted by a few milliseconds to fit a new row into a tie. That is no
+        // correction, and a freeze need not withhold it.
         if is_undated && !has_moved {
             old.outcome.ended_at_ms = given.outcome.ended_at_ms;
         }

@@ -62,7 +62,7 @@ pub fn change_tier(update: &mut BoardUpdate, season: &SeasonId) {
         Some(top) => {
             state.tier = Some(Tier { top, cut });
             if state.sorting == Sorting::Sorted {
-                // Even no changes have the commit refine the histogram and move the cut.
+                // A commit splits buckets and moves the cut of each season that is listed here, even with no changes.
                 update.effects.sort_keys.entry(season.clone()).or_default();
             }
         }

@@ -106,7 +106,7 @@ pub fn set_standing(
     state.players = (state.players + usize::from(new_entry.is_some()))
         .saturating_sub(usize::from(old.is_some()));
     if is_rescored {
-        state.change_pending_certificate(|pending| pending.changed_at = position);
+        state.change_pending_certificate(|pending| pending.changed_in_commit = position);
     }
     if season.end.as_millisecond() <= now_ms {
         state.amended_at_ms = Some(now_ms);
@@ -182,7 +182,7 @@ pub(super) fn change_sort_key(
     let Some(cut) = tier.and_then(|tier| tier.cut.as_mut()) else {
         return true;
     };
-    let is_above = sort_key < &cut.sort_key[..];
+    let is_above = cut.is_below(sort_key);
     if is_above {
         cut.players_above = cut
             .players_above

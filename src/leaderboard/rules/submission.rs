@@ -9,7 +9,9 @@ use serde_json::value::RawValue;
 
 use super::fault::Fault;
 use crate::{
-    board::{MatchResult, Meta, Outcome, ResultId, Rules, storable_text, timestamp, units},
+    board::{
+        MatchResult, Meta, Outcome, ResultId, Rules, storable_meta, storable_text, timestamp, units,
+    },
     frame::usable_name,
 };
 
@@ -217,7 +219,7 @@ impl Submission {
         let result = MatchResult {
             outcome,
             name,
-            meta,
+            meta: storable_meta(meta),
             duration_s,
             server_id,
             received_at_ms: now_ms,

@@ -13,9 +13,10 @@ pub struct Thresholds {
     pub changes_per_commit: usize,
     /// The same for the players that the cut of an exact tier passes when it moves.
     pub moved_by_cut: usize,
-    /// To count some players again, their season's results are read through if it has at most this many players for
-    /// each of them. Otherwise each player's own results are read.
-    pub players_per_recounted_player: usize,
+    /// To count some players again, their seasons are read through if those have at most this many results, or this
+    /// many for each of the players. Otherwise each player's own results are read, which are of all seasons.
+    pub results_read_by_time: usize,
+    pub results_per_recounted_player: usize,
     /// How many commits, and about how many changes, a ranking that is behind takes in one step.
     pub commits_per_step: usize,
     pub changes_per_step: usize,
@@ -38,7 +39,8 @@ impl Default for Thresholds {
             rows_in_memory: 20_000,
             changes_per_commit: 100_000,
             moved_by_cut: 20_000,
-            players_per_recounted_player: 8,
+            results_read_by_time: 1000,
+            results_per_recounted_player: 16,
             commits_per_step: 16,
             changes_per_step: 4000,
             sort_keys_per_step: 4000,
@@ -58,7 +60,8 @@ impl Thresholds {
             rows_in_memory: size,
             changes_per_commit: size,
             moved_by_cut: size,
-            players_per_recounted_player: size,
+            results_read_by_time: size,
+            results_per_recounted_player: size,
             commits_per_step: size,
             changes_per_step: size,
             sort_keys_per_step: size,

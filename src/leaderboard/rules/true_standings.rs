@@ -1,4 +1,4 @@
-//! The standings that players would have if nothing were kept back. Only an admin sees them.
+//! The standings that players would have if nothing were withheld. Only an admin sees them.
 
 use std::collections::HashMap;
 
@@ -16,7 +16,7 @@ struct TrueStanding {
     first_withheld: ResultId,
 }
 
-/// It has only the players with results that are kept back.
+/// It has only the players with results that are withheld.
 #[derive(Default)]
 pub struct TrueStandings(HashMap<String, TrueStanding>);
 
@@ -69,7 +69,7 @@ impl TrueStandings {
         }
     }
 
-    /// Returns each player's true entry, and how many of their results are kept back.
+    /// Returns each player's true entry, and how many of their results are withheld.
     pub fn entries(self, rules: &Rules) -> Vec<(Entry, usize)> {
         let entry = |(player_id, standing): (String, TrueStanding)| {
             (

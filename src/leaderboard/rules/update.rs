@@ -70,7 +70,11 @@ impl BoardUpdate {
             .clone()
             .filter(|&edge_ms| edge_ms <= now_ms)
             .fold(0, i64::max);
+        let next_starts_ms = rules
+            .calendars()
+            .filter_map(|calendar| calendar.next_custom_start_ms(now_ms));
         let ends_ms = edges_ms
+            .chain(next_starts_ms)
             .filter(|&edge_ms| edge_ms > now_ms)
             .fold(i64::MAX, i64::min);
         Self {
@@ -292,6 +296,40 @@ impl BoardUpdate {
             },
             is_logged: !self.starts_afresh,
             state: self.state,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::board::{Calendar, CustomSeason};
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
+        /// An undated result may be given any time of the present, and only the standings of now are loaded for it.
+        #[test]
+        fn the_present_has_the_same_seasons_throughout(
+            gaps_and_lengths in prop::collection::vec((0..4i64, 1..4i64), 1..4),
+            finished_at_ms in prop::option::of(0..20i64),
+            now_ms in 0..20i64,
+        ) {
+            let mut end_ms = 0;
+            let seasons = gaps_and_lengths.iter().map(|(gap, length)| {
+                end_ms += gap + length;
+                CustomSeason { id: format!("s{end_ms}").parse().unwrap(), start: timestamp(end_ms - length), end: timestamp(end_ms) }
+            });
+            let rules = Rules { other_calendars: vec![Calendar::Custom(seasons.collect())], ..Rules::default() };
+            let mut state = BoardState::default();
+            state.seasons.by_id.insert(SeasonId::all(), SeasonState { finished_at_ms, ..SeasonState::empty(Phase::Open) });
+            let mut update = BoardUpdate::new(rules.into(), Thresholds::default(), state, now_ms);
+            prop_assert!(update.present_ms.contains(&now_ms));
+            for time_ms in update.present_ms.start..update.present_ms.end.min(30) {
+                prop_assert_eq!(update.seasons_at(time_ms), update.seasons_at(now_ms));
+            }
         }
     }
 }

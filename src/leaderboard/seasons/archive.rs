@@ -1,57 +1,26 @@
 //! Moves a closed season out of its ranking. Its standings get sort keys in the ledger, by which it is then read.
 
+use super::held::has_held_result;
 use crate::{
-    board::{BoardState, Hold, ResultState, Season},
+    board::{BoardState, Season},
     leaderboard::{
         board::Leaderboard,
         ranking::{catch_up::catch_up_briefly, tiers::take_sorting_step},
-        rules::sorting::step_toward_sorted,
+        rules::{closing::delays_archive, sorting::step_toward_sorted},
         transaction::WriteTransaction,
     },
-    store::{
-        StoreError,
-        ledger::{Transaction, tables::results::QueueScan},
-    },
+    store::{StoreError, ledger::Transaction},
 };
 
-/// Returns true if the season is closed, has been counted again since its last change, and waits for no result.
 async fn is_ready(
     board: &Leaderboard,
     ledger: &mut Transaction,
     state: &BoardState,
     season: &Season,
 ) -> Result<bool, StoreError> {
-    if !is_closed_and_counted(board, state, season)
-        || state.may_withhold(season, &board.rules, board.now_ms())
-    {
-        return Ok(false);
-    }
-    for queue in [ResultState::InReview, ResultState::Withheld] {
-        let mut scan = QueueScan::during(
-            queue,
-            state.seasons.span_ms(season),
-            board.thresholds.rows_per_scan,
-        );
-        while let Some(results) = scan.next(ledger).await? {
-            // Results that came after the close are no reason to wait, or the season's state would tell of them.
-            if results
-                .iter()
-                .any(|stored| !stored.result.holds.contains(&Hold::Late))
-            {
-                return Ok(false);
-            }
-        }
-    }
-    Ok(true)
-}
-
-pub fn is_closed_and_counted(board: &Leaderboard, state: &BoardState, season: &Season) -> bool {
-    let open = state.seasons.if_open(&season.id);
-    board.is_closed(state, season)
-        && open.is_some_and(|open| {
-            open.pending_certificate()
-                .is_none_or(|pending| pending.is_counted())
-        })
+    let at = board.season_at(state, season);
+    Ok(at.may_be_archived()
+        && !has_held_result(ledger, at, board.thresholds.rows_per_scan, delays_archive).await?)
 }
 
 /// Archives the season if it is ready, and returns true if it did. Processes that do this at once share the steps.

@@ -3,22 +3,25 @@
 //! The counting holds no lock. Its outcome is stored only if the season has not changed meanwhile and nobody else was
 //! quicker, so any number of processes make one certificate.
 
-use super::recount::{LiveTop, recount};
+use super::{
+    final_count::{LiveTop, count_from_results},
+    held::has_held_result,
+};
 use crate::{
-    board::{BoardState, PendingCertificate, ResultState, Season, timestamp},
+    board::{BoardState, PendingCertificate, Season, timestamp},
     certificate::Terms,
     leaderboard::{
         board::Leaderboard,
-        rules::certification::{self, Counted, Earlier},
+        rules::{
+            certification::{self, CountedSeason, Earlier},
+            closing::FinalCount,
+        },
         transaction::WriteTransaction,
     },
     metrics::METRICS,
     store::{
         StoreError,
-        ledger::{
-            Transaction,
-            tables::{certificates, results::QueueScan, seasons},
-        },
+        ledger::tables::{certificates, seasons},
     },
 };
 
@@ -30,7 +33,7 @@ pub async fn certify_seasons(board: &Leaderboard, state: &BoardState) -> Result<
         if let Some(pending) = season_state.pending_certificate()
             && counted < board.thresholds.seasons_per_turn
             && let Some(season) = board.rules.find_season(id)
-            && needs_counting(board, state, &season, pending).await?
+            && needs_counting(board, state, &season).await?
         {
             certify(board, state, &season, pending).await?;
             counted += 1;
@@ -43,49 +46,15 @@ async fn needs_counting(
     board: &Leaderboard,
     state: &BoardState,
     season: &Season,
-    pending: PendingCertificate,
 ) -> Result<bool, StoreError> {
-    if !board.is_closed(state, season) || state.may_withhold(season, &board.rules, board.now_ms()) {
-        return Ok(false);
-    }
-    if !pending.is_counted() {
-        return Ok(true);
-    }
-    if board.certificate_key.is_none() {
-        return Ok(certification::is_to_stay_unsigned(
-            state, &season.id, pending,
-        ));
-    }
-    Ok(is_archived_and_settled(board, state, season, pending)
-        && !has_held_results(&mut board.snapshot().await?.0, state, season).await?)
-}
-
-fn is_archived_and_settled(
-    board: &Leaderboard,
-    state: &BoardState,
-    season: &Season,
-    pending: PendingCertificate,
-) -> bool {
-    board.is_archived(state, season)
-        && certification::has_settled(state, &board.rules, season, pending, board.now_ms())
-}
-
-/// Unlike an archive, a signature also waits for results that came late.
-async fn has_held_results(
-    ledger: &mut Transaction,
-    state: &BoardState,
-    season: &Season,
-) -> Result<bool, StoreError> {
-    for queue in [ResultState::InReview, ResultState::Withheld] {
-        if QueueScan::during(queue, state.seasons.span_ms(season), 1)
-            .next(ledger)
-            .await?
-            .is_some()
-        {
-            return Ok(true);
+    let at = board.season_at(state, season);
+    Ok(match at.final_count(board.certificate_key.is_some()) {
+        FinalCount::NotNeeded => false,
+        FinalCount::Needed => true,
+        FinalCount::NeededUnlessHeld => {
+            !has_held_result(&mut board.snapshot().await?.0, at, 1, |_| true).await?
         }
-    }
-    Ok(false)
+    })
 }
 
 async fn certify(
@@ -100,11 +69,11 @@ async fn certify(
         season.start,
         timestamp(state.seasons.span_ms(season).end),
     );
-    let entries = recount(board, &terms).await?;
+    let entries = count_from_results(board, &terms).await?;
     let differences = live.differences(&entries);
     let difference_count = differences.len();
     let ledger_position = state.last_commit.position;
-    let counted = Counted {
+    let counted = CountedSeason {
         board: board.id.clone(),
         season: season.id.clone(),
         terms,
@@ -116,23 +85,24 @@ async fn certify(
     let mut transaction = WriteTransaction::begin(board).await?;
     let WriteTransaction { ledger, update, .. } = &mut transaction;
     let state = &update.state;
+    let at = board.season_at(state, season);
     let is_unchanged = state
         .seasons
         .by_id
         .get(&season.id)
         .is_some_and(|now| now.pending_certificate() == Some(pending));
-    if !is_unchanged || state.may_withhold(season, &board.rules, update.now_ms) {
+    if !is_unchanged || !at.is_closed_and_shown() {
         return Ok(());
     }
     let earlier = Earlier {
         current: certificates::current(ledger, &season.id).await?,
         last_signed: certificates::last_signed(ledger, &season.id).await?,
     };
-    let is_due = is_archived_and_settled(board, state, season, pending)
-        && !has_held_results(ledger, state, season).await?;
+    let is_due = at.may_be_signed() && !has_held_result(ledger, at, 1, |_| true).await?;
     let key = board.certificate_key.as_deref();
+    let stays_unsigned = key.is_none() && at.is_to_stay_unsigned();
     let certificate = certification::certificate(counted, earlier, key, is_due, update.now_ms);
-    certification::note_certified(update, &certificate, pending, key.is_some());
+    certification::note_certified(update, &certificate, pending, stays_unsigned);
     certificates::save(ledger, &certificate);
     transaction.commit().await?;
 

@@ -2,16 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{
-    archive::{archive, is_closed_and_counted},
-    certify::certify_seasons,
-};
+use super::{archive::archive, certify::certify_seasons};
 use crate::{
     board::BoardState,
     leaderboard::{
-        board::Leaderboard,
-        ranking::tiers::step_toward_settings,
-        rules::{certification::settles_at_ms, clock::ClockWatch},
+        board::Leaderboard, ranking::tiers::step_toward_settings, rules::clock::ClockWatch,
     },
     store::StoreError,
 };
@@ -31,23 +26,17 @@ pub async fn close_seasons_if_sure(
 ) -> Result<(), StoreError> {
     let state = board.state().await?;
     watch.observe(Instant::now(), board.now_ms());
-    // A result that ended after a deadline shows that its sender's clock has passed it too. Whoever imports old seasons
-    // is waiting to see them final.
-    let confirmed_ms = state.newest_result_ms.max(state.imported_at_ms);
-    let is_doubtful =
-        |deadline_ms: i64| watch.doubts(deadline_ms) && confirmed_ms < Some(deadline_ms);
-    for (id, season_state) in &state.seasons.by_id {
-        let Some(season) = board.rules.find_season(id) else {
-            continue;
-        };
-        let closes_by_the_clock =
-            state.seasons.if_open(id).is_some() && season_state.finished_at_ms.is_none();
-        if closes_by_the_clock && is_doubtful(state.seasons.closes_at_ms(&season, &board.rules))
-            || season_state.pending_certificate().is_some()
-                && is_doubtful(settles_at_ms(&state, &board.rules, &season))
-        {
-            return Ok(());
-        }
+    let mut seasons = state
+        .seasons
+        .by_id
+        .keys()
+        .filter_map(|id| board.rules.find_season(id));
+    if seasons.any(|season| {
+        board
+            .season_at(&state, &season)
+            .is_due_by_a_doubtful_clock(watch)
+    }) {
+        return Ok(());
     }
     close_seasons_from(board, state).await
 }
@@ -59,13 +48,12 @@ async fn close_seasons_from(board: &Leaderboard, mut state: BoardState) -> Resul
     {
         state = after;
     }
-    // The count comes before the archive, so that it is compared with the ranking that viewers saw.
     if certify_seasons(board, &state).await? {
         state = board.state().await?;
     }
     let mut has_archived = false;
     for season in board.open_seasons(&state) {
-        if is_closed_and_counted(board, &state, &season) {
+        if board.season_at(&state, &season).may_be_archived() {
             has_archived |= archive(board, &season).await?;
         }
     }

@@ -3,6 +3,7 @@
 mod archive;
 pub(super) mod certify;
 pub(super) mod close;
-mod recount;
+mod final_count;
+mod held;
 
 pub use close::close_seasons;

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{
     sql::{Access, Connection, Database, Query, Statement},
@@ -14,12 +15,21 @@ use crate::{
     store::StoreError,
 };
 
+/// How many dry runs and final counts may read at once. Each ties up a connection for as long as it takes.
+const LONG_READS: usize = 2;
+
 #[derive(Clone)]
-pub struct Ledger(Arc<dyn Database>);
+pub struct Ledger {
+    database: Arc<dyn Database>,
+    long_reads: Arc<Semaphore>,
+}
 
 impl Ledger {
     pub(super) fn new(database: impl Database + 'static) -> Self {
-        Self(Arc::new(database))
+        Self {
+            database: Arc::new(database),
+            long_reads: Arc::new(Semaphore::new(LONG_READS)),
+        }
     }
 
     /// This is for a gateway that was given no ledger. It refuses everything.
@@ -29,16 +39,16 @@ impl Ledger {
 
     /// Returns the time by the ledger's own clock, which is the same for every process that uses it.
     pub fn now_ms(&self) -> i64 {
-        self.0.now_ms()
+        self.database.now_ms()
     }
 
     /// Returns how long a writer should wait for its turn before it gives up.
     pub fn longest_write_wait(&self) -> Duration {
-        self.0.longest_write_wait()
+        self.database.longest_write_wait()
     }
 
     pub(super) async fn begin(&self, access: Access<'_>) -> Result<Transaction, StoreError> {
-        Ok(Transaction::new(self.0.connect(access).await?))
+        Ok(Transaction::new(self.database.connect(access).await?))
     }
 
     /// Returns a random number that tells this ledger from all others.
@@ -63,7 +73,15 @@ impl Ledger {
         self.begin(Access::Snapshot).await
     }
 
-    /// Begins such a transaction on one board.
+    /// Whoever may read for seconds waits here first, and keeps the turn until the reading ends.
+    pub async fn long_read_turn(&self) -> SemaphorePermit<'_> {
+        self.long_reads
+            .acquire()
+            .await
+            .expect("the semaphore is never closed")
+    }
+
+    /// Begins a transaction like that of [`Self::read_all_boards`], on one board.
     pub async fn read(&self, board: &BoardId) -> Result<(Transaction, BoardState), StoreError> {
         let mut transaction = self.read_all_boards().await?;
         let state = boards::switch_to(&mut transaction, board).await?;

@@ -11,7 +11,7 @@ mod transaction;
 mod values;
 
 pub use handle::Ledger;
-pub use postgres::{PostgresUrl, connect_postgres, open_postgres};
-pub use sqlite::{open_sqlite, open_sqlite_in_memory};
+pub use postgres::{PostgresUrl, connect_postgres, copy_postgres_if_outdated, open_postgres};
+pub use sqlite::{copy_sqlite_if_outdated, open_sqlite, open_sqlite_in_memory};
 pub use transaction::Transaction;
 pub use values::damaged;

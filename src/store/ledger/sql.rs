@@ -125,7 +125,17 @@ pub trait Database: Send + Sync {
     async fn connect(&self, access: Access<'_>) -> Result<Box<dyn Connection>, StoreError>;
 }
 
-pub type RowStream = flume::Receiver<Result<Rows, StoreError>>;
+/// A long answer in parts. The sender ends it with an empty part, so that one that was cut short is an error.
+pub struct RowStream(pub flume::Receiver<Result<Rows, StoreError>>);
+
+impl RowStream {
+    pub async fn next(&mut self) -> Result<Option<Rows>, StoreError> {
+        let interrupted =
+            |_| StoreError::Unreachable("the reading of the ledger was interrupted".into());
+        let rows = self.0.recv_async().await.map_err(interrupted)??;
+        Ok((!rows.is_empty()).then_some(rows))
+    }
+}
 
 /// A connection with its transaction, which sees its own writes. Dropping it undoes them.
 #[async_trait]
@@ -136,6 +146,6 @@ pub trait Connection: Send {
     /// The transaction is durable once this returns. After an error it may or may not have happened.
     async fn commit(self: Box<Self>, last: Vec<Statement>) -> Result<(), StoreError>;
 
-    /// Delivers a long answer in parts of this many rows, and then an empty part.
+    /// Delivers a long answer in parts of this many rows.
     fn stream(self: Box<Self>, query: Query, rows_per_part: usize) -> RowStream;
 }

@@ -30,7 +30,8 @@ use crate::{
     },
 };
 
-/// A result may end this far in the future. An older time of an undated result can no longer delay a new one.
+/// A new undated result is dated after its player's last one. That matters only if the last one's time is about now or
+/// later, so times that are this much before the board's newest result are not copied.
 const RECENT_MS: i64 = 61_000;
 
 struct Conversion<'a> {
@@ -206,8 +207,8 @@ impl Conversion<'_> {
         }
         for (id, old) in head.uncertified {
             self.season(id).certification = Certification::Pending(PendingCertificate {
-                changed_at: old.changed_at,
-                counted_at: old.counted_at,
+                changed_in_commit: old.changed_at,
+                counted_up_to_commit: old.counted_at,
                 is_settled: old.is_settled,
                 has_signer: old.has_signer,
             });

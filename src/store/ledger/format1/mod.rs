@@ -1,11 +1,13 @@
 //! Converts a ledger of format 1, which was one table of encoded keys and values. Nothing else reads that format.
 
 mod board;
+mod copy;
 mod journal;
 mod keys;
 mod progress;
 mod records;
 
+pub use copy::copy_to_sqlite;
 pub use keys::OldTables;
 
 use self::{

@@ -6,7 +6,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
     board::{
-        CommitId, CountingRules, Hold, MatchResult, Meta, Outcome, SeasonId, Tally, storable_text,
+        CommitId, CountingRules, Hold, MatchResult, Meta, Outcome, SeasonId, Tally, storable_meta,
+        storable_text,
     },
     store::{StoreError, ledger::values::damaged},
 };
@@ -143,7 +144,7 @@ impl From<OldResult> for MatchResult {
         Self {
             outcome: old.outcome.into(),
             name: old.name.map(storable_text),
-            meta: old.meta,
+            meta: storable_meta(old.meta),
             duration_s: old.duration_s,
             server_id: old.server_id,
             key_id: old.key_id,
@@ -167,7 +168,9 @@ impl From<OldStanding> for Tally {
             name: old
                 .name
                 .map(|(given_at_ms, name)| (given_at_ms, storable_text(name))),
-            meta: old.meta,
+            meta: old
+                .meta
+                .map(|(given_at_ms, meta)| (given_at_ms, storable_meta(meta))),
         }
     }
 }

@@ -45,8 +45,8 @@ CREATE TABLE grandstand_ledger_seasons (
     cut_sort_key bytea,
     players_above_cut bigint,
     certification text NOT NULL, -- up_to_date, pending or unsigned
-    changed_at bigint NOT NULL,
-    counted_at bigint,
+    changed_in_commit bigint NOT NULL,
+    counted_up_to_commit bigint,
     is_settled boolean NOT NULL,
     has_signer boolean NOT NULL,
     certificate_revision bigint,

@@ -11,7 +11,7 @@ mod session;
 mod statements;
 mod url;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::ensure;
 use async_trait::async_trait;
@@ -25,7 +25,7 @@ use self::{
     url::CONNECT_WAIT,
 };
 use super::{
-    format1::OldTables,
+    format1::{self, OldTables},
     handle::Ledger,
     migrations::Migrations,
     sql::{Access, Connection, Database, Query, Statement},
@@ -36,7 +36,9 @@ use crate::{board::BoardId, store::StoreError};
 
 const MIGRATIONS: Migrations = Migrations(&[include_str!("0002_tables.sql")]);
 const CONNECTIONS: usize = 8;
-/// How many of those may wait for a board's lock at once, so that locked boards leave connections for the others.
+/// How many of those may read snapshots at once, so that viewers and admins leave connections for results.
+const READING_CONNECTIONS: usize = 4;
+/// How many may wait for a board's lock at once, so that locked boards leave connections for the others.
 const WAITING_CONNECTIONS: usize = 3;
 /// A writer that may not wait on a connection tries the lock this often.
 const RETRY_LOCK_EVERY: Duration = Duration::from_millis(50);
@@ -48,11 +50,12 @@ const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
     SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
 const BEGIN_READING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 /// A table that has just grown still looks small to the planner, which would read or sort all of it.
-const USE_THE_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+const PLANNER_SETTINGS: &str = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
     SET LOCAL enable_sort = off; SET LOCAL jit = off";
 
 struct Postgres {
     pool: Pool,
+    snapshots: Arc<Semaphore>,
     lock_waits: Semaphore,
     canceller: Arc<Canceller>,
     clock: ServerClock,
@@ -83,6 +86,7 @@ pub fn connect_postgres(url: &PostgresUrl) -> anyhow::Result<Ledger> {
     });
     Ok(Ledger::new(Postgres {
         pool,
+        snapshots: Arc::new(Semaphore::new(READING_CONNECTIONS)),
         lock_waits: Semaphore::new(WAITING_CONNECTIONS),
         canceller,
         clock: ServerClock::default(),
@@ -103,24 +107,33 @@ pub async fn open_postgres(url: &PostgresUrl) -> anyhow::Result<Ledger> {
         "the database has the encoding {encoding}, which cannot hold every name; create one with ENCODING 'UTF8', \
          and move any tables into it with pg_dump"
     );
-    let has_tables = one_value(
-        &mut transaction,
-        "SELECT to_regclass('grandstand_version') IS NOT NULL",
-    )
-    .await?;
-    let version = if has_tables {
-        one_value(
-            &mut transaction,
-            "SELECT max(version) FROM grandstand_version",
-        )
-        .await?
-    } else {
-        0
-    };
+    let version = version(&mut transaction).await?;
     MIGRATIONS
         .run(transaction, version, OldTables::Postgres)
         .await?;
     Ok(ledger)
+}
+
+/// If the ledger is of format 1, this copies it to a new SQLite file and returns true. The ledger stays as it is.
+pub async fn copy_postgres_if_outdated(url: &PostgresUrl, copy: &Path) -> anyhow::Result<bool> {
+    let mut transaction = connect_postgres(url)?.read_all_boards().await?;
+    let is_outdated = version(&mut transaction).await? == 1;
+    if is_outdated {
+        format1::copy_to_sqlite(transaction, copy).await?;
+    }
+    Ok(is_outdated)
+}
+
+async fn version(transaction: &mut Transaction) -> Result<i64, StoreError> {
+    if !one_value(
+        transaction,
+        "SELECT to_regclass('grandstand_version') IS NOT NULL",
+    )
+    .await?
+    {
+        return Ok(0);
+    }
+    one_value(transaction, "SELECT max(version) FROM grandstand_version").await
 }
 
 async fn one_value<T: FromValue>(
@@ -143,7 +156,7 @@ impl Postgres {
         session.is_in_transaction = true;
         self.clock.set(
             session
-                .read_clock_after(&format!("{commands}; {USE_THE_INDEX}"))
+                .read_clock_after(&format!("{commands}; {PLANNER_SETTINGS}"))
                 .await?,
         );
         Ok(session)
@@ -196,7 +209,12 @@ impl Database for Postgres {
                 }
                 session
             }
-            Access::Snapshot => self.begin(BEGIN_READING).await?,
+            Access::Snapshot => {
+                let turn = self.snapshots.clone().acquire_owned().await.ok();
+                let mut session = self.begin(BEGIN_READING).await?;
+                session.turn = turn;
+                session
+            }
             Access::Write(board) => self.begin_writing(board).await?,
             Access::Migrate => {
                 self.begin(&format!(

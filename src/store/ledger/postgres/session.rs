@@ -12,7 +12,7 @@ use std::{
 use async_trait::async_trait;
 use deadpool_postgres::{Object, Pool};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all};
-use tokio::time::timeout;
+use tokio::{sync::OwnedSemaphorePermit, time::timeout};
 use tokio_postgres::SimpleQueryMessage;
 
 use super::{cancel::Canceller, errors::failure, statements};
@@ -35,6 +35,8 @@ pub struct Session {
     /// If so, the connection goes back to the pool only after a rollback.
     may_be_busy: bool,
     pub is_in_transaction: bool,
+    /// A turn that ends with the session.
+    pub turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Session {
@@ -46,6 +48,7 @@ impl Session {
             has_failed: false.into(),
             may_be_busy: true,
             is_in_transaction: false,
+            turn: None,
         })
     }
 
@@ -134,7 +137,7 @@ impl Connection for Session {
                 sender.send_async(Err(error)).await.ok();
             }
         });
-        parts
+        RowStream(parts)
     }
 }
 

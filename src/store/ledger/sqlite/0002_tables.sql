@@ -40,8 +40,8 @@ CREATE TABLE grandstand_ledger_seasons (
     cut_sort_key BLOB,
     players_above_cut INTEGER,
     certification TEXT NOT NULL, -- up_to_date, pending or unsigned
-    changed_at INTEGER NOT NULL,
-    counted_at INTEGER,
+    changed_in_commit INTEGER NOT NULL,
+    counted_up_to_commit INTEGER,
     is_settled INTEGER NOT NULL,
     has_signer INTEGER NOT NULL,
     certificate_revision INTEGER,

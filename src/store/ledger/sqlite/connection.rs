@@ -91,6 +91,6 @@ impl Connection for SqliteConnection {
                 failures.send_async(Err(error)).await.ok();
             }
         });
-        parts
+        RowStream(parts)
     }
 }

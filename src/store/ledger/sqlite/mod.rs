@@ -86,6 +86,18 @@ pub async fn open_sqlite(path: &Path) -> Result<Ledger, StoreError> {
     .await
 }
 
+/// If the ledger needs a migration, this copies it to a new file and returns true. The ledger stays as it is.
+pub fn copy_sqlite_if_outdated(path: &Path, copy: &Path) -> Result<bool, StoreError> {
+    file::create_or_check(path, MIGRATIONS.0)?;
+    let connection = rusqlite::Connection::open(path)?;
+    let version = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let is_outdated = !MIGRATIONS.after(version)?.is_empty();
+    if is_outdated {
+        connection.execute("VACUUM INTO ?", [copy.to_string_lossy()])?;
+    }
+    Ok(is_outdated)
+}
+
 /// All transactions take turns on its one connection, so a task must end one before it begins another.
 pub async fn open_sqlite_in_memory() -> Result<Ledger, StoreError> {
     let only = Pool::new(1, rusqlite::Connection::open_in_memory);

@@ -197,6 +197,30 @@ pub async fn due_for_release(
         .read_all(read)
 }
 
+/// Returns true if the spans have at most this many results that are not void. It stops counting past that.
+pub async fn are_at_most(
+    transaction: &mut Transaction,
+    spans_ms: &[Range<i64>],
+    mut most: usize,
+) -> Result<bool, StoreError> {
+    let sql = "SELECT count(*) FROM (
+                   SELECT 1 FROM grandstand_ledger_results
+                   WHERE board_id = $1 AND state <> 'void' AND ended_at_ms >= $2 AND ended_at_ms < $3
+                   ORDER BY ended_at_ms LIMIT $4
+               ) AS found";
+    for span_ms in spans_ms {
+        let count = transaction
+            .select(sql, values![span_ms.start, span_ms.end, most + 1])
+            .await?
+            .take()?;
+        match most.checked_sub(count) {
+            Some(left) => most = left,
+            None => return Ok(false),
+        }
+    }
+    Ok(true)
+}
+
 /// Reads all results of some players, a part at a time.
 pub struct PlayerScan {
     unread: Vec<String>,
@@ -366,27 +390,24 @@ impl CountedOutcomes {
     }
 
     pub async fn next(&mut self) -> Result<Option<Vec<(ResultId, Outcome)>>, StoreError> {
-        let interrupted =
-            |_| StoreError::Unreachable("the reading of the ledger was interrupted".into());
-        let outcomes = self
-            .0
-            .recv_async()
-            .await
-            .map_err(interrupted)??
-            .read_all(|row| {
-                let id = ResultId {
-                    player_id: row.take()?,
-                    match_id: row.take()?,
-                };
-                Ok((
-                    id,
-                    Outcome {
-                        score: row.take()?,
-                        subscores: row.take_json()?,
-                        ended_at_ms: row.take()?,
-                    },
-                ))
-            })?;
-        Ok((!outcomes.is_empty()).then_some(outcomes))
+        let read = |row: &mut Rows| {
+            let id = ResultId {
+                player_id: row.take()?,
+                match_id: row.take()?,
+            };
+            Ok((
+                id,
+                Outcome {
+                    score: row.take()?,
+                    subscores: row.take_json()?,
+                    ended_at_ms: row.take()?,
+                },
+            ))
+        };
+        self.0
+            .next()
+            .await?
+            .map(|rows| rows.read_all(read))
+            .transpose()
     }
 }

@@ -32,8 +32,8 @@ pub(super) static SEASONS: Table = Table {
         ("cut_sort_key", Bytes),
         ("players_above_cut", Integer),
         ("certification", Text),
-        ("changed_at", Integer),
-        ("counted_at", Integer),
+        ("changed_in_commit", Integer),
+        ("counted_up_to_commit", Integer),
         ("is_settled", Boolean),
         ("has_signer", Boolean),
         ("certificate_revision", Integer),
@@ -72,8 +72,8 @@ fn to_row((id, state): (&SeasonId, &SeasonState)) -> [Value; 18] {
         state.cut().map(|cut| &cut.sort_key[..]),
         state.cut().map(|cut| cut.players_above),
         certification,
-        pending.changed_at,
-        pending.counted_at,
+        pending.changed_in_commit,
+        pending.counted_up_to_commit,
         pending.is_settled,
         pending.has_signer,
         state.certificate_revision,
@@ -114,8 +114,8 @@ fn read_state(row: &mut Rows) -> Result<SeasonState, StoreError> {
         certification: {
             let word: String = row.take()?;
             let pending = PendingCertificate {
-                changed_at: row.take()?,
-                counted_at: row.take()?,
+                changed_in_commit: row.take()?,
+                counted_up_to_commit: row.take()?,
                 is_settled: row.take()?,
                 has_signer: row.take()?,
             };

@@ -91,8 +91,10 @@ pub async fn of_players(
     season: &SeasonId,
     players: &[impl AsRef<str>],
 ) -> Result<Vec<(StandingId, Tally)>, StoreError> {
+    // Viewers may ask for any text. No stored id has a zero byte, and PostgreSQL would refuse the whole query for one.
     let keys = players
         .iter()
+        .filter(|player_id| !player_id.as_ref().contains('\0'))
         .map(|player_id| values![season, player_id.as_ref()]);
     let statement = transaction.bulk(&STANDINGS, BulkOperation::Find, keys);
     transaction.run(statement).await?.read_all(read)

@@ -54,8 +54,12 @@ impl LiveTop {
 }
 
 /// Returns the best players under these terms. Each player's results come together, so only one sum is open at a time.
-pub async fn recount(board: &Leaderboard, terms: &Terms) -> Result<Vec<Line>, StoreError> {
+pub async fn count_from_results(
+    board: &Leaderboard,
+    terms: &Terms,
+) -> Result<Vec<Line>, StoreError> {
     let rules = &board.rules;
+    let _turn = board.ledger.long_read_turn().await;
     let (ledger, _) = board.snapshot().await?;
     let span_ms = terms.start.as_millisecond()..terms.cutoff.as_millisecond();
     let mut outcomes = CountedOutcomes::new(ledger, span_ms, board.thresholds.rows_per_scan);
