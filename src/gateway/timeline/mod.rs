@@ -107,7 +107,7 @@ impl Timeline {
         self.redact(&head.redactions.new);
         let board = match self.points.back() {
             // The log was rolled back. Viewers keep the newer board until a publisher has looked at the ranking again.
-            Some(last) if head.tick.now_ms < last.head.tick.now_ms => last.board.clone(),
+            Some(last) if head.position.ms < last.head.position.ms => last.board.clone(),
             _ => PastBoard::new(head.snapshot.clone()),
         };
         self.points.push_back(Point { board, head, since });
@@ -300,6 +300,16 @@ mod tests {
             (sampled(7000), sampled(500), sampled(900_000)),
             (vec![1, 4, 7], vec![], vec![200])
         );
+    }
+
+    #[test]
+    fn a_clock_that_went_back_is_not_taken_for_a_log_that_did() {
+        let mut timeline = Timeline::default();
+        timeline.push(head(55_000, "a1"), 0);
+        let mut after_the_step = head(56_000, "a2");
+        after_the_step.tick.now_ms = 35_000;
+        timeline.push(after_the_step, 100);
+        assert_eq!(seen(&timeline, 100).0, 56_000);
     }
 
     #[test]
