@@ -48,7 +48,7 @@ export function wireAir(chosen) {
   find("#reopen").onclick = guarded(() => {
     const { season } = chosen().overview;
     const body = [
-      "It takes results again, and counts those that came while it was closed. Standings that were signed stay available, and the next ones replace them.",
+      "It takes results again, and counts those that were stored while it was closed. Standings that were signed stay available, and the next ones replace them.",
     ];
     return chosen().ruleIfSure(
       { action: "reopen", season },

@@ -42,10 +42,10 @@ impl SqliteConnection {
         &mut self,
         work: impl FnOnce(&rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let mut lease = self.lease.take().ok_or_else(interrupted)?;
+        let lease = self.lease.take().ok_or_else(interrupted)?;
         let begin = self.begin.take();
         let outcome = spawn_blocking(move || {
-            let connection = lease.connection()?;
+            let connection = lease.connection();
             if let Some(begin) = begin {
                 statements::run_command(connection, begin)?;
             }

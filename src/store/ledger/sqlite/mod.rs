@@ -26,7 +26,7 @@ use super::{
 use crate::store::StoreError;
 
 const MIGRATIONS: Migrations = Migrations(&[include_str!("0002_tables.sql")]);
-const READERS: usize = 16;
+const READERS: usize = 5;
 /// How long to wait for another process, such as an import, that is writing.
 const BUSY_WAIT: Duration = Duration::from_secs(5);
 /// A checkpoint waits this long for readers while writers wait for it.
@@ -39,10 +39,14 @@ struct Sqlite {
     checkpointer: Mutex<Option<Arc<Pool>>>,
 }
 
-fn pool(path: &Path, size: usize, busy_wait: Duration, settings: &'static str) -> Arc<Pool> {
-    let path = path.to_owned();
-    Pool::new(size, move || {
-        let connection = rusqlite::Connection::open(&path)?;
+fn pool(
+    path: &Path,
+    size: usize,
+    busy_wait: Duration,
+    settings: &str,
+) -> rusqlite::Result<Arc<Pool>> {
+    let connect = |_| {
+        let connection = rusqlite::Connection::open(path)?;
         connection.busy_timeout(busy_wait)?;
         connection.set_prepared_statement_cache_capacity(64);
         // `fullfsync` is for macOS, whose plain fsync leaves data in the drive's cache.
@@ -52,7 +56,11 @@ fn pool(path: &Path, size: usize, busy_wait: Duration, settings: &'static str) -
         )?;
         connection.execute_batch(settings)?;
         Ok(connection)
-    })
+    };
+    (0..size)
+        .map(connect)
+        .collect::<Result<_, _>>()
+        .map(Pool::new)
 }
 
 /// A large sort needs a temporary file, and in a container the ledger's folder may be the only one that can be written.
@@ -79,9 +87,9 @@ pub async fn open_sqlite(path: &Path) -> Result<Ledger, StoreError> {
             1,
             BUSY_WAIT,
             "PRAGMA cache_size = -32768; PRAGMA mmap_size = 1099511627776",
-        ),
-        readers: pool(path, READERS, BUSY_WAIT, "PRAGMA query_only = ON"),
-        checkpointer: Mutex::new(Some(pool(path, 1, CHECKPOINT_BUSY_WAIT, ""))),
+        )?,
+        readers: pool(path, READERS, BUSY_WAIT, "PRAGMA query_only = ON")?,
+        checkpointer: Mutex::new(Some(pool(path, 1, CHECKPOINT_BUSY_WAIT, "")?)),
     })
     .await
 }
@@ -100,7 +108,7 @@ pub fn copy_sqlite_if_outdated(path: &Path, copy: &Path) -> Result<bool, StoreEr
 
 /// All transactions take turns on its one connection, so a task must end one before it begins another.
 pub async fn open_sqlite_in_memory() -> Result<Ledger, StoreError> {
-    let only = Pool::new(1, rusqlite::Connection::open_in_memory);
+    let only = Pool::new(vec![rusqlite::Connection::open_in_memory()?]);
     migrated(Sqlite {
         writer: only.clone(),
         readers: only,

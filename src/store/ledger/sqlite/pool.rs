@@ -6,24 +6,19 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-type Connect = Box<dyn Fn() -> rusqlite::Result<Connection> + Send + Sync>;
+use super::statements::run_command;
 
+/// All its connections are open from the start, since a crowd may later leave no file descriptor to open one with.
 pub struct Pool {
     turns: Arc<Semaphore>,
     idle: Mutex<Vec<Connection>>,
-    connect: Connect,
 }
 
 impl Pool {
-    /// Each connection is opened when it is first needed.
-    pub fn new(
-        size: usize,
-        connect: impl Fn() -> rusqlite::Result<Connection> + Send + Sync + 'static,
-    ) -> Arc<Self> {
+    pub fn new(connections: Vec<Connection>) -> Arc<Self> {
         Arc::new(Self {
-            turns: Arc::new(Semaphore::new(size)),
-            idle: Mutex::default(),
-            connect: Box::new(connect),
+            turns: Arc::new(Semaphore::new(connections.len())),
+            idle: Mutex::new(connections),
         })
     }
 
@@ -50,27 +45,19 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// This may block, since it may have to open the file.
-    pub fn connection(&mut self) -> rusqlite::Result<&Connection> {
-        let connection = match self.connection.take() {
-            Some(connection) => connection,
-            None => (self.pool.connect)()?,
-        };
-        Ok(self.connection.insert(connection))
+    pub fn connection(&self) -> &Connection {
+        self.connection
+            .as_ref()
+            .expect("each turn has a connection")
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        // A connection that cannot roll back is closed, which also ends its transaction.
-        if let Some(connection) = self.connection.take()
-            && (connection.is_autocommit()
-                || connection
-                    .prepare_cached("ROLLBACK")
-                    .and_then(|mut statement| statement.execute([]))
-                    .is_ok())
-        {
-            self.pool.idle.lock().push(connection);
+        // If this fails, so does the next lease's BEGIN, and the end of that lease tries again.
+        if !self.connection().is_autocommit() {
+            run_command(self.connection(), "ROLLBACK").ok();
         }
+        self.pool.idle.lock().extend(self.connection.take());
     }
 }
