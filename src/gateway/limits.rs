@@ -12,6 +12,8 @@ use crate::token::Role;
 /// At least this many file descriptors are kept back from viewers: a quarter for token holders, half for requests, and
 /// a quarter for the stores.
 const SPARE_DESCRIPTORS: usize = 512;
+/// Under a very low limit a quarter would not cover the ledger's connections and the runtime's own descriptors.
+const LEAST_FOR_STORES: usize = 48;
 const CONNECTS_PER_CORE: NonZeroU32 = NonZeroU32::new(10_000).unwrap();
 /// These ranges are exempt from the limits per address by default. Otherwise a proxy that nobody listed as trusted
 /// would make a whole audience one address.
@@ -75,7 +77,7 @@ impl Limits {
         Self {
             viewers: descriptors - spare,
             streams: descriptors - spare + spare / 4,
-            sockets: descriptors - spare / 4,
+            sockets: descriptors - (spare / 4).max(LEAST_FOR_STORES.min(spare / 2)),
             custom_views: 2000,
             connect_rate: CONNECTS_PER_CORE.saturating_mul(rate(cores)),
             read_budget: rate(2000),
