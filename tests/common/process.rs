@@ -85,6 +85,20 @@ impl Process {
                 .unwrap()
                 .success()
         );
+        // A process stops only once one of its threads has run to take the signal, and the others go on until then.
+        while name == "STOP" && self.has_running_thread() {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    }
+
+    fn has_running_thread(&self) -> bool {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.id()));
+        threads.into_iter().flatten().flatten().any(|thread| {
+            let status = std::fs::read_to_string(thread.path().join("status")).unwrap_or_default();
+            ["R", "S", "D"]
+                .iter()
+                .any(|state| status.contains(&format!("State:\t{state}")))
+        })
     }
 
     pub fn exit_status(&mut self) -> std::process::ExitStatus {
