@@ -48,6 +48,17 @@ impl Score {
         self.0.is_finite().then_some(self.0)
     }
 
+    /// Returns a whole number that sorts as a finite score does, for scores whose decimals are not known. Both
+    /// infinities give the lowest, since the caller puts those in their places.
+    pub fn as_ordered_integer(self) -> i64 {
+        let Some(score) = self.finite() else {
+            return i64::MIN;
+        };
+        // The bits of a double that is not negative rise with its value.
+        let magnitude = score.abs().to_bits().cast_signed();
+        if score < 0.0 { -magnitude } else { magnitude }
+    }
+
     /// Returns how far apart two scores are, without the rounding error of binary subtraction, or `None` if either is
     /// infinite.
     pub fn distance(self, other: Self) -> Option<Self> {
@@ -181,6 +192,28 @@ mod tests {
         fn any_score_survives_json(bits: u64) {
             let score = Score::new(f64::from_bits(bits));
             prop_assert_eq!(serde_json::from_str::<Score>(&json(score)).unwrap(), score);
+        }
+    }
+
+    #[test]
+    fn ordered_integers_compare_as_their_scores_do() {
+        let scores = [
+            f64::MIN,
+            -1.5,
+            -0.1,
+            -0.0,
+            0.0,
+            5e-324,
+            0.1,
+            0.3,
+            0.1 + 0.2,
+            f64::MAX,
+        ];
+        for a in scores {
+            for b in scores {
+                let [x, y] = [a, b].map(|score| Score::new(score).as_ordered_integer());
+                assert_eq!(Some(x.cmp(&y)), a.partial_cmp(&b), "{a} and {b}");
+            }
         }
     }
 }

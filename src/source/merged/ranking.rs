@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use super::history::{History, REGION, RegionList};
 use crate::{
-    board::{Calendar, Order, Rules, Season},
+    board::{Calendar, Rules, Season, SortKey},
     frame::{FullFrame, Head, Redactions, Row, Rows, State, TOP, Version, WHOLE_EVERY},
     source::{
         published::{PublishedRanking, slice_without_ties},
@@ -241,30 +241,11 @@ impl MergedRanking {
         Ok(())
     }
 
-    /// Orders the better row first.
+    /// Orders the better row first, as a sort key does.
     fn compare(&self, a: &Row, b: &Row) -> Ordering {
-        let directed = |order: Order, ordering: Ordering| {
-            if order == Order::Desc {
-                ordering.reverse()
-            } else {
-                ordering
-            }
-        };
-        let by_score = directed(
-            self.rules.order,
-            a.score
-                .finite()
-                .partial_cmp(&b.score.finite())
-                .unwrap_or(Ordering::Equal),
-        );
-        let subscores = self
-            .rules
-            .subscores
-            .iter()
-            .zip(a.subscores.iter().zip(&b.subscores));
-        subscores.fold(by_score, |so_far, (&order, (a, b))| {
-            so_far.then(directed(order, a.cmp(b)))
-        })
+        let a = SortKey::score_parts(&self.rules, a.score.as_ordered_integer(), &a.subscores);
+        let b = SortKey::score_parts(&self.rules, b.score.as_ordered_integer(), &b.subscores);
+        a.cmp(b)
     }
 
     /// A board with seasons of its own takes only the same season from each region.
